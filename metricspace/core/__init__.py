@@ -1,0 +1,1 @@
+"""The orchestrator. It names no metric and no algorithm."""

@@ -22,6 +22,9 @@ class InvalidTypeError(MetricSpaceError, TypeError, ValueError):
 class DistanceError(MetricSpaceError, ValueError):
     """A distance came out as NaN, negative, or not a number at all."""
 
+    positions: tuple[int, ...] = ()
+    """The places of the query and the item, among the queries and the stored items."""
+
 
 class GeometryError(MetricSpaceError, ValueError):
     """A metric lacks a property that the work needs, or contradicts one that it declares."""

@@ -1,0 +1,77 @@
+"""The KD-tree (Bentley, 1975), for metrics that are a p-norm of coordinates.
+
+No point in a node is nearer to the query than the node's box is.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+import metricspace as ms
+from metricspace.algorithms.kdtree.build import build
+from metricspace.algorithms.kdtree.search import leaf_order
+from metricspace.algorithms.kdtree.search import search as search_tree
+from metricspace.algorithms.kdtree.tables import BLOCK, FLAT, Tables
+
+
+def _filter_norm(space: ms.Space) -> float:
+    """Return the tightest of the three quick norms that is never above the metric's."""
+    assert space.views is not None
+    return min(norm for norm in (1.0, 2.0, math.inf) if norm >= space.views["coordinates"])
+
+
+@attrs.frozen
+class KDTree(ms.Algorithm):
+    """Splits points along their axes; the quickest in a few dimensions.
+
+    Parameters
+    ----------
+    leaf_size
+        Leaves hold from this many points, or 16 if that is more, to twice as many.
+    """
+
+    leaf_size: int = attrs.field(default=28, validator=ms.at_least(1))
+
+    name = "kdtree"
+    needs = ms.Needs(geometry="metric", view="coordinates")
+    search = search_tree
+
+    def check(self, space: ms.Space) -> None:
+        super().check(space)
+        if len(space) >= 2**32:
+            raise ms.LimitError("a kdtree holds fewer than 2**32 points")
+
+    def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
+        return build(space, self.leaf_size, _filter_norm(space))
+
+    def schedule(self, tables: Tables, queries: Any) -> np.ndarray:
+        return leaf_order(tables, queries)
+
+    def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
+        size, width = len(space), len(space.rows[0])
+        dimension = min(width, 1.5 * sample.dimension, 40)
+        points = min(size, 1.5 * self.leaf_size * 1.55**dimension)
+        return ms.Estimate(
+            build_seconds=5e-5 + size * math.log2(size) * (4e-9 + 1e-9 * width),
+            query_calls=1,
+            query_seconds=1e-7 + points * (1e-9 + 2.5e-10 * width),
+        )
+
+    def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
+        size, width, real = len(space), len(space.rows[0]), (np.float32, np.float64)
+        blocks = saved.array("blocks", real, (-(-size // BLOCK), width, BLOCK))
+        axes = saved.array("axes", np.int32, (None,), (FLAT, width))
+        leaves = len(axes)
+        saved.require(leaves.bit_count() == 1 and leaves <= len(blocks), "the tree is misshapen")
+        return Tables(
+            blocks=blocks,
+            ids=saved.array("ids", np.uint32, (size,), (0, size)),
+            axes=axes,
+            splits=saved.array("splits", blocks.dtype, (leaves,)),
+            boxes=saved.array("boxes", blocks.dtype, (2 * leaves, 2, width)),
+            norm=np.array([_filter_norm(space)]),
+        )

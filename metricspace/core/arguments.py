@@ -1,0 +1,58 @@
+"""Checks on the numbers that users pass as arguments."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
+
+
+def whole_number(value: Any, name: str, least: int = 1) -> int:
+    """Return `value` as an int, or raise an error that calls it `name`."""
+    if type(value) is not int:
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+            raise InvalidTypeError(f"{name} must be a whole number, not {brief(value)}")
+        value = operator.index(value)
+    if value < least:
+        raise InvalidValueError(f"{name} must be at least {least}, not {value}")
+    return value
+
+
+def at_least(least: int) -> Callable[[Any, Any, Any], None]:
+    """Return an attrs validator for a parameter that is a whole number, or None by default."""
+
+    def validate(_: Any, field: Any, value: Any) -> None:
+        if value is not None or field.default is not None:
+            whole_number(value, field.name, least)
+
+    return validate
+
+
+def optional_number(value: Any, name: str, least: int = 1) -> int | None:
+    return None if value is None else whole_number(value, name, least)
+
+
+def distance_limit(value: Any, name: str) -> float:
+    """Return `value` as a float from 0 to infinity, or raise an error that calls it `name`."""
+    if type(value) not in (float, int) and not isinstance(value, numbers.Real):
+        raise InvalidTypeError(f"{name} must be a number, not {brief(value)}")
+    if not value >= 0:
+        raise InvalidValueError(f"{name} must be 0 or more, not {value}")
+    return float(value) + 0.0
+
+
+def distance_limits(value: Any, name: str, count: int) -> float | np.ndarray:
+    """Return one limit, or an array that has one for each of `count` queries."""
+    if np.ndim(value) == 0:
+        return distance_limit(value, name)
+    limits = np.asarray(value)
+    if limits.shape != (count,) or limits.dtype.kind not in "iuf":
+        raise InvalidTypeError(f"{name} must be a number, or one for each of the {count} queries")
+    if count:
+        distance_limit(limits.min(), name)
+    return limits.astype(np.float64) + 0.0

@@ -1,0 +1,144 @@
+"""Turns what users pass as items or queries into a sequence that the core can hold.
+
+A *collection* is a list, a read-only array, a `Frame` or `SparseRows`.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from metricspace.core.errors import BadItem, InvalidTypeError, InvalidValueError, brief
+from metricspace.core.frames import Frame, Row, SparseRows
+from metricspace.core.rows import read_only
+
+_MUTABLE = frozenset({list, set, dict, bytearray, np.ndarray})
+_EXACT_IN_FLOAT = 2**53
+
+
+def as_collection(items: Any, what: str, *, own: bool) -> Any:
+    """Return `items` as a collection; with `own`, one that the caller can no longer change."""
+    if type(items) is list:
+        return items.copy()
+    if isinstance(items, (str, bytes, bytearray)):
+        raise InvalidTypeError(
+            f"{what} must be a collection, not the single string {brief(items)}; put it in a list"
+        )
+    if isinstance(items, (Frame, SparseRows)):
+        return copy.deepcopy(items) if own else items
+    if hasattr(items, "tocsr") and items.ndim == 2:
+        matrix = items.tocsr(copy=True)
+        matrix.sum_duplicates()
+        return SparseRows(matrix)
+    if hasattr(items, "columns") and hasattr(items, "to_numpy"):
+        return _frame(items)
+    if isinstance(items, np.ma.MaskedArray) and np.ma.is_masked(items):
+        items = items.astype(np.result_type(items, np.float32)).filled(np.nan)
+    if hasattr(items, "__array__"):
+        array = np.asarray(items)
+        if array.ndim == 1 and array.dtype.kind in "OUST":
+            return array.tolist()
+        if array.ndim:
+            return read_only(np.array(array, order="C", copy=own or None))
+    elif isinstance(items, Iterable) or hasattr(items, "__getitem__"):
+        return list(items)
+    raise InvalidTypeError(f"{what} must be an iterable, not {brief(items)}")
+
+
+def _frame(table: Any) -> Frame:
+    values = table.to_numpy()
+    if values.dtype.kind == "f" and (np.abs(values) >= _EXACT_IN_FLOAT).any():
+        # Integer columns beside float ones would be rounded.
+        values = table.to_numpy(dtype=object)
+    return Frame(read_only(np.array(values, order="C")), tuple(table.columns))
+
+
+def in_columns(items: Any, columns: tuple[Any, ...], *, partial: bool) -> Any:
+    """Match items that have column names to `columns`, and name the values of those that do not.
+
+    With `partial`, an item that lacks a column is left as it is, for a key or metric that may not
+    need it.
+    """
+    if isinstance(items, Frame):
+        places = _places(items.columns, columns, 0, partial)
+        if places is None or items.columns == columns:
+            return items
+        return Frame(read_only(np.ascontiguousarray(items.values[:, places])), columns)
+    if isinstance(items, list):
+        rows = [_values(item, columns, place, partial) for place, item in enumerate(items)]
+        if not rows or any(row is None for row in rows):
+            return items
+        items = read_only(_table(rows))
+    fits = isinstance(items, np.ndarray) and items.shape[1:] == (len(columns),)
+    return Frame(items, columns) if fits else items
+
+
+def _places(
+    names: tuple[Any, ...], columns: tuple[Any, ...], position: int, partial: bool
+) -> list[int] | None:
+    if names == columns:
+        return list(range(len(names)))
+    missing = [column for column in columns if column not in names]
+    if missing and partial:
+        return None
+    if missing:
+        raise BadItem(position, f"lacks the column {missing[0]!r}; expected {brief(columns)}")
+    if any(names.count(column) > 1 or columns.count(column) > 1 for column in columns):
+        raise BadItem(position, "cannot be matched by name, because a column name repeats")
+    return [names.index(column) for column in columns]
+
+
+def _values(item: Any, columns: tuple[Any, ...], position: int, partial: bool) -> list[Any] | None:
+    """Return one item's values in the order of `columns`, or None if it is not such a row."""
+    if hasattr(item, "columns") and hasattr(item, "to_numpy") and len(item) == 1:
+        item = _frame(item)[0]
+    if isinstance(item, Row) and item.columns:
+        names, values = item.columns, list(item)
+    elif isinstance(item, Mapping):
+        names, values = tuple(item), list(item.values())
+    elif hasattr(item, "keys") and hasattr(item, "to_numpy"):
+        names, values = tuple(item.keys()), list(item)
+    elif set(columns) <= set(getattr(item, "_fields", ())):
+        names, values = item._fields, list(item)
+    else:
+        is_row = isinstance(item, (list, tuple)) or np.ndim(item) == 1
+        return list(item) if is_row and len(item) == len(columns) else None
+    places = _places(names, columns, position, partial)
+    return None if places is None else [values[place] for place in places]
+
+
+def _table(rows: list[Any]) -> np.ndarray:
+    numeric = (int, float, np.number, np.bool_)
+    values = [value for row in rows for value in row]
+    if all(isinstance(value, numeric) and abs(value) < _EXACT_IN_FLOAT for value in values):
+        return np.array(rows)
+    return np.fromiter(values, object).reshape(len(rows), -1)
+
+
+def snapshot(items: Any) -> Any:
+    """Copy the lists, sets, dicts and arrays in a collection, so that later changes miss them."""
+    if not isinstance(items, list) or _MUTABLE.isdisjoint(map(type, items)):
+        return items
+    return [_copy(item) if type(item) in _MUTABLE else item for item in items]
+
+
+def _copy(item: Any) -> Any:
+    return read_only(item.copy()) if type(item) is np.ndarray else item.copy()
+
+
+def take(items: Any, positions: np.ndarray) -> Any:
+    """Return the items at `positions`, as a collection of the same kind."""
+    if isinstance(items, list):
+        return [items[position] for position in positions.tolist()]
+    if isinstance(items, Frame):
+        return Frame(take(items.values, positions), items.columns)
+    taken = items[positions]
+    return read_only(taken) if isinstance(taken, np.ndarray) else taken
+
+
+def require_length(items: Any, length: int, what: str) -> None:
+    if len(items) != length:
+        raise InvalidValueError(f"{what} must have {length} entries, not {len(items)}")

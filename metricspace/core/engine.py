@@ -1,0 +1,210 @@
+"""`Engine`: answers one query, or a batch on many threads, against a given state."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metricspace.core.cache import DistanceCache
+from metricspace.core.lot import Lot
+from metricspace.core.memory import SMALL_BYTES, require_room
+from metricspace.core.native.jit import is_compiled
+from metricspace.core.native.loops import answer_many, scatter
+from metricspace.core.progress import Progress
+from metricspace.core.request import Request
+from metricspace.core.results import Batch, Neighbors
+from metricspace.core.searcher import Searcher
+from metricspace.core.state import State
+from metricspace.core.threads import Worker, spread
+
+_LARGEST_PIECE = 1 << 19
+_TRIAL_QUERIES = 64
+
+
+class TooMany(Exception):
+    """A batch passed the `most` neighbors that its caller wants to hold at once."""
+
+
+class _Answers:
+    """Gathers a batch. Rows of a known `width` go straight to their place, others in pieces."""
+
+    def __init__(self, count: int, width: int) -> None:
+        require_room(count * width)
+        self.width = width
+        self.distances, self.ids = np.empty(count * width), np.empty(count * width, np.int64)
+        self.offsets, self.calls = np.zeros(count + 1, np.int64), np.zeros(count, np.int64)
+        self.pieces: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self.held = self.answered = 0
+
+    def fill(self, searcher: Searcher, start: int, stop: int) -> Iterator[None]:
+        """Answer a block of queries, pausing after each piece that takes new memory."""
+        order, counts = searcher.begin_block(start, stop), self.offsets[1:]
+        if self.width:
+            out = self.distances, self.ids, counts, self.calls
+            answer_many(searcher.probe, start, order, self.width, *out)
+            return
+        while len(order):
+            typical = 1.25 * self.held / self.answered if self.answered else 8
+            room = min(int(typical * len(order)) + 64, _LARGEST_PIECE)
+            distances, ids = np.empty(room), np.empty(room, np.int64)
+            done, used = answer_many(
+                searcher.probe, start, order, 0, distances, ids, counts, self.calls
+            )
+            self._keep(start + order[:done], distances[:used], ids[:used])
+            if done < len(order):
+                left_over = slice(counts[start + order[done]])
+                found = searcher.distances[left_over].copy(), searcher.ids[left_over].copy()
+                self._keep(start + order[done : done + 1], *found)
+            order = order[done + 1 :]
+            yield
+
+    def _keep(self, numbers: np.ndarray, distances: np.ndarray, ids: np.ndarray) -> None:
+        self.pieces.append((numbers, distances, ids))
+        self.held += len(ids)
+        self.answered += len(numbers)
+
+    def batch(self, state: State) -> Batch[Any]:
+        np.cumsum(self.offsets, out=self.offsets)
+        if not self.width:
+            self.distances = np.empty(self.offsets[-1])
+            self.ids = np.empty(self.offsets[-1], np.int64)
+        while self.pieces:
+            numbers, distances, ids = self.pieces.pop()
+            scatter(numbers, self.offsets, distances.view(np.int64), self.distances.view(np.int64))
+            scatter(numbers, self.offsets, ids, self.ids)
+        return Batch(
+            self.ids, self.distances, self.offsets, self.calls, state.next_id, state.items_of
+        )
+
+
+class Engine:
+    """Lends searchers to threads, and sees that their calls are counted whatever happens."""
+
+    def __init__(self) -> None:
+        self._idle: list[Searcher] = []
+
+    def forget(self) -> None:
+        """Drop the idle searchers, and with them the last references to an old state."""
+        self._idle.clear()
+
+    def _borrow(self, state: State) -> Searcher:
+        try:
+            searcher = self._idle.pop()
+        except IndexError:
+            return Searcher(state.gauge)
+        return searcher if searcher.gauge is state.gauge else Searcher(state.gauge)
+
+    def one(self, state: State, query: Any, request: Request) -> Neighbors[Any]:
+        counter = state.settings.counter
+        if not state.lot.size:
+            counter.add(0, 0, 0, 1)
+            return Neighbors(np.zeros(0, np.int64), np.zeros(0), 0, state.items_of)
+        queries = state.gauge.queries([query])
+        if state.plan.is_slow:
+            _progress(state, 1).announce(state.plan.query_seconds)
+        searcher = self._borrow(state)
+        try:
+            searcher.prepare(state, queries, request)
+            ids, distances = searcher.answer_only()
+        finally:
+            calls, hits = searcher.settle()
+            counter.add(0, calls, hits, 1)
+            state.gauge.commit()
+        searcher.rest()
+        self._idle.append(searcher)
+        return Neighbors(ids, distances, calls, state.items_of)
+
+    def many(
+        self,
+        state: State,
+        queries: Lot,
+        request: Request,
+        *,
+        most: float = math.inf,
+        memo: DistanceCache | None = None,
+        progress: Progress | None = None,
+    ) -> Batch[Any]:
+        """Answer a batch, or raise `TooMany` once it holds more than `most` neighbors."""
+        count, counter = queries.size, state.settings.counter
+        answers = _Answers(count, _known_width(state, request))
+        if not count or not state.lot.size:
+            counter.add(0, 0, 0, count)
+            return answers.batch(state)
+        tried = threading.Lock()
+
+        def watch_memory() -> None:
+            if answers.held > most:
+                raise TooMany
+            require_room(answers.held, answers.held)
+            if 16 * answers.held > SMALL_BYTES and tried.acquire(blocking=False):
+                self._refuse_if_hopeless(state, queries, request, answers)
+
+        @contextlib.contextmanager
+        def open_worker(cancel: threading.Event) -> Iterator[Worker]:
+            searcher = self._borrow(state) if memo is None else Searcher(state.gauge, memo)
+            searcher.cancel, answered = cancel, 0
+
+            def work(start: int, stop: int) -> None:
+                nonlocal answered
+                for _ in answers.fill(searcher, start, stop):
+                    watch_memory()
+                answered += stop - start
+                bar.calls_each = float(answers.calls[start:stop].mean())
+
+            try:
+                searcher.prepare(state, queries, request)
+                yield work
+            finally:
+                counter.add(0, *searcher.settle(), answered)
+                state.gauge.commit()
+            if memo is None:
+                searcher.cancel = None
+                searcher.rest()
+                self._idle.append(searcher)
+
+        algorithm, where = state.plan.algorithm, request.filter
+        compiled = state.gauge.compiled and is_compiled(algorithm.search)
+        asks_python = state.gauge.metric.calls_python or (where and where.predicate)
+        workers = state.settings.threads(compiled and not asks_python)
+        block = algorithm.sift_block
+        with contextlib.nullcontext(progress) if progress else _progress(state, count) as bar:
+            bar.announce(count * state.plan.query_seconds / workers)
+            first = block or (16 if compiled else 1)
+            spread(count, open_worker, workers, bar.advance, first=first, fixed=bool(block))
+        return answers.batch(state)
+
+    def _refuse_if_hopeless(
+        self, state: State, queries: Lot, request: Request, answers: _Answers
+    ) -> None:
+        """Refuse early a batch that is on course to exhaust memory, if its later queries agree."""
+        try:
+            require_room(answers.held / answers.answered * queries.size, answers.held)
+        except MemoryError:
+            some = np.linspace(0, queries.size - 1, _TRIAL_QUERIES).astype(np.int64)
+            limit, own = request.max_distance, request.own_slots
+            trial = attrs.evolve(
+                request,
+                max_distance=limit if isinstance(limit, float) else limit[some],
+                own_slots=None if own is None else own[some],
+            )
+            found = len(self.many(state, queries.take(some), trial).ids)
+            require_room(found / len(some) * queries.size, answers.held)
+
+
+def _known_width(state: State, request: Request) -> int:
+    """Return how many neighbors every query will have, or 0 if that may vary."""
+    unlimited = isinstance(request.max_distance, float) and request.max_distance == math.inf
+    if request.ties or request.filter is not None or request.later_only or not unlimited:
+        return 0
+    return max(min(request.k, len(state) - (request.own_slots is not None)), 0)
+
+
+def _progress(state: State, queries: int) -> Progress:
+    calls = state.plan.estimate.query_calls
+    return Progress("Searching", queries, "queries", state.settings.progress, calls)

@@ -1,0 +1,167 @@
+"""`Gauge`: a metric as one index uses it, which makes items and queries ready to measure."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metricspace.core.cache import DistanceCache
+from metricspace.core.collection import in_columns, snapshot
+from metricspace.core.errors import BadItem, InvalidTypeError, brief
+from metricspace.core.frames import Frame
+from metricspace.core.jitted import JittedRows
+from metricspace.core.kernel import Entries, Kernel
+from metricspace.core.keys import Unkeyable
+from metricspace.core.lot import Lot
+from metricspace.core.metric import Metric
+from metricspace.core.native.jit import is_compiled
+
+_OWN_CACHE_PAIRS = 250_000
+
+
+@attrs.define(eq=False)
+class Gauge:
+    """A metric with all that one index has settled about it. It never changes once in use."""
+
+    metric: Metric
+    key: Callable[[Any], Any] | None
+    cache_option: DistanceCache | bool | None
+    settled: bool = False
+    """Whether the first items have fixed the parameters and the columns."""
+    columns: tuple[Any, ...] | None = None
+    kernel: Kernel | None = None
+    cache: DistanceCache | None = None
+    salt: bytes = b""
+    _serials: Iterator[int] = attrs.field(factory=itertools.count)
+    _entries: dict[tuple[np.dtype, np.dtype], Entries] = attrs.field(factory=dict, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        if self.key is not None and not callable(self.key):
+            raise InvalidTypeError(f"key must be a function, not {brief(self.key)}")
+        if not isinstance(self.cache_option, (DistanceCache, bool, type(None))):
+            raise InvalidTypeError(
+                f"cache must be None, False or a DistanceCache, not {brief(self.cache_option)}"
+            )
+
+    def commit(self) -> None:
+        """Write what a job has measured to the cache's file, if it has one."""
+        if isinstance(self.cache_option, DistanceCache) and self.cache_option.disk is not None:
+            self.cache_option.disk.commit()
+
+    @property
+    def shared(self) -> bool:
+        """Whether the cache is the user's, and so keyed by content throughout."""
+        return isinstance(self.cache_option, DistanceCache)
+
+    @property
+    def compiled(self) -> bool:
+        """Whether distances are measured without Python."""
+        return self.kernel is not None and self.cache is None
+
+    def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Entries:
+        assert self.kernel is not None
+        dtypes = query_dtype, item_dtype
+        if dtypes not in self._entries:
+            self._entries[dtypes] = self.kernel.entries(*dtypes)
+        return self._entries[dtypes]
+
+    def first_items(self, originals: Any, ids: np.ndarray | None) -> tuple[Gauge, Lot]:
+        """Return the gauge for an index that starts with these items, and their lot."""
+        lot = Lot(len(originals), originals, originals, ids=ids)
+        if not lot.size:
+            return self, lot
+        gauge = attrs.evolve(self, settled=True)
+        with lot:
+            if not self.settled and isinstance(originals, Frame):
+                gauge.columns = originals.columns
+            gauge._apply_key(lot)
+            if not self.settled:
+                gauge.metric = self.metric.fitted(lot.values)
+            gauge._choose_kernel(lot.values)
+            gauge._choose_cache()
+            gauge._make_ready(lot)
+        return gauge, lot
+
+    def more_items(self, originals: Any, ids: np.ndarray) -> Lot:
+        lot = Lot(len(originals), originals, originals, ids=ids)
+        with lot:
+            self._apply_key(lot)
+            self._make_ready(lot)
+        return lot
+
+    def queries(self, originals: Any) -> Lot:
+        lot = Lot(len(originals), originals, originals, None, None, None, "query")
+        with lot:
+            if self.key is not None or self.columns is not None:
+                self._apply_key(lot)
+            if self.cache is not None:
+                lot.tags = self._content_tags(lot.values)
+            if self.kernel is not None:
+                lot.packed = self.kernel.pack_queries(lot.values)
+            elif self.metric.prepare is not None:
+                lot.values = list(map(self.metric.prepare, lot.values))
+        return lot
+
+    def as_queries(self, stored: Lot) -> Lot:
+        if self.kernel is None or stored.packed is None:
+            return stored
+        return attrs.evolve(stored, packed=self.kernel.as_queries(stored.packed))
+
+    def repacked(self, lot: Lot) -> tuple[Gauge, Lot]:
+        """Return a gauge whose kernel knows of these items alone, and the lot packed by it."""
+        if self.kernel is None or self.metric.kernel is None or not lot.size:
+            return self, lot
+        gauge = attrs.evolve(self, kernel=(kernel := self.metric.kernel(lot.values)))
+        return gauge, attrs.evolve(lot, packed=kernel.pack(lot.values))
+
+    def _apply_key(self, lot: Lot) -> None:
+        if self.columns is not None:
+            partial = self.key is not None or self.metric.kind == "record"
+            lot.originals = lot.values = in_columns(lot.originals, self.columns, partial=partial)
+        if self.key is not None:
+            lot.values = list(map(self.key, lot.originals))
+
+    def _choose_kernel(self, values: Any) -> None:
+        metric = self.metric
+        if metric.kernel is not None:
+            self.kernel = metric.kernel(values)
+        elif is_compiled(metric.distance) and metric.prepare is None and metric.bounded is None:
+            self.kernel = JittedRows.fitting(metric.distance, values)
+
+    def _choose_cache(self) -> None:
+        if isinstance(self.cache_option, DistanceCache):
+            self.cache, self.salt = self.cache_option, self.cache_option.salt(self.metric)
+        elif self.cache_option is True or (self.cache_option is None and self.kernel is None):
+            # A kernel is quicker than the lookup.
+            self.cache = DistanceCache(_OWN_CACHE_PAIRS)
+
+    def _make_ready(self, lot: Lot) -> None:
+        if self.shared:
+            lot.tags = self._content_tags(lot.values)
+        elif self.cache is not None:
+            # Not the ids: those of a failed add go to other items.
+            lot.tags = list(itertools.islice(self._serials, lot.size))
+        if self.kernel is not None:
+            lot.values = snapshot(lot.values)
+            if self.key is None:
+                lot.originals = lot.values
+            lot.packed = self.kernel.pack(lot.values)
+        elif self.metric.prepare is not None:
+            lot.values = list(map(self.metric.prepare, lot.values))
+
+    def _content_tags(self, values: Any) -> list[Hashable | None]:
+        assert self.cache is not None
+        tags: list[Hashable | None] = []
+        for position, value in enumerate(values):
+            try:
+                tags.append(self.cache.key(value, self.salt))
+            except Unkeyable as error:
+                if self.shared:
+                    problem = f"holds {error}, which a cache cannot key; give it an item_key"
+                    raise BadItem(position, problem, InvalidTypeError) from None
+                tags.append(None)
+        return tags

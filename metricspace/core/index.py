@@ -1,0 +1,299 @@
+"""`Index`: the public face of the core."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic
+
+import numpy as np
+
+from metricspace.core import joins
+from metricspace.core.algorithm import Algorithm
+from metricspace.core.arguments import (
+    distance_limit,
+    distance_limits,
+    optional_number,
+    whole_number,
+)
+from metricspace.core.cache import DistanceCache
+from metricspace.core.collection import as_collection
+from metricspace.core.engine import Engine
+from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
+from metricspace.core.gauge import Gauge
+from metricspace.core.locks import fork_safe_lock
+from metricspace.core.lot import Lot
+from metricspace.core.metric import Metric
+from metricspace.core.native.layout import UNLIMITED
+from metricspace.core.registry import as_algorithm, as_metric
+from metricspace.core.request import Request, make_filter
+from metricspace.core.results import Batch, Item, Neighbors
+from metricspace.core.space import Settings
+from metricspace.core.state import State
+from metricspace.core.stats import Stats
+
+Where = Any
+"""A boolean mask of length ``next_id``, or a predicate on items."""
+
+
+class Index(Generic[Item]):
+    """Exact nearest-neighbor search over any items under any distance.
+
+    Every algorithm gives the same answer: the same ids, ordered by (distance, id), with the same
+    distances. Any number of threads may search while others update.
+
+    Parameters
+    ----------
+    items
+        Any iterable; an array's or a DataFrame's items are its rows. An item's id is its position.
+        The collection is copied. Your own objects are held by reference and must not change.
+    metric
+        A registered name, a `Metric`, or a bare function, of which nothing is then assumed.
+    algorithm
+        A registered name, an `Algorithm`, or ``"auto"``.
+    key
+        Applied once to each item and query, as in ``sorted``. Results hold the originals.
+    seed
+        Seeds the build. It changes the number of calls, never the answers.
+    workers
+        Threads. By default a compiled metric gets every core, and a Python function only the
+        calling thread.
+    cache
+        None keeps a bounded cache of a Python function's distances, False keeps none, and a
+        `DistanceCache` can be shared by indexes.
+    expected_queries
+        How many queries the build should pay for itself in; by default, as many as items.
+    max_build_calls
+        The most distance calls to spend on planning and building, updates included. Items that are
+        added after it is spent are scanned.
+    progress
+        Whether to show progress bars; by default, for long work on a terminal or in a notebook.
+
+    Examples
+    --------
+    >>> index = Index(["cat", "cart", "dog"], "levenshtein")
+    >>> index.nearest("carts", k=2).items
+    ['cart', 'cat']
+    """
+
+    def __init__(
+        self,
+        items: Iterable[Item],
+        metric: str | Metric | Callable[[Any, Any], float],
+        algorithm: str | Algorithm = "auto",
+        *,
+        key: Callable[[Item], Any] | None = None,
+        seed: int = 0,
+        workers: int | None = None,
+        cache: DistanceCache | bool | None = None,
+        expected_queries: int | None = None,
+        max_build_calls: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        settings = Settings(
+            seed=whole_number(seed, "seed", 0),
+            workers=optional_number(workers, "workers"),
+            expected_queries=optional_number(expected_queries, "expected_queries", 0),
+            max_build_calls=optional_number(max_build_calls, "max_build_calls", 0),
+            progress=progress,
+        )
+        gauge, choice = Gauge(as_metric(metric), key, cache), as_algorithm(algorithm)
+        gauge, lot = gauge.first_items(as_collection(items, "items", own=True), None)
+        self._start(State.built(settings, choice, gauge, lot, lot.size))
+
+    def _start(self, state: State) -> None:
+        self._state = state
+        self._engine = Engine()
+        self._writing = fork_safe_lock()
+
+    # Searching
+
+    def nearest(
+        self,
+        query: Any,
+        k: int = 1,
+        *,
+        max_distance: float | None = None,
+        ties: bool = False,
+        where: Where = None,
+    ) -> Neighbors[Item]:
+        """Return the `k` nearest items, or all that there are if they are fewer.
+
+        Parameters
+        ----------
+        max_distance
+            Leave out items farther than this.
+        ties
+            Also return every item as near as the k-th. Otherwise the lowest ids win a tie.
+        where
+            Search only among some items: a boolean mask of length `next_id`, or a predicate.
+        """
+        limit = math.inf if max_distance is None else distance_limit(max_distance, "max_distance")
+        return self._one(query, whole_number(k, "k"), limit, ties, where)
+
+    def within(self, query: Any, radius: float, *, where: Where = None) -> Neighbors[Item]:
+        """Return every item at `radius` or nearer."""
+        return self._one(query, UNLIMITED, distance_limit(radius, "radius"), False, where)
+
+    def _one(self, query: Any, k: int, limit: float, ties: bool, where: Where) -> Neighbors[Item]:
+        state = self._state
+        return self._engine.one(state, query, _request(state, 1, k, limit, ties, where))
+
+    def nearest_batch(
+        self,
+        queries: Iterable[Any],
+        k: int = 1,
+        *,
+        max_distance: Any = None,
+        ties: bool = False,
+        where: Where = None,
+    ) -> Batch[Item]:
+        """Return `nearest` for each query. `max_distance` may be an array, one for each."""
+        limit = math.inf if max_distance is None else max_distance
+        return self._many(queries, whole_number(k, "k"), limit, "max_distance", ties, where)
+
+    def within_batch(
+        self, queries: Iterable[Any], radius: Any, *, where: Where = None
+    ) -> Batch[Item]:
+        """Return `within` for each query. `radius` may be an array, one for each."""
+        return self._many(queries, UNLIMITED, radius, "radius", False, where)
+
+    def _many(
+        self, queries: Iterable[Any], k: int, limit: Any, limit_name: str, ties: bool, where: Where
+    ) -> Batch[Item]:
+        state, collection = self._state, as_collection(queries, "queries", own=False)
+        count = len(collection)
+        request = _request(state, count, k, distance_limits(limit, limit_name, count), ties, where)
+        nothing_to_measure = not count or not state.lot.size
+        lot = Lot(count, [], []) if nothing_to_measure else state.gauge.queries(collection)
+        return self._engine.many(state, lot, request)
+
+    # The stored items' own neighbors
+
+    def graph(
+        self,
+        k: int | None = None,
+        *,
+        radius: Any = None,
+        max_distance: Any = None,
+        ties: bool = False,
+        where: Where = None,
+    ) -> Batch[Item]:
+        """Return the `k` nearest others, or those within `radius`, for each of `ids`.
+
+        An item is left out of its own row by id, so duplicates find each other.
+        """
+        if (k is None) == (radius is None) or (radius is not None and max_distance is not None):
+            raise InvalidValueError(
+                "graph takes either k (with max_distance, if need be) or radius"
+            )
+        state = self._state
+        if k is None:
+            k, limit = UNLIMITED, distance_limits(radius, "radius", len(state))
+        else:
+            limit = math.inf if max_distance is None else max_distance
+            k, limit = whole_number(k, "k"), distance_limits(limit, "max_distance", len(state))
+        request = _request(state, len(state), k, limit, ties, where)
+        request.own_slots = state.live_slots()
+        return joins.graph(self._engine, state, request)
+
+    def pairs(self, radius: float) -> joins.Pairs:
+        """Return every ``(i, j, distance)`` within `radius`, with ``i < j``, lazily.
+
+        The metric must be symmetric. Memory stays bounded however many pairs there are, and later
+        updates do not affect them.
+        """
+        state = self._state
+        joins.require_symmetry(state, "pairs")
+        return joins.Pairs(joins.edges(self._engine, state, distance_limit(radius, "radius")))
+
+    def groups(self, radius: float) -> np.ndarray:
+        """Return a label for each of `ids`, shared by items that a chain of `pairs` links."""
+        state = self._state
+        joins.require_symmetry(state, "groups")
+        return joins.groups(self._engine, state, distance_limit(radius, "radius"))
+
+    # Updating
+
+    def add(self, items: Iterable[Item]) -> np.ndarray:
+        """Store more items and return their ids. If that fails, the index stays as it was."""
+        return self.update(add=items)
+
+    def remove(self, ids: int | Iterable[int]) -> None:
+        """Remove items. If any id is unknown, none is removed. Ids are never used again."""
+        self.update(remove=ids)
+
+    def update(self, *, add: Iterable[Item] = (), remove: int | Iterable[int] = ()) -> np.ndarray:
+        """Remove and add in one step that searches see whole or not at all; return new ids."""
+        items = as_collection(add, "the items to add", own=True)
+        with self._writing:
+            before = self._state
+            after = before.without(before.find(remove)).with_items(items).tidied()
+            ids = np.arange(before.next_id, after.next_id)
+            self._publish(before, after)
+        return ids
+
+    def _publish(self, before: State, after: State) -> None:
+        if self._state is not before:
+            raise InvalidValueError("an index cannot be updated from inside its own update")
+        if after.segments[:1] != before.segments[:1]:
+            self._engine.forget()
+        self._state = after
+
+    # Contents
+
+    def __len__(self) -> int:
+        return len(self._state)
+
+    def __getitem__(self, id: int) -> Item:
+        if not isinstance(id, (int, np.integer)):
+            raise InvalidTypeError(f"an id must be a whole number, not {brief(id)}")
+        state = self._state
+        return state.lot.originals[int(state.find(id)[0])]
+
+    def __iter__(self) -> Iterator[Item]:
+        """Iterate over the items, in the order of `ids`."""
+        state = self._state
+        return map(state.lot.originals.__getitem__, state.live_slots().tolist())
+
+    @property
+    def ids(self) -> np.ndarray:
+        """The ids of the stored items, in rising order."""
+        state = self._state
+        return state.ids_of(state.live_slots())
+
+    @property
+    def next_id(self) -> int:
+        """The id that the next item will get."""
+        return self._state.next_id
+
+    @property
+    def metric(self) -> Metric:
+        """The metric, with any parameters that it learned from the items."""
+        return self._state.gauge.metric
+
+    @property
+    def algorithm(self) -> Algorithm:
+        """The algorithm that was named or chosen."""
+        return self._state.plan.algorithm
+
+    @property
+    def stats(self) -> Stats:
+        """The counts of distance calls, cache hits and queries so far."""
+        return self._state.settings.counter.read()
+
+    def explain(self) -> str:
+        """Say which algorithm is in use, and why."""
+        return self._state.plan.explanation
+
+    def __repr__(self) -> str:
+        return f"<Index of {len(self):,} items, {self.metric.label}, {self.algorithm.name}>"
+
+
+def _request(state: State, count: int, k: int, limit: Any, ties: bool, where: Where) -> Request:
+    if k >= state.lot.size:
+        # Asking for all there is: small collections are ranked, and larger ones need no heap.
+        k = max(state.lot.size, 1)
+    return Request(
+        k, limit, bool(ties), where if where is None else make_filter(where, state, count, k)
+    )

@@ -1,0 +1,159 @@
+"""Searches whose queries are the stored items themselves."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metricspace.core.cache import DistanceCache
+from metricspace.core.engine import Engine, TooMany
+from metricspace.core.errors import GeometryError
+from metricspace.core.keys import Unkeyable, content_key
+from metricspace.core.metric import reaches
+from metricspace.core.native.jit import compiled
+from metricspace.core.native.layout import UNLIMITED
+from metricspace.core.progress import Progress
+from metricspace.core.request import Filter, Request
+from metricspace.core.results import Batch
+from metricspace.core.state import State
+
+_PAIRS_AT_ONCE = 1 << 20
+_TUPLES_AT_ONCE = 1 << 12
+
+Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def graph(engine: Engine, state: State, request: Request, **options: Any) -> Batch[Any]:
+    """Answer `request` for the items in its `own_slots`."""
+    assert request.own_slots is not None
+    queries = state.gauge.as_queries(state.lot.take(request.own_slots))
+    return engine.many(state, queries, request, **options)
+
+
+def require_symmetry(state: State, what: str) -> None:
+    metric = state.gauge.metric
+    if not reaches(metric.pruning_geometry, "symmetric"):
+        raise GeometryError(
+            f"{what} needs a symmetric distance. If {metric.label} is one, declare it: "
+            "ms.Metric(distance, geometry='symmetric'); otherwise use graph(radius=...)"
+        )
+
+
+def edges(
+    engine: Engine, state: State, radius: float, wanted: np.ndarray | None = None
+) -> Iterator[Edges]:
+    """Yield the pairs within `radius` in blocks of bounded size, ordered by first id, then second.
+
+    Between blocks the caller may clear ids in `wanted`, to leave them out from then on.
+    """
+    memo, gauge = None, state.gauge
+    if not gauge.compiled and not gauge.shared:
+        # A pivot is measured again from the other end; that distance prunes and is not reported.
+        memo = DistanceCache() if gauge.cache is None else gauge.cache
+        if state.lot.tags is None:
+            state = attrs.evolve(state, lot=attrs.evolve(state.lot, tags=[*range(state.lot.size)]))
+    # Costly distances are never thrown away, so their blocks must fit whatever they find.
+    largest = len(state) if gauge.compiled else max(1, _PAIRS_AT_ONCE // max(len(state), 1))
+    slots, size = state.live_slots(), 1
+    where = None if wanted is None else Filter(wanted)
+    with Progress("Pairing", len(slots), "items", state.settings.progress) as progress:
+        while len(slots):
+            block = slots[:size]
+            if wanted is not None:
+                block = block[wanted[state.ids_of(block)]]
+            request = Request(UNLIMITED, radius, False, where, block, later_only=True)
+            most = 2 * _PAIRS_AT_ONCE if len(block) > 1 else np.inf
+            try:
+                found = graph(engine, state, request, most=most, memo=memo, progress=progress)
+            except TooMany:
+                size = max(1, size // 8)
+                continue
+            slots = slots[size:]
+            growth = min(8.0, _PAIRS_AT_ONCE / max(len(found.ids), 1))
+            size = max(1, min(int(size * growth), largest))
+            yield np.repeat(state.ids_of(block), np.diff(found.offsets)), found.ids, found.distances
+
+
+class Pairs(Iterator[tuple[int, int, float]]):
+    """Lazy ``(i, j, distance)`` with ``i < j``, ordered by `i`, then `j`. It can be read once."""
+
+    def __init__(self, blocks: Iterator[Edges]) -> None:
+        self._blocks = blocks
+        self._tuples = itertools.chain.from_iterable(_as_tuples(blocks))
+
+    def __iter__(self) -> Any:
+        return self._tuples
+
+    def __next__(self) -> tuple[int, int, float]:
+        return next(self._tuples)
+
+    def blocks(self) -> Iterator[Edges]:
+        """Instead of tuples, yield arrays ``(i, j, distances)`` of a few million pairs at most."""
+        return self._blocks
+
+
+def _as_tuples(blocks: Iterator[Edges]) -> Iterator[Iterator[Any]]:
+    for block in blocks:
+        for start in range(0, len(block[0]), _TUPLES_AT_ONCE):
+            yield zip(
+                *(side[start : start + _TUPLES_AT_ONCE].tolist() for side in block), strict=True
+            )
+
+
+def groups(engine: Engine, state: State, radius: float) -> np.ndarray:
+    """Label the connected components, numbered in the order of their first items."""
+    parents = np.arange(state.lot.size)
+    wanted = np.ones(state.next_id, bool)
+    for first, second, distances in edges(engine, state, radius, wanted):
+        first_slots, second_slots = state.slots_of(first), state.slots_of(second)
+        _unite(parents, first_slots, second_slots)
+        # A copy has the same neighbors as its original, so n copies need not make n² pairs.
+        zero = np.flatnonzero(distances == 0)
+        zero = zero[np.unique(second[zero], return_index=True)[1]]
+        copies = _are_copies(state, first_slots[zero].tolist(), second_slots[zero].tolist())
+        wanted[second[zero[copies]]] = False
+    _flatten(parents)
+    return np.unique(parents[state.live_slots()], return_inverse=True)[1]
+
+
+def _are_copies(state: State, firsts: list[int], seconds: list[int]) -> np.ndarray:
+    """Tell which pairs, all at distance 0, are sure to be equally far from everything else."""
+    values = state.lot.values
+    is_metric = reaches(state.gauge.metric.pruning_geometry, "metric")
+    key = functools.lru_cache(16)(lambda slot: content_key(values[slot]))
+
+    def same(first: int, second: int) -> bool:
+        try:
+            return values[first] is values[second] or key(first) == key(second)
+        except Unkeyable:
+            return is_metric
+
+    if is_metric and state.gauge.metric.tolerance == 0:
+        return np.ones(len(firsts), bool)
+    return np.fromiter(map(same, firsts, seconds), bool, len(firsts))
+
+
+@compiled(inline=True)
+def _root(parents: np.ndarray, slot: int) -> int:
+    while parents[slot] != slot:
+        parents[slot] = parents[parents[slot]]
+        slot = parents[slot]
+    return slot
+
+
+@compiled
+def _unite(parents: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> None:
+    for edge in range(len(firsts)):
+        first, second = _root(parents, firsts[edge]), _root(parents, seconds[edge])
+        parents[max(first, second)] = min(first, second)
+
+
+@compiled
+def _flatten(parents: np.ndarray) -> None:
+    for slot in range(len(parents)):
+        parents[slot] = parents[parents[slot]]  # A parent is never later than its child.

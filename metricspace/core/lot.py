@@ -1,0 +1,71 @@
+"""`Lot`: items or queries, made ready to be measured."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metricspace.core.collection import take
+from metricspace.core.errors import BadItem, brief
+from metricspace.core.growth import appended
+from metricspace.core.rows import Rows
+
+
+@attrs.define(eq=False)
+class Lot:
+    """Stored items or queries, in each form that the core needs. Any may be longer than `size`."""
+
+    size: int
+    originals: Any
+    values: Any
+    """After the index's key and the metric's ``prepare``: what the distance is called on."""
+    packed: Rows | None = None
+    tags: list[Hashable | None] | None = None
+    """Cache keys, if there is a cache; None for an item that cannot be keyed."""
+    ids: np.ndarray | None = None
+    """None where ids equal positions."""
+    noun: str = "item"
+
+    def __enter__(self) -> None:
+        """Within ``with lot:``, a `BadItem` becomes the user's error, naming the item."""
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if isinstance(error, BadItem):
+            raise error.named(self.label(error.position), self.originals[error.position]) from None
+
+    def name(self, position: int) -> str:
+        """Return what messages call an item."""
+        return f"{self.label(position)} ({brief(self.originals[position])})"
+
+    def label(self, position: int) -> str:
+        if self.noun == "query" and self.size == 1:
+            return "the query"
+        return f"{self.noun} {position if self.ids is None else self.ids[position]}"
+
+    def take(self, positions: np.ndarray) -> Lot:
+        originals = take(self.originals, positions)
+        values = originals if self.values is self.originals else take(self.values, positions)
+        packed = None if self.packed is None else self.packed[positions]
+        tags = None if self.tags is None else take(self.tags, positions)
+        ids = positions if self.ids is None else self.ids[positions]
+        return Lot(len(positions), originals, values, packed, tags, ids)
+
+    def extended(self, more: Lot) -> Lot:
+        """Return this lot and then `more`, whose ids are set. This lot stays as it is."""
+        if not self.size:
+            return more
+        size, widen = self.size, self.packed is not None
+        originals = values = appended(self.originals, size, more.originals, widen=widen)
+        if self.values is not self.originals or more.values is not more.originals:
+            held = list(self.values[:size]) if self.values is self.originals else self.values
+            values = appended(held, size, more.values, widen=widen)
+        packed = None if self.packed is None else appended(self.packed, size, more.packed)
+        tags = None if self.tags is None else appended(self.tags, size, more.tags)
+        ids = self.ids
+        assert more.ids is not None
+        if ids is not None or more.ids[0] != size:
+            ids = appended(np.arange(size) if ids is None else ids, size, more.ids)
+        return Lot(size + more.size, originals, values, packed, tags, ids)

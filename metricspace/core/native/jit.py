@@ -1,0 +1,112 @@
+"""``@compiled``: numba's ``njit``, without importing numba until the function is first used."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, overload
+
+import numpy as np
+
+
+class Deferred:
+    """Stands in for a numba function, in Python and in compiled code alike."""
+
+    __name__: str
+    __qualname__: str
+
+    @functools.cached_property
+    def target(self) -> Any:
+        """The numba dispatcher or intrinsic."""
+        return self.load()
+
+    def load(self) -> Any:
+        raise NotImplementedError
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.target(*args, **kwargs)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return machine().type_of_function(self.target)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+
+class Compiled(Deferred):
+    """A function that `compiled` has wrapped."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.py_func = function
+        self.options = options
+
+    def load(self) -> Any:
+        return machine().dispatcher(self)
+
+
+class Intrinsic(Deferred):
+    """One of the intrinsics in `raw`, by name."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = self.__qualname__ = name
+
+    def load(self) -> Any:
+        return getattr(importlib.import_module(f"{__package__}.raw"), self.__name__)
+
+
+@overload
+def compiled(function: Callable[..., Any], /) -> Compiled: ...
+@overload
+def compiled(*, inline: bool = False, **options: Any) -> Callable[[Any], Compiled]: ...
+def compiled(function: Any = None, /, *, inline: bool = False, **options: Any) -> Any:
+    """Compile a function with numba when it is first used, and keep the code on disk.
+
+    The function releases the GIL, and divides by zero as NumPy does. Unlike
+    ``njit(cache=True)``, its stored code is dropped when any `compiled` function that it calls
+    changes, whichever file that is in.
+
+    Parameters
+    ----------
+    inline
+        Always inline the function into its compiled callers.
+    **options
+        Passed to ``numba.njit``, such as ``fastmath={"reassoc"}``.
+    """
+    # fastmath is spelled out because numba otherwise inherits it from the first caller.
+    defaults = {"nogil": True, "error_model": "numpy", "fastmath": False, "forceinline": inline}
+    wrap = functools.partial(Compiled, options=defaults | options)
+    return wrap if function is None else wrap(function)
+
+
+def is_compiled(function: object) -> bool:
+    """Tell whether `function` was made by `compiled` or by numba's ``jit``."""
+    return isinstance(function, Compiled) or hasattr(type(function), "get_compile_result")
+
+
+@functools.cache
+def machine() -> ModuleType:
+    """Return the module that talks to numba, importing numba if need be."""
+    return importlib.import_module(f"{__package__}.machine")
+
+
+def address_of(array: np.ndarray | None) -> int:
+    """Return where a contiguous array's data starts, or 0 for None."""
+    return 0 if array is None else machine().buffer_address(array, True)
+
+
+view = Intrinsic("view")
+erased = Intrinsic("erased")
+stack = Intrinsic("stack")
+call_for_float = Intrinsic("call_for_float")
+call_for_array = Intrinsic("call_for_array")
+call_with_words = Intrinsic("call_with_words")
+call_python = Intrinsic("call_python")
+wide_vectors = Intrinsic("wide_vectors")
+clock = Intrinsic("clock")
+prefetch = Intrinsic("prefetch")
+popcount = Intrinsic("popcount")
+trailing_zeros = Intrinsic("trailing_zeros")

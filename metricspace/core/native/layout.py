@@ -1,0 +1,69 @@
+"""The probe's memory: one record of numbers and addresses, shared by Python and compiled code.
+
+A record enters compiled code as one pointer; a tuple of arrays would be reference counted on
+every call. Python fills it a `Group` of fields at a time, and keeps alive whatever the addresses
+point to. An address of 0 means "none".
+
+A *slot* is an item's place in storage. Slots rise with ids, so both break ties alike.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import struct
+from pathlib import Path
+
+import numpy as np
+
+CORE_DIGEST = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()[:16]
+
+_FIELDS: list[tuple[str, str]] = []
+
+
+class Group:
+    """Neighboring fields of the record: int64, or float64 where the name ends in ``:d``."""
+
+    def __init__(self, names: str) -> None:
+        fields = [(name.partition(":")[0], name.partition(":")[2] or "q") for name in names.split()]
+        self.start = len(_FIELDS)
+        self.stop = self.start + len(fields)
+        self._struct = struct.Struct("".join(code for _, code in fields))
+        _FIELDS.extend(fields)
+
+    def writer(self, memory: memoryview) -> functools.partial[None]:
+        """Return a function that sets these fields, in order, in one probe's memory."""
+        return functools.partial(self._struct.pack_into, memory, 8 * self.start)
+
+
+COUNTS = Group("calls hits")
+# `host` is a Python object; the others are functions to call with it.
+HOST = Group("host on_aim on_measure on_bound on_convert on_invalid on_pulse")
+METRIC = Group("tolerance:d monotone convert constants constants_length constants_step")
+KERNEL = Group("kernel focus bound")
+ITEMS = Group("item_values item_offsets item_width item_step size ids")
+QUERIES = Group("query_values query_offsets query_width query_step")
+SEARCH_HOST = Group("on_admit on_search on_grow")
+SEGMENTS = Group("segments segment_count indexed alive alive_size seen")
+WORKSPACE = Group("found_distances found_slots spare_distances spare_slots capacity")
+REQUEST = Group("k ties max_distance:d max_distances own_slots later_only")
+FILTER = Group("mask verdicts scan scan_count")
+# The rest belongs to compiled code, and describes the query being answered.
+Group("number query query_length context context_length context_step countdown second")
+Group("base segment_size segment position own floor filtered")
+Group("limit:d radius:d last_slot found heaped ranked")
+# numba does not notice when the source of a function's callee changes, but it does notice when an
+# argument's type does. This name invalidates every plugin's stored code when the core's changes.
+Group(f"core_{CORE_DIGEST}")
+
+PROBE = np.dtype(_FIELDS, align=True)
+
+# The table of segments has a row for each: these columns, then the words to call `search` with.
+SEARCH, START, SIZE, WORD_COUNT, HINTS, WORDS = 0, 1, 2, 3, 4, 8
+MAX_WORDS = 192
+SEGMENT_WIDTH = WORDS + MAX_WORDS
+
+UNLIMITED = np.iinfo(np.int64).max
+UNKNOWN, ADMITTED, REFUSED = 0, 1, 2

@@ -1,0 +1,96 @@
+"""The loops that answer queries. They call every algorithm by address, so they compile once."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from metricspace.core.native.collector import begin, finish
+from metricspace.core.native.jit import call_python, call_with_words, compiled, view
+from metricspace.core.native.layout import SEARCH, SEGMENT_WIDTH, SIZE, START, WORD_COUNT, WORDS
+from metricspace.core.native.measure import Probe, aim, release, word_at
+from metricspace.core.native.probe import offer
+
+
+@compiled
+def answer(probe: Probe, number: int) -> int:
+    """Search for one query; return how many neighbors are waiting in the workspace."""
+    context = aim(probe, number)
+    probe.own = word_at(probe.own_slots, number) if probe.own_slots else -1
+    probe.floor = probe.own if probe.later_only else 0
+    probe.filtered = probe.own_slots | probe.alive_size | probe.mask | probe.verdicts
+    if probe.max_distances:
+        probe.max_distance = view(probe.max_distances, number + 1, np.float64)[number]
+    begin(probe, probe.max_distance)
+
+    for index in range(0 if probe.scan else probe.segment_count):
+        probe.segment = probe.segments + 8 * SEGMENT_WIDTH * index
+        segment = view(probe.segment, SEGMENT_WIDTH, np.int64)
+        probe.base, probe.segment_size = segment[START], segment[SIZE]
+        if probe.base + probe.segment_size <= probe.floor:
+            continue
+        if segment[SEARCH]:
+            call_with_words(segment[SEARCH], segment[WORDS:], segment[WORD_COUNT])
+        else:
+            call_python(probe.on_search, probe.host, index, 0.0)
+
+    # Then what no algorithm covers: the newest items, or the few that a filter keeps.
+    probe.base, probe.segment_size = 0, probe.size
+    first, stop = (0, probe.scan_count) if probe.scan else (probe.indexed, probe.size)
+    for place in range(first, stop):
+        offer(probe, word_at(probe.scan, place) if probe.scan else place)
+    release(probe, context)
+    return finish(probe)
+
+
+@compiled(inline=True)
+def _copy_found(probe: Probe, distances: np.ndarray, ids: np.ndarray, start: int) -> None:
+    found_distances = view(probe.found_distances, probe.found, np.float64)
+    found_ids = view(probe.found_slots, probe.found, np.int64)
+    for place in range(probe.found):
+        target = np.uint64(start + place)
+        distances[target], ids[target] = found_distances[place], found_ids[place]
+
+
+@compiled
+def answer_many(
+    probe: Probe,
+    first: int,
+    order: np.ndarray,
+    width: int,
+    distances: np.ndarray,
+    ids: np.ndarray,
+    counts: np.ndarray,
+    calls: np.ndarray,
+) -> tuple[int, int]:
+    """Answer the queries ``first + order``, noting each one's count and calls by its number.
+
+    With a `width`, each answer goes to its own row of `distances` and `ids`. Without, answers are
+    laid end to end until one does not fit, and that one stays in the workspace. Returns how many
+    queries were copied out, and how many neighbors.
+    """
+    used = 0
+    for done in range(len(order)):
+        probe.position = order[done]
+        number, before = first + probe.position, probe.calls
+        counts[number] = answer(probe, number)
+        calls[number] = probe.calls - before
+        if width:
+            _copy_found(probe, distances, ids, number * width)
+        elif used + probe.found <= len(ids):
+            _copy_found(probe, distances, ids, used)
+            used += probe.found
+        else:
+            return done, used
+    return len(order), used
+
+
+@compiled
+def scatter(
+    numbers: np.ndarray, offsets: np.ndarray, values: np.ndarray, target: np.ndarray
+) -> None:
+    """Move answers that were laid end to end, for the queries `numbers`, to their own rows."""
+    used = np.uint64(0)
+    for number in numbers:
+        for place in range(offsets[number], offsets[number + 1]):
+            target[np.uint64(place)] = values[used]
+            used += np.uint64(1)

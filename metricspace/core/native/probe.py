@@ -1,0 +1,173 @@
+"""What an algorithm's ``search`` can do with its probe, from compiled code or plain Python.
+
+Here an *id* is an item's position in the `Space` that the tables were built from, and distances
+and bounds are in the metric that algorithms prune in (see `Monotone`).
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from metricspace.core.errors import PluginError
+from metricspace.core.native.collector import collect
+from metricspace.core.native.jit import call_python, compiled, prefetch, view
+from metricspace.core.native.layout import ADMITTED, HINTS, UNKNOWN
+from metricspace.core.native.measure import (
+    Probe,
+    cheap_bound,
+    locate,
+    locate_item,
+    measure,
+    to_metric,
+    word_at,
+)
+
+
+@compiled(inline=True)
+def _slot(probe: Probe, id: int) -> int:
+    if np.uint64(id) >= np.uint64(probe.segment_size):
+        raise PluginError("the algorithm asked for an id outside its space")
+    return probe.base + np.int64(id)
+
+
+@compiled
+def _passes_filters(probe: Probe, slot: int) -> bool:
+    if slot == probe.own or slot < probe.floor:
+        return False
+    if slot < probe.alive_size and not view(probe.alive, probe.alive_size, np.uint8)[slot]:
+        return False
+    if probe.mask:
+        id = word_at(probe.ids, slot) if probe.ids else slot
+        return view(probe.mask, id + 1, np.uint8)[id] != 0
+    if probe.verdicts:
+        verdicts = view(probe.verdicts, probe.size, np.uint8)
+        if verdicts[slot] == UNKNOWN:
+            call_python(probe.on_admit, probe.host, slot, 0.0)
+        return verdicts[slot] == ADMITTED
+    return True
+
+
+@compiled(inline=True)
+def _admitted(probe: Probe, slot: int) -> bool:
+    return not probe.filtered or _passes_filters(probe, slot)
+
+
+@compiled(inline=True)
+def eligible(probe: Probe, id: int) -> bool:
+    """Tell whether an item may be in the answer: it is not filtered out or removed."""
+    return _admitted(probe, _slot(probe, id))
+
+
+@compiled
+def visit(probe: Probe, id: int) -> float:
+    """Measure a pivot: return its true distance, and collect it if it is eligible."""
+    slot = _slot(probe, id)
+    if slot == probe.own:
+        return 0.0
+    distance = measure(probe, slot, np.inf)
+    if _admitted(probe, slot):
+        collect(probe, distance, slot)
+    return to_metric(probe, distance)
+
+
+@compiled(inline=True)
+def offer(probe: Probe, id: int) -> None:
+    """Measure and collect a candidate, unless it is ineligible. The metric may stop early."""
+    slot = _slot(probe, id)
+    if _admitted(probe, slot):
+        collect(probe, measure(probe, slot, probe.limit), slot)
+
+
+@compiled(inline=True)
+def tally(probe: Probe, count: int) -> None:
+    """Count distances that the algorithm computed in full by itself, in a bulk pass."""
+    probe.calls += count
+
+
+@compiled(inline=True)
+def confirm(probe: Probe, id: int) -> None:
+    """`offer` an item that `tally` has already counted."""
+    calls = probe.calls
+    offer(probe, id)
+    probe.calls = calls
+
+
+@compiled(inline=True)
+def expect(probe: Probe, id: int) -> None:
+    """Start fetching an item from memory, ahead of offering it."""
+    prefetch(locate_item(probe, _slot(probe, id))[0])
+
+
+@compiled(inline=True)
+def excludes(probe: Probe, bound: float, least_id: int) -> bool:
+    """Tell whether items at `bound` or farther, with ids from `least_id` up, are ruled out.
+
+    A tie that would lose on id is ruled out too. Pass 0 for `least_id` if it is not known.
+    """
+    if bound > probe.radius:
+        return True
+    tied = bound == probe.radius or probe.limit == 0.0
+    return tied and probe.base + np.int64(least_id) > probe.last_slot
+
+
+@compiled(inline=True)
+def radius(probe: Probe) -> float:
+    """Return the current limit: items beyond it are ruled out. It never grows."""
+    return probe.radius
+
+
+@compiled(inline=True)
+def wanted(probe: Probe) -> int:
+    """Return k, or the number of stored items for a radius search."""
+    return min(probe.k, probe.size)
+
+
+@compiled(inline=True)
+def tolerance(probe: Probe) -> float:
+    """Return the relative rounding error to allow for in a distance."""
+    return probe.tolerance
+
+
+@compiled(inline=True)
+def gap(probe: Probe, a: Any, b: Any) -> Any:
+    """Return the triangle bound ``abs(a - b)``, less a slack for rounding; never NaN.
+
+    Either may be an array.
+    """
+    slack = probe.tolerance
+    return np.fmax(np.maximum(a, b) * (1.0 - slack) - np.minimum(a, b) * (1.0 + slack), 0.0)
+
+
+@compiled(inline=True)
+def shell_gap(probe: Probe, distance: float, low: float, high: float) -> float:
+    """Return the least `gap` between `distance` and any distance from `low` to `high`."""
+    return gap(probe, distance, min(max(distance, low), high))
+
+
+@compiled(inline=True)
+def lower_bound(probe: Probe, id: int) -> float:
+    """Return the metric's own cheap bound for an item, or 0 if it has none."""
+    bound = cheap_bound(probe, _slot(probe, id))
+    return to_metric(probe, bound) * (1.0 - probe.tolerance) if bound > 0.0 else 0.0
+
+
+@compiled(inline=True)
+def query_row(probe: Probe, dtype: Any) -> np.ndarray:
+    """Return the query as the metric's kernel packed it; `dtype` must be the one it used."""
+    row = view(probe.query, probe.query_length, dtype)
+    if row.itemsize != probe.query_step:
+        raise PluginError("the query is not packed in the dtype that the algorithm asked for")
+    return row
+
+
+@compiled(inline=True)
+def hint_row(probe: Probe, dtype: Any) -> np.ndarray:
+    """Return this query's row of what the algorithm's ``sift`` returned."""
+    values, offsets, width, step = view(probe.segment + 8 * HINTS, 4, np.int64)
+    address, length = locate(values, offsets, width, step, probe.position)
+    row = view(address, length, dtype)
+    if row.itemsize != step:
+        raise PluginError("the hints are not in the dtype that the algorithm asked for")
+    return row

@@ -1,0 +1,211 @@
+"""Intrinsics: raw addresses, calls by address, calls into Python, and bit counts.
+
+Calls use numba's own convention, so an exception in the callee unwinds the caller.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from metricspace.core.native.layout import MAX_WORDS
+
+_WORD = ir.IntType(64)
+_BYTES = types.Array(types.uint8, 1, "C")
+_FEW_WORDS = 48
+
+
+def _array(context: Any, builder: Any, kind: Any, data: Any, length: Any, itemsize: Any) -> Any:
+    array = context.make_array(kind)(context, builder)
+    array.data = builder.bitcast(data, array.data.type)
+    array.nitems, array.itemsize = length, itemsize
+    array.shape = cgutils.pack_array(builder, [length])
+    array.strides = cgutils.pack_array(builder, [itemsize])
+    return array._getvalue()
+
+
+def _call(context: Any, builder: Any, address: Any, returns: Any, kinds: Any, values: Any) -> Any:
+    convention = context.call_conv
+    pointer = builder.inttoptr(address, convention.get_function_type(returns, kinds).as_pointer())
+    status, result = convention.call_function(builder, pointer, returns, kinds, values)
+    with cgutils.if_unlikely(builder, status.is_error):
+        convention.return_status_propagate(builder, status)
+    return result
+
+
+def _external(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@intrinsic
+def view(typing: Any, address: Any, length: Any, dtype: Any) -> Any:
+    """``view(address, length, dtype)``: an array over memory that someone else keeps alive."""
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        itemsize = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+        data = builder.inttoptr(args[0], cgutils.voidptr_t)
+        return _array(context, builder, kind, data, args[1], itemsize)
+
+    return kind(types.int64, types.int64, dtype), build
+
+
+@intrinsic
+def erased(typing: Any, address: Any, length: Any, itemsize: Any) -> Any:
+    """``erased(address, length, itemsize)``: an array of any dtype, to pass on by address."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = builder.inttoptr(args[0], cgutils.voidptr_t)
+        return _array(context, builder, _BYTES, data, args[1], args[2])
+
+    return _BYTES(types.int64, types.int64, types.int64), build
+
+
+@intrinsic(prefer_literal=True)
+def stack(typing: Any, length: Any, dtype: Any) -> Any:
+    """``stack(length, dtype)``: scratch of constant length, valid until the caller returns."""
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = context.get_data_type(kind.dtype)
+        data = cgutils.alloca_once(builder, element, size=length.literal_value)
+        data.align = 64
+        itemsize = _WORD(context.get_abi_sizeof(element))
+        return _array(context, builder, kind, data, _WORD(length.literal_value), itemsize)
+
+    return kind(length, dtype), build
+
+
+@intrinsic
+def call_for_float(typing: Any, address: Any, arguments: Any, dtype: Any) -> Any:
+    """``call_for_float(address, arguments, dtype)``: call a function that returns a `dtype`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[1])
+        result = _call(context, builder, args[0], dtype.dtype, tuple(arguments), values)
+        return context.cast(builder, result, dtype.dtype, types.float64)
+
+    return types.float64(types.int64, arguments, dtype), build
+
+
+@intrinsic
+def call_for_array(typing: Any, address: Any, arguments: Any) -> Any:
+    """``call_for_array(address, arguments)``: call a function that returns any 1-D array.
+
+    The result is `erased`: its length, ``itemsize`` and ``nbytes`` are the real array's.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[1])
+        return _call(context, builder, args[0], _BYTES, tuple(arguments), values)
+
+    return _BYTES(types.int64, arguments), build
+
+
+@intrinsic
+def call_with_words(typing: Any, address: Any, words: Any, count: Any) -> Any:
+    """``call_with_words(address, words, count)``: call a function whose arguments are words.
+
+    numba passes a tuple of arrays as the fields of each array in turn, all of them integers or
+    pointers. C conventions let a callee ignore trailing arguments, so one compiled caller serves
+    every algorithm's tables. `words` must hold ``MAX_WORDS`` values.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(words)(context, builder, args[1]).data
+        with builder.if_else(builder.icmp_signed("<=", args[2], _WORD(_FEW_WORDS))) as branches:
+            for branch, size in zip(branches, (_FEW_WORDS, MAX_WORDS), strict=True):
+                with branch:
+                    values = [builder.load(cgutils.gep(builder, data, i)) for i in range(size)]
+                    _call(context, builder, args[0], types.none, (types.int64,) * size, values)
+        return context.get_dummy_value()
+
+    return types.none(types.int64, words, types.int64), build
+
+
+@intrinsic
+def call_python(typing: Any, function: Any, host: Any, number: Any, value: Any) -> Any:
+    """``call_python(id(function), id(host), int, float)``: take the GIL and call for a float.
+
+    Any exception, KeyboardInterrupt included, unwinds the compiled callers and reaches Python as
+    itself. A ctypes callback would swallow it and return 0.0, a perfect match.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        python = context.get_python_api(builder)
+        gil = python.gil_ensure()
+        callee, owner = (builder.inttoptr(arg, python.pyobj) for arg in args[:2])
+        boxed = [python.long_from_longlong(args[2]), python.float_from_double(args[3])]
+        returned = python.call_function_objargs(callee, [owner, *boxed])
+        for each in boxed:
+            python.decref(each)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, returned)):
+            python.gil_release(gil)
+            context.call_conv.return_exc(builder)
+        result = python.float_as_double(returned)
+        python.decref(returned)
+        python.gil_release(gil)
+        return result
+
+    return types.float64(types.int64, types.int64, types.int64, types.float64), build
+
+
+@intrinsic
+def clock(typing: Any) -> Any:
+    """``clock()``: the time in whole seconds."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _external(builder, "time", _WORD, cgutils.voidptr_t(None))
+
+    return types.int64(), build
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """``prefetch(address)``: start loading memory that will be read soon."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        read, keep_close, data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
+        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
+        _external(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep_close, data)
+        return context.get_dummy_value()
+
+    return types.none(types.int64), build
+
+
+@intrinsic
+def wide_vectors(typing: Any) -> Any:
+    """``wide_vectors()``: let the calling function use 512-bit vectors where there are any."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # llvmlite's own `add` knows no attributes that have values.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), build
+
+
+@intrinsic
+def popcount(typing: Any, word: Any) -> Any:
+    """``popcount(word)``: how many bits are set, as an int64."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(builder, builder.ctpop(args[0]), word, types.int64)
+
+    return types.int64(word), build
+
+
+@intrinsic
+def trailing_zeros(typing: Any, word: Any) -> Any:
+    """``trailing_zeros(word)``: the place of the lowest set bit, or the width if none is."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(builder, builder.cttz(args[0], cgutils.false_bit), word, types.int64)
+
+    return types.int64(word), build

@@ -1,0 +1,71 @@
+"""Progress bars for long work, and the notice that comes before very long work."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import time
+from typing import Any
+
+LONG_SECONDS = 60.0
+_BAR_AFTER_SECONDS = 0.5
+_PACE_SECONDS = 0.3
+
+logger = logging.getLogger("metricspace")
+
+
+def _someone_is_watching() -> bool:
+    on_terminal = sys.stderr is not None and sys.stderr.isatty()
+    return on_terminal or "ipykernel" in sys.modules
+
+
+class Progress:
+    """Follows one job of about `total` units, each costing `calls_each` distance calls."""
+
+    def __init__(
+        self, label: str, total: float, unit: str, show: bool | None, calls_each: float = 1.0
+    ) -> None:
+        self.calls_each = calls_each
+        self._label, self._total, self._unit, self._show = label, int(total), unit, show
+        self._done = 0
+        self._began = time.monotonic()
+        self._paced_from: tuple[float, int] | None = None
+        self._announced = False
+        self._bar: Any = None
+
+    def announce(self, seconds: float) -> None:
+        """Log the job, once, if it is expected to take this long."""
+        if seconds > LONG_SECONDS and not self._announced:
+            self._announced = True
+            calls = f"{self._total * self.calls_each:,.0f}"
+            message = "%s will take about %s distance calls and %.0f minutes"
+            logger.warning(message, self._label, calls, seconds / 60)
+
+    def advance(self, units: int) -> None:
+        self._done += units
+        now = time.monotonic()
+        overdue = now - self._began > _BAR_AFTER_SECONDS
+        # The first chunk may have waited for the compiler, so the pace is taken after it.
+        self._paced_from = since, done_then = self._paced_from or (now, self._done)
+        if now - since > _PACE_SECONDS and self._done > done_then:
+            self.announce((now - since) * (self._total - self._done) / (self._done - done_then))
+        if self._bar is not None:
+            self._bar.update(units)
+        elif self._show or (self._show is None and overdue and _someone_is_watching()):
+            from tqdm.auto import tqdm
+
+            self._bar = tqdm(
+                desc=self._label,
+                total=self._total or None,
+                initial=self._done,
+                unit=f" {self._unit}",
+                unit_scale=True,
+                leave=False,
+            )
+
+    def __enter__(self) -> Progress:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,234 @@
+"""`Ruler`: one thread's probe, and the Python half of measuring with it."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from metricspace.core.cache import CacheRow, DistanceCache
+from metricspace.core.errors import DistanceError, brief
+from metricspace.core.gauge import Gauge
+from metricspace.core.kernel import Entries, float_entry
+from metricspace.core.lot import Lot
+from metricspace.core.metric import reaches
+from metricspace.core.native import layout
+from metricspace.core.native.jit import address_of, is_compiled, machine
+from metricspace.core.native.measure import measure_pairs, run_kernel
+from metricspace.core.rows import locations
+from metricspace.core.threads import Cancelled
+
+# A negative distance no larger than this is rounding, as from 1 - cosine in float32.
+_ROUNDING = 1e-6
+_CALLS, _HITS = 0, 1
+
+
+class Ruler:
+    """Measures queries against stored items, through the cache, counting as it goes.
+
+    Compiled code calls the ``_on_*`` methods, each with an int and a float.
+    """
+
+    def __init__(self, gauge: Gauge, memo: DistanceCache | None = None) -> None:
+        """With a `memo`, remember pairs there, in both directions, instead of in the cache."""
+        self.gauge = gauge
+        self.cancel: threading.Event | None = None
+        self._record = np.zeros(1, layout.PROBE)
+        self.probe = self._record[0]
+        self.memory = self._record.view(np.uint8).data
+        self.counts = self.memory.cast("q")
+        self._set_items = layout.ITEMS.writer(self.memory)
+        self._set_queries = layout.QUERIES.writer(self.memory)
+        self._dtypes: tuple[np.dtype, np.dtype] | None = None
+
+        metric = gauge.metric
+        self._distance = metric.distance
+        self._may_stop = gauge.kernel is not None or metric.bounded is not None
+        self._cache = memo or gauge.cache
+        self._mirror = memo is not None or (gauge.shared and reaches(metric.geometry, "symmetric"))
+        self._looks_further = self._mirror or gauge.shared
+        self._row: CacheRow | None = None
+        self._ready: dict[tuple[int, int], Any] | None = None
+        self._estimates: np.ndarray | None = None
+
+        in_python = gauge.kernel is None or self._cache is not None
+        has_bound = metric.lower_bound is not None or metric.vectorized is not None
+        hooks = {
+            Ruler._on_aim: in_python or has_bound,
+            Ruler._on_measure: in_python,
+            Ruler._on_bound: has_bound,
+            Ruler._on_convert: True,
+            Ruler._on_invalid: True,
+            Ruler._on_pulse: True,
+        }
+        layout.HOST.writer(self.memory)(id(self), *(id(f) if on else 0 for f, on in hooks.items()))
+        self._configure(Entries(0, 0, 0, np.zeros(0)))
+
+    def _configure(self, entries: Entries) -> None:
+        metric, convert, constants = self.gauge.metric, 0, entries.constants
+        if metric.monotone is not None and is_compiled(metric.monotone.to_metric):
+            convert = float_entry(metric.monotone.to_metric, machine().FLOAT)
+        layout.KERNEL.writer(self.memory)(entries.distance, entries.focus, entries.lower_bound)
+        layout.METRIC.writer(self.memory)(
+            *(metric.tolerance, metric.monotone is not None, convert),
+            *(address_of(constants), len(constants), constants.itemsize),
+        )
+
+    def hold(self, items: Lot) -> None:
+        """Set the stored items."""
+        self._items = items
+        self._values, self._tags = items.values, items.tags
+        self._set_items(*locations(items.packed), items.size, address_of(items.ids))
+
+    def point(self, queries: Lot) -> None:
+        """Set the queries."""
+        self._queries = queries
+        if queries.packed is not None and self._items.packed is not None:
+            self._set_queries(*locations(queries.packed))
+            dtypes = queries.packed.dtype, self._items.packed.dtype
+            if dtypes != self._dtypes:
+                self._configure(self.gauge.entries(*dtypes))
+                self._dtypes = dtypes
+
+    def settle(self) -> tuple[int, int]:
+        """End a piece of work, whether or not it succeeded; return its calls and cache hits."""
+        counts = self.counts
+        done = counts[_CALLS], counts[_HITS]
+        counts[_CALLS] = counts[_HITS] = 0
+        if self._cache is not None:
+            self._close_row()
+        return done
+
+    def between(self, sources: np.ndarray, targets: np.ndarray, convert: bool) -> np.ndarray:
+        """Return the distance from each query in `sources` to its slot in `targets`."""
+        if self.gauge.metric.batched is not None and self.gauge.kernel is None:
+            self._measure_ahead(sources.tolist(), targets.tolist())
+        distances = np.empty(len(sources))
+        measure_pairs(self.probe, sources, targets, convert, distances)
+        return distances
+
+    def _measure_ahead(self, sources: list[int], targets: list[int]) -> None:
+        """Get the pairs that the cache lacks from the metric's ``batched``, all at once."""
+        pairs = list(dict.fromkeys(zip(sources, targets, strict=True)))
+        tags = self._tags
+        if self._cache is not None and tags is not None:
+            pairs = [(a, b) for a, b in pairs if self._lookup(tags[a], tags[b]) is None]
+        batched: Callable[..., Any] = self.gauge.metric.batched  # type: ignore[assignment]
+        self.counts[_CALLS] += len(pairs)
+        operands = ([self._values[slot] for slot in side] for side in zip(*pairs, strict=True))
+        self._ready = dict(zip(pairs, batched(*operands) if pairs else (), strict=True))
+
+    def _close_row(self) -> None:
+        row, self._row = self._row, None
+        if row is not None and self._cache is not None:
+            self._cache.close_row(self._tag, row)
+
+    def _lookup(self, query: Hashable, item: Hashable) -> float | None:
+        assert self._cache is not None
+        distance = self._cache.lookup(query, item)
+        return self._cache.lookup(item, query) if distance is None and self._mirror else distance
+
+    def _on_aim(self, number: int, _: float) -> float:
+        self._number, self._query = number, self._queries.values[number]
+        self._estimates = None
+        if self._cache is not None and self._queries.tags is not None:
+            self._close_row()
+            self._tag = self._queries.tags[number]
+            if self._tag is not None:
+                self._row = self._cache.open_row(self._tag)
+        return 0.0
+
+    def _on_measure(self, slot: int, limit: float) -> float:
+        # The hottest Python in the library: every line here is paid on every call.
+        row = self._row
+        if row is not None:
+            tag = self._tags[slot]  # type: ignore[index]
+            distance = row.get(tag)
+            if distance is None and self._looks_further:
+                distance = self._lookup(self._tag, tag)
+            if distance is not None:
+                self.counts[_HITS] += 1
+                return distance
+        if self._may_stop or self._ready:
+            distance, whole = self._measure_otherwise(slot, limit)
+        else:
+            item, whole = self._values[slot], True
+            self.counts[_CALLS] += 1
+            distance = self._distance(self._query, item)
+        if type(distance) is not float:
+            distance = self._as_float(distance, slot)
+        if row is not None and distance >= 0.0 and (whole or distance <= limit):
+            cache: DistanceCache = self._cache  # type: ignore[assignment]
+            if len(row) < cache.max_pairs:
+                row[tag] = distance
+            if cache.disk is not None:
+                cache.disk.put(self._tag, tag, distance)
+        return distance
+
+    def _measure_otherwise(self, slot: int, limit: float) -> tuple[Any, bool]:
+        """Return a distance, and whether it cannot have been cut short."""
+        if self._ready and (self._number, slot) in self._ready:
+            return self._ready[self._number, slot], True
+        bounded = self.gauge.metric.bounded
+        self.counts[_CALLS] += 1
+        if self.gauge.kernel is not None:
+            # A kernel gets here only through a cache, which wants a value that it can keep.
+            return run_kernel(self.probe, slot, math.inf), True
+        if bounded is None or limit == math.inf:
+            return self._distance(self._query, self._values[slot]), True
+        return bounded(self._query, self._values[slot], limit), False
+
+    def _as_float(self, value: Any, slot: int) -> float:
+        if type(value) is int or isinstance(value, (float, numbers.Real)):
+            return float(value)
+        if hasattr(value, "__float__"):
+            array = np.asarray(value)
+            if array.size == 1 and array.dtype.kind in "biufO":
+                return float(array.item())
+        raise self._refusal(slot, brief(value))
+
+    def _refusal(self, slot: int, value: str) -> DistanceError:
+        number = int(self.probe["number"])
+        error = DistanceError(
+            f"{self.gauge.metric.label} gave {value} from {self._queries.name(number)} to "
+            f"{self._items.name(slot)}; a distance must be a number from 0 to infinity"
+        )
+        error.positions = number, slot
+        return error
+
+    def _on_invalid(self, slot: int, distance: float) -> float:
+        if distance >= -_ROUNDING:
+            return 0.0
+        raise self._refusal(slot, "NaN" if math.isnan(distance) else f"the negative {distance}")
+
+    def _on_bound(self, slot: int, _: float) -> float:
+        metric, bound = self.gauge.metric, 0.0
+        if metric.vectorized is not None:
+            if self._estimates is None:
+                self._estimates = self._estimate_all(metric.vectorized)
+            bound = float(self._estimates[slot])
+        if metric.lower_bound is not None:
+            bound = max(bound, float(metric.lower_bound(self._query, self._values[slot])))
+        return bound
+
+    def _estimate_all(self, vectorized: Callable[[Any, Any], Any]) -> np.ndarray:
+        size = self._items.size
+        self.counts[_CALLS] += size
+        estimates = np.asarray(vectorized(self._query, self._values[:size]), np.float64)
+        if estimates.shape != (size,):
+            raise DistanceError(f"vectorized gave shape {estimates.shape} for {size} items")
+        estimates = np.where(np.isfinite(estimates), estimates, 0.0)
+        return estimates - self.gauge.metric.tolerance * estimates.max()
+
+    def _on_convert(self, _: int, distance: float) -> float:
+        assert self.gauge.metric.monotone is not None
+        return float(self.gauge.metric.monotone.to_metric(distance))
+
+    def _on_pulse(self, _: int, __: float) -> float:
+        if self.cancel is not None and self.cancel.is_set():
+            raise Cancelled
+        return 0.0

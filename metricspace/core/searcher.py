@@ -1,0 +1,155 @@
+"""`Searcher`: a `Ruler` that also walks an index's segments and collects neighbors."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from metricspace.core.algorithm import Sifting
+from metricspace.core.cache import DistanceCache
+from metricspace.core.errors import PluginError
+from metricspace.core.gauge import Gauge
+from metricspace.core.lot import Lot
+from metricspace.core.native import layout
+from metricspace.core.native.collector import MAX_RANKED
+from metricspace.core.native.jit import address_of
+from metricspace.core.native.loops import answer
+from metricspace.core.request import Request
+from metricspace.core.rows import Rows, locations
+from metricspace.core.ruler import Ruler
+from metricspace.core.segment import Segment
+from metricspace.core.state import State
+
+_FIRST_CAPACITY = 2 * MAX_RANKED
+_KEPT_CAPACITY = 1 << 16
+_WORTH_SCHEDULING = 256
+
+
+class Searcher(Ruler):
+    """Belongs to one thread at a time. After a failure it must not be used again."""
+
+    def __init__(self, gauge: Gauge, memo: DistanceCache | None = None) -> None:
+        super().__init__(gauge, memo)
+        hooks = (Searcher._on_admit, Searcher._on_search, Searcher._on_grow)
+        layout.SEARCH_HOST.writer(self.memory)(*map(id, hooks))
+        self._set_segments = layout.SEGMENTS.writer(self.memory)
+        self._set_request = layout.REQUEST.writer(self.memory)
+        self._set_filter = layout.FILTER.writer(self.memory)
+        self._state: State | None = None
+        self._segments: tuple[Segment, ...] = ()
+        self._sifting: list[int] = []
+        self._table = np.zeros((0, layout.SEGMENT_WIDTH), np.int64)
+        self._seen = np.zeros(0, np.int64)
+        self._was_filtered = False
+        self._resize(_FIRST_CAPACITY)
+
+    def _resize(self, capacity: int) -> None:
+        self._workspace = np.empty((4, capacity), np.int64)
+        self.distances, self.ids = self._workspace[0].view(np.float64), self._workspace[1]
+        layout.WORKSPACE.writer(self.memory)(*map(address_of, self._workspace), capacity)
+
+    def _bind(self, state: State) -> None:
+        self.hold(state.lot)
+        if state.segments is not self._segments:
+            self._table = np.array([each.row for each in state.segments], np.int64)
+            for row in self._table:
+                row[layout.WORDS + row[layout.WORD_COUNT] - 1] = address_of(self._record)
+            self._segments = state.segments
+            self._sifting = [i for i, s in enumerate(state.segments) if s.algorithm.sift_block]
+        if 64 * len(self._seen) <= state.lot.size:
+            self._seen = np.zeros(state.lot.size // 48 + 1, np.int64)
+        self._set_segments(
+            *(address_of(self._table), len(self._table), state.indexed),
+            *(address_of(state.alive), 0 if state.alive is None else len(state.alive)),
+            address_of(self._seen),
+        )
+        self._state = state
+
+    def prepare(self, state: State, queries: Lot, request: Request) -> None:
+        """Get ready to answer these queries."""
+        if state is not self._state:
+            self._bind(state)
+        self.point(queries)
+        self._request = request
+        limit, own, where = request.max_distance, request.own_slots, request.filter
+        limits = 0 if isinstance(limit, float) else address_of(limit)
+        own_slots = 0 if own is None else address_of(own)
+        self._set_request(
+            request.k, request.ties, 0.0 if limits else limit, limits, own_slots, request.later_only
+        )
+        if where is not None:
+            count = 0 if where.scan is None else len(where.scan)
+            self._set_filter(*map(address_of, (where.mask, where.verdicts, where.scan)), count)
+            self._was_filtered = True
+        elif self._was_filtered:
+            self._set_filter(0, 0, 0, 0)
+            self._was_filtered = False
+
+    def rest(self) -> None:
+        """Let go of what the last search held, before waiting for the next."""
+        del self._queries, self._request
+        if len(self.ids) > _KEPT_CAPACITY:
+            self._resize(_FIRST_CAPACITY)
+
+    def answer_only(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ids and distances for a single query."""
+        if self._sifting:
+            self.begin_block(0, 1)
+        count = answer.target(self.probe, 0)
+        return self.ids[:count].copy(), self.distances[:count].copy()
+
+    def begin_block(self, start: int, stop: int) -> np.ndarray:
+        """Let the algorithms see a block of queries; return the order to answer them in."""
+        packed, where, order = self._queries.packed, self._request.filter, None
+        if packed is not None and self._segments and (where is None or where.scan is None):
+            self._hints = [self._sift(index, packed, start, stop) for index in self._sifting]
+            if stop - start >= _WORTH_SCHEDULING:
+                largest = self._segments[0]
+                order = largest.algorithm.schedule(largest.tables, packed[start:stop])
+        self.probe["position"] = 0
+        if order is None:
+            return np.arange(stop - start)
+        if len(order) != stop - start or not np.bincount(order, minlength=len(order)).all():
+            raise PluginError("an algorithm's schedule must list each query once")
+        return np.ascontiguousarray(order, np.int64)
+
+    def _sift(self, index: int, packed: Rows, start: int, stop: int) -> Rows:
+        segment, state, request = self._segments[index], self._state, self._request
+        assert state is not None
+        eligible = None
+        if state.alive is not None or request.filter is not None:
+            eligible = state.live_mask()[segment.start : segment.stop]
+        if eligible is not None and request.filter is not None:
+            assert request.filter.mask is not None
+            eligible &= request.filter.mask[state.ids_of(np.arange(segment.start, segment.stop))]
+        limits = request.max_distance
+        radii = np.full(stop - start, limits) if isinstance(limits, float) else limits[start:stop]
+        if self.gauge.metric.monotone is not None:
+            distinct, places = np.unique(radii, return_inverse=True)
+            converted = [r if r == np.inf else self._on_convert(0, r) for r in distinct.tolist()]
+            radii = (np.array(converted) * (1 + self.gauge.metric.tolerance))[places]
+        # The query's own item may be among the k nearest, and is not wanted.
+        k = min(request.k + (request.own_slots is not None), len(segment))
+        hints = segment.algorithm.sift(
+            segment.tables, packed[start:stop], Sifting(k, radii, eligible)
+        )
+        if len(hints) != stop - start:
+            raise PluginError("an algorithm's sift must return a row for each query")
+        self._table[index, layout.HINTS : layout.WORDS] = locations(hints)
+        return hints
+
+    def _on_admit(self, slot: int, _: float) -> float:
+        where = self._request.filter
+        assert where is not None and where.verdicts is not None
+        where.verdicts[slot] = where.verdict(self._items.originals[slot])
+        return 0.0
+
+    def _on_search(self, index: int, _: float) -> float:
+        segment = self._segments[index]
+        segment.algorithm.search(segment.tables, self.probe)
+        return 0.0
+
+    def _on_grow(self, _: int, __: float) -> float:
+        full = self._workspace
+        self._resize(4 * full.shape[1])
+        self._workspace[:, : full.shape[1]] = full
+        return 0.0

@@ -1,0 +1,179 @@
+"""`State`: all that an index holds at one moment. An update makes a new one.
+
+Items are kept in slots, in the order of their ids. The oldest are covered by a few segments of
+falling size, and the newest few are scanned. When those grow too many they become a segment,
+together with any older segments not much larger, so that an item is rebuilt a logarithmic number
+of times (Bentley and Saxe, 1980). Removed items are only marked, until they are half of all.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metricspace.core.algorithm import Algorithm
+from metricspace.core.collection import take
+from metricspace.core.errors import InvalidTypeError, LimitError, UnknownIdError, brief
+from metricspace.core.gauge import Gauge
+from metricspace.core.lot import Lot
+from metricspace.core.planner import Plan, automatic_plan, named_plan
+from metricspace.core.progress import Progress
+from metricspace.core.segment import Segment
+from metricspace.core.space import Settings, Space
+
+_MOST_UNINDEXED = 32
+_MERGE_RATIO = 4
+
+
+@attrs.define(eq=False)
+class State:
+    """Never changed once made, so a search that holds one needs no lock."""
+
+    settings: Settings
+    choice: Algorithm | None
+    """The algorithm that the user named; None for ``auto``."""
+    gauge: Gauge
+    lot: Lot
+    plan: Plan
+    segments: tuple[Segment, ...]
+    next_id: int
+    alive: np.ndarray | None = None
+    """False at the slots of removed items. Slots past its end are in use."""
+    removed: int = 0
+
+    @classmethod
+    def built(
+        cls, settings: Settings, choice: Algorithm | None, gauge: Gauge, lot: Lot, next_id: int
+    ) -> State:
+        """Plan and build one segment over all of `lot`."""
+        space = Space(gauge, lot, 0, settings)
+        if choice is None:
+            plan = automatic_plan(space, np.random.default_rng([settings.seed, 1]))
+        else:
+            plan = named_plan(choice, space)
+        state = cls(settings, choice, gauge, lot, plan, (), next_id)
+        return attrs.evolve(state, segments=(state.segment_from(0),)) if lot.size else state
+
+    def __len__(self) -> int:
+        return self.lot.size - self.removed
+
+    @property
+    def indexed(self) -> int:
+        """How many slots the segments cover."""
+        return self.segments[-1].stop if self.segments else 0
+
+    def live_slots(self) -> np.ndarray:
+        if self.alive is None:
+            return np.arange(self.lot.size)
+        return np.flatnonzero(self.live_mask())
+
+    def live_mask(self) -> np.ndarray:
+        mask = np.ones(self.lot.size, bool)
+        if self.alive is not None:
+            mask[: len(self.alive)] = self.alive
+        return mask
+
+    def ids_of(self, slots: np.ndarray) -> np.ndarray:
+        return slots if self.lot.ids is None else self.lot.ids[slots]
+
+    def slots_of(self, ids: np.ndarray) -> np.ndarray:
+        """Return the slots of ids that are known to be stored."""
+        return ids if self.lot.ids is None else np.searchsorted(self.lot.ids[: self.lot.size], ids)
+
+    def items_of(self, ids: np.ndarray) -> list[Any]:
+        return list(take(self.lot.originals, self.slots_of(ids)))
+
+    def find(self, ids: Any) -> np.ndarray:
+        """Return the slots of one id or several from a user, or raise for any not stored."""
+        several = hasattr(ids, "__iter__") and not hasattr(ids, "__array__")
+        wanted = np.atleast_1d(list(ids) if several else ids)
+        if not wanted.size:
+            return np.zeros(0, np.int64)
+        if wanted.ndim != 1 or wanted.dtype.kind not in "iu":
+            raise InvalidTypeError(f"ids must be whole numbers, not {brief(ids)}")
+        slots = self.slots_of(wanted.astype(np.int64))
+        known = (slots >= 0) & (slots < self.lot.size)
+        known[known] = self.ids_of(slots[known]) == wanted[known]
+        if self.alive is not None:
+            marked = known & (slots < len(self.alive))
+            known[marked] = self.alive[slots[marked]]
+        if not known.all():
+            raise UnknownIdError(f"no stored item has the id {wanted[~known][0]}")
+        return slots
+
+    def segment_from(self, start: int, stop: int | None = None) -> Segment:
+        """Build the planned algorithm over the slots from `start`."""
+        algorithm, stop = self.plan.algorithm, stop or self.lot.size
+        space = self.space(start, stop)
+        algorithm.check(space)
+        share = len(space) / self.lot.size
+        calls = self.plan.estimate.build_calls * share
+        with Progress(f"Building {algorithm.name}", calls, "calls", self.settings.progress) as bar:
+            bar.announce(self.plan.build_seconds * share)
+            space.progress = bar
+            try:
+                tables = algorithm.build(space, np.random.default_rng(self.settings.seed))
+            finally:
+                self.gauge.commit()
+        return Segment(algorithm, tables, start, stop)
+
+    def space(self, start: int, stop: int) -> Space:
+        return Space(self.gauge, attrs.evolve(self.lot, size=stop), start, self.settings)
+
+    def without(self, slots: np.ndarray) -> State:
+        if not len(slots):
+            return self
+        alive = self.live_mask()
+        alive[slots] = False
+        return attrs.evolve(self, alive=alive, removed=self.removed + len(np.unique(slots)))
+
+    def with_items(self, items: Any) -> State:
+        if not len(items):
+            return self
+        next_id = self.next_id + len(items)
+        ids = np.arange(self.next_id, next_id)
+        if not self.lot.size:
+            gauge, lot = self.gauge.first_items(items, ids if self.next_id else None)
+            return self._rebuilt(gauge, lot, next_id)
+        lot = self.lot.extended(self.gauge.more_items(items, ids))
+        return attrs.evolve(self, lot=lot, next_id=next_id)
+
+    def tidied(self) -> State:
+        """Return this state with removed items dropped and new ones indexed, if it is time."""
+        if 2 * self.removed > self.lot.size:
+            return self.compacted()
+        if self.lot.size - self.indexed <= _MOST_UNINDEXED:
+            return self
+        kept, start = list(self.segments), self.indexed
+        while kept and len(kept[-1]) <= _MERGE_RATIO * (self.lot.size - start):
+            start = kept.pop().start
+        try:
+            if not kept:
+                return self.compacted(or_scan=False)
+            return attrs.evolve(self, segments=(*kept, self.segment_from(start)))
+        except LimitError as error:
+            return self._if_out_of_calls(error)
+
+    def compacted(self, *, or_scan: bool = True) -> State:
+        """Return this state as one segment, holding nothing of any removed item."""
+        gauge, lot = self.gauge, self.lot
+        if self.removed:
+            gauge, lot = gauge.repacked(lot.take(self.live_slots()))
+        if or_scan:
+            return self._rebuilt(gauge, lot, self.next_id)
+        return State.built(self.settings, self.choice, gauge, lot, self.next_id)
+
+    def _rebuilt(self, gauge: Gauge, lot: Lot, next_id: int) -> State:
+        try:
+            return State.built(self.settings, self.choice, gauge, lot, next_id)
+        except LimitError as error:
+            unindexed = State(self.settings, self.choice, gauge, lot, self.plan, (), next_id)
+            return unindexed._if_out_of_calls(error)
+
+    def _if_out_of_calls(self, error: LimitError) -> State:
+        """Once ``max_build_calls`` is spent, items are left to be scanned."""
+        if isinstance(error, MemoryError):
+            raise error
+        return self

@@ -1,0 +1,115 @@
+"""Spreads a range of work over threads, in chunks short enough for Ctrl-C and progress bars.
+
+Threads are started for the job and end with it, and the caller works too. With no pool to wait
+for, a search can run inside another's metric, or after a fork.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+_CHUNK_SECONDS = 0.1
+_WORTH_A_THREAD_SECONDS = 3e-4
+
+Worker = Callable[[int, int], None]
+
+
+class Cancelled(Exception):
+    """Ends a thread's work because another's has failed."""
+
+
+def available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class _Chunks:
+    """Hands out consecutive ranges, sized by how long the last one took."""
+
+    def __init__(self, total: int, workers: int, first: int, fixed: bool) -> None:
+        self.total, self.workers, self.fixed = total, workers, fixed
+        self.size, self.next, self.pace = first, 0, 0.0
+        self.cancel = threading.Event()
+        self.lock = threading.Lock()
+
+    def run_one(self, work: Worker, advance: Callable[[int], None]) -> bool:
+        with self.lock:
+            start, stop = self.next, min(self.next + self.size, self.total)
+            self.next = stop
+        if start == stop or self.cancel.is_set():
+            return False
+        began = time.perf_counter()
+        work(start, stop)
+        self.pace = max(time.perf_counter() - began, 1e-9) / (stop - start)
+        if not self.fixed:
+            # Smaller toward the end, so that the threads finish together.
+            left = self.total - self.next
+            share = left if self.workers == 1 else left / (1.5 * self.workers)
+            share = max(share, _WORTH_A_THREAD_SECONDS / self.pace)
+            self.size = max(1, int(min(_CHUNK_SECONDS / self.pace, share, 256 * (stop - start))))
+        with self.lock:
+            advance(stop - start)
+        return True
+
+
+def spread(
+    total: int,
+    open_worker: Callable[[threading.Event], AbstractContextManager[Worker]],
+    workers: int,
+    advance: Callable[[int], None],
+    *,
+    first: int = 1,
+    fixed: bool = False,
+) -> None:
+    """Cover ``range(total)`` with calls to ``worker(start, stop)``; raise the first failure.
+
+    Each thread enters its own ``open_worker(cancel)``. Chunks have `first` units to begin with,
+    and always if `fixed`; then each is taken to be worth a thread.
+    """
+    chunks = _Chunks(total, workers, first, fixed)
+    failures: list[BaseException] = []
+    helpers: list[threading.Thread] = []
+
+    def help_out() -> None:
+        try:
+            with open_worker(chunks.cancel) as work:
+                while chunks.run_one(work, advance):
+                    pass
+        except Cancelled:
+            pass
+        except BaseException as error:
+            failures.append(error)
+            chunks.cancel.set()
+
+    def worth_threads() -> bool:
+        left = total - chunks.next
+        return left > first if fixed else left * chunks.pace > 2 * _WORTH_A_THREAD_SECONDS
+
+    try:
+        with open_worker(chunks.cancel) as work:
+            while True:
+                if not helpers and workers > 1 and worth_threads():
+                    for _ in range(min(workers - 1, total - chunks.next)):
+                        helpers.append(threading.Thread(target=help_out, daemon=True))
+                        helpers[-1].start()
+                if not chunks.run_one(work, advance):
+                    break
+        _join(helpers)
+    except Cancelled:
+        pass
+    finally:
+        chunks.cancel.set()
+        _join(helpers)
+    if failures:
+        raise failures.pop(0)
+
+
+def _join(threads: list[threading.Thread]) -> None:
+    for thread in threads:
+        if thread.is_alive():
+            thread.join()

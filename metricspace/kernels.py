@@ -1,0 +1,46 @@
+"""Tools for writing compiled metrics and algorithms. Importing them does not import numba.
+
+All but `compiled` and `address_of` are for use inside compiled code:
+
+``popcount(word)``, ``trailing_zeros(word)``
+    Bit counts, as int64.
+``stack(length, dtype)``
+    Scratch of a constant length, valid until the calling function returns.
+``wide_vectors()``
+    Let the calling function, with all that is inlined into it, use 512-bit vectors.
+``prefetch(address)``
+    Start loading memory, such as ``array.ctypes.data + offset``.
+``view(address, length, dtype)``
+    A 1-D array over memory that something else keeps alive.
+``erased(address, length, itemsize)``, ``call_for_float(address, arguments, dtype)`` and
+``call_for_array(address, arguments)``
+    Let one kernel call others, at the addresses that `Kernel.entries` gives.
+"""
+
+from metricspace.core.native.jit import (
+    address_of,
+    call_for_array,
+    call_for_float,
+    compiled,
+    erased,
+    popcount,
+    prefetch,
+    stack,
+    trailing_zeros,
+    view,
+    wide_vectors,
+)
+
+__all__ = [
+    "address_of",
+    "call_for_array",
+    "call_for_float",
+    "compiled",
+    "erased",
+    "popcount",
+    "prefetch",
+    "stack",
+    "trailing_zeros",
+    "view",
+    "wide_vectors",
+]

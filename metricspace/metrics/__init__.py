@@ -1,0 +1,17 @@
+"""The built-in metrics: a plugin like any other, with one family a module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import metricspace as ms
+from metricspace.metrics import sets
+from metricspace.metrics import strings
+from metricspace.metrics import vectors
+
+
+@ms.hookimpl
+def register_metrics(register: Callable[..., None]) -> None:
+    vectors.register_metrics(register)
+    strings.register_metrics(register)
+    sets.register_metrics(register)
