@@ -23,7 +23,7 @@ from metricspace.core.errors import (
 )
 from metricspace.core.frames import Frame, Row, SparseRows
 from metricspace.core.hookspecs import hookimpl
-from metricspace.core.index import Index
+from metricspace.core.index import Index, load
 from metricspace.core.joins import Pairs
 from metricspace.core.kernel import Kernel
 from metricspace.core.metric import GEOMETRIES, Metric, Monotone, reaches
@@ -43,6 +43,7 @@ from metricspace.core.results import Batch, Neighbor, Neighbors
 from metricspace.core.rows import Ragged
 from metricspace.core.space import Space
 from metricspace.core.stats import Stats
+from metricspace.core.storage.container import is_index_file
 
 __version__ = "0.1.0"
 
@@ -91,9 +92,11 @@ __all__ = [
     "get_algorithm",
     "get_metric",
     "hookimpl",
+    "is_index_file",
     "list_algorithms",
     "list_metrics",
     "list_plugins",
+    "load",
     "reaches",
     "register",
     "require",

@@ -157,9 +157,10 @@ class Algorithm(abc.ABC):
     @property
     def params(self) -> dict[str, Any]:
         """The keyword arguments that make this algorithm again."""
-        if not attrs.has(type(self)):
+        kind: Any = type(self)
+        if not attrs.has(kind):
             return dict(vars(self))
-        return {f.alias: getattr(self, f.name) for f in attrs.fields(type(self)) if f.init}
+        return {f.alias: getattr(self, f.name) for f in attrs.fields(kind) if f.init}
 
 
 class SavedTables:

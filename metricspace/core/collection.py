@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from metricspace.core.errors import BadItem, InvalidTypeError, InvalidValueError, brief
+from metricspace.core.errors import BadItem, InvalidTypeError, brief
 from metricspace.core.frames import Frame, Row, SparseRows
 from metricspace.core.rows import read_only
 
@@ -28,7 +28,7 @@ def as_collection(items: Any, what: str, *, own: bool) -> Any:
             f"{what} must be a collection, not the single string {brief(items)}; put it in a list"
         )
     if isinstance(items, (Frame, SparseRows)):
-        return copy.deepcopy(items) if own else items
+        return protected(copy.deepcopy(items)) if own else items
     if hasattr(items, "tocsr") and items.ndim == 2:
         matrix = items.tocsr(copy=True)
         matrix.sum_duplicates()
@@ -36,7 +36,7 @@ def as_collection(items: Any, what: str, *, own: bool) -> Any:
     if hasattr(items, "columns") and hasattr(items, "to_numpy"):
         return _frame(items)
     if isinstance(items, np.ma.MaskedArray) and np.ma.is_masked(items):
-        items = items.astype(np.result_type(items, np.float32)).filled(np.nan)
+        items = np.ma.filled(items.astype(np.result_type(items, np.float32)), np.nan)
     if hasattr(items, "__array__"):
         array = np.asarray(items)
         if array.ndim == 1 and array.dtype.kind in "OUST":
@@ -46,6 +46,13 @@ def as_collection(items: Any, what: str, *, own: bool) -> Any:
     elif isinstance(items, Iterable) or hasattr(items, "__getitem__"):
         return list(items)
     raise InvalidTypeError(f"{what} must be an iterable, not {brief(items)}")
+
+
+def protected(items: Any) -> Any:
+    """Return a collection whose arrays are read-only, as unpickled ones are not."""
+    if isinstance(items, Frame):
+        return Frame(read_only(items.values), items.columns)
+    return read_only(items) if isinstance(items, np.ndarray) else items
 
 
 def _frame(table: Any) -> Frame:
@@ -111,7 +118,7 @@ def _values(item: Any, columns: tuple[Any, ...], position: int, partial: bool) -
 
 
 def _table(rows: list[Any]) -> np.ndarray:
-    numeric = (int, float, np.number, np.bool_)
+    numeric: Any = (int, float, np.number, np.bool_)
     values = [value for row in rows for value in row]
     if all(isinstance(value, numeric) and abs(value) < _EXACT_IN_FLOAT for value in values):
         return np.array(rows)
@@ -133,12 +140,4 @@ def take(items: Any, positions: np.ndarray) -> Any:
     """Return the items at `positions`, as a collection of the same kind."""
     if isinstance(items, list):
         return [items[position] for position in positions.tolist()]
-    if isinstance(items, Frame):
-        return Frame(take(items.values, positions), items.columns)
-    taken = items[positions]
-    return read_only(taken) if isinstance(taken, np.ndarray) else taken
-
-
-def require_length(items: Any, length: int, what: str) -> None:
-    if len(items) != length:
-        raise InvalidValueError(f"{what} must have {length} entries, not {len(items)}")
+    return protected(items[positions])

@@ -10,6 +10,9 @@ from types import ModuleType
 class MetricSpaceError(Exception):
     """Base of all our errors."""
 
+    position: int | None = None
+    """If one item is at fault: its place among those being added, or among the queries."""
+
 
 class InvalidValueError(MetricSpaceError, ValueError):
     """An item, query or argument has the right type but a value that cannot be used."""
@@ -56,6 +59,14 @@ class StorageError(MetricSpaceError, ValueError):
     """A saved index or a cache file cannot be read or written as asked."""
 
 
+class FileError(StorageError, OSError):
+    """The system refused to read or write a file, as when the disk is full."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """There is no such file or folder."""
+
+
 class MissingExtraError(MetricSpaceError, ImportError):
     """An optional dependency is not installed."""
 
@@ -83,7 +94,9 @@ class BadItem(Exception):
 
     def named(self, label: str, item: object) -> MetricSpaceError:
         """Return the user's error, calling the item `label`."""
-        return self.error(f"{label} ({brief(item)}) {self.problem}")
+        error = self.error(f"{label} ({brief(item)}) {self.problem}")
+        error.position = self.position
+        return error
 
 
 _BRIEF = reprlib.Repr()

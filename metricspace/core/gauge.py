@@ -76,7 +76,7 @@ class Gauge:
             return self, lot
         gauge = attrs.evolve(self, settled=True)
         with lot:
-            if not self.settled and isinstance(originals, Frame):
+            if self.columns is None and not self.settled and isinstance(originals, Frame):
                 gauge.columns = originals.columns
             gauge._apply_key(lot)
             if not self.settled:
@@ -115,8 +115,9 @@ class Gauge:
         """Return a gauge whose kernel knows of these items alone, and the lot packed by it."""
         if self.kernel is None or self.metric.kernel is None or not lot.size:
             return self, lot
-        gauge = attrs.evolve(self, kernel=(kernel := self.metric.kernel(lot.values)))
-        return gauge, attrs.evolve(lot, packed=kernel.pack(lot.values))
+        values = lot.values[: lot.size]
+        kernel = self.metric.kernel(values)
+        return attrs.evolve(self, kernel=kernel), attrs.evolve(lot, packed=kernel.pack(values))
 
     def _apply_key(self, lot: Lot) -> None:
         if self.columns is not None:

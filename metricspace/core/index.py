@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, Generic
 
 import numpy as np
@@ -31,6 +33,7 @@ from metricspace.core.results import Batch, Item, Neighbors
 from metricspace.core.space import Settings
 from metricspace.core.state import State
 from metricspace.core.stats import Stats
+from metricspace.core.storage import loading, pickling, saving
 
 Where = Any
 """A boolean mask of length ``next_id``, or a predicate on items."""
@@ -101,8 +104,9 @@ class Index(Generic[Item]):
         gauge, lot = gauge.first_items(as_collection(items, "items", own=True), None)
         self._start(State.built(settings, choice, gauge, lot, lot.size))
 
-    def _start(self, state: State) -> None:
+    def _start(self, state: State, attachments: Mapping[str, Any] | None = None) -> None:
         self._state = state
+        self._attachments = dict(attachments or {})
         self._engine = Engine()
         self._writing = fork_safe_lock()
 
@@ -240,6 +244,38 @@ class Index(Generic[Item]):
             self._engine.forget()
         self._state = after
 
+    # Storing
+
+    def save(
+        self, path: str | os.PathLike[str], *, attachments: Mapping[str, Any] | None = None
+    ) -> None:
+        """Write the index to one file, for `load`. An old file is replaced whole or not at all.
+
+        The file holds no code and no removed item; if any were removed, the tables are rebuilt.
+
+        Parameters
+        ----------
+        attachments
+            Arrays and plain values to keep in the same file; by default, those it was loaded with.
+        """
+        before = self._state
+        after = saving.ready_to_save(before)
+        with self._writing:
+            if self._state is before:
+                self._publish(before, after)
+        saving.save(after, path, self._attachments if attachments is None else attachments)
+
+    @property
+    def attachments(self) -> Mapping[str, Any]:
+        """What was saved with the index, if it was loaded from a file."""
+        return MappingProxyType(self._attachments)
+
+    def __getstate__(self) -> Any:
+        return pickling.to_parts(self._state), self._attachments
+
+    def __setstate__(self, pickled: Any) -> None:
+        self._start(pickling.from_parts(pickled[0]), pickled[1])
+
     # Contents
 
     def __len__(self) -> int:
@@ -288,6 +324,34 @@ class Index(Generic[Item]):
 
     def __repr__(self) -> str:
         return f"<Index of {len(self):,} items, {self.metric.label}, {self.algorithm.name}>"
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    metric: str | Metric | Callable[[Any, Any], float] | None = None,
+    items: Iterable[Any] | None = None,
+    key: Callable[[Any], Any] | None = None,
+    algorithm: str | Algorithm | None = None,
+    workers: int | None = None,
+    cache: DistanceCache | bool | None = None,
+    progress: bool | None = None,
+) -> Index[Any]:
+    """Open an index that `Index.save` wrote. No code in the file is run, because it holds none.
+
+    Parameters
+    ----------
+    metric, items, key, algorithm
+        What the file could not hold: a metric or an algorithm that is not registered, your own
+        objects (in the order of ``index.ids``), and the key. A few saved distances are measured
+        again, and must match.
+    workers, cache, progress
+        As for `Index`.
+    """
+    settings = Settings(workers=optional_number(workers, "workers"), progress=progress)
+    index: Index[Any] = Index.__new__(Index)
+    index._start(*loading.load(path, metric, items, key, algorithm, cache, settings))
+    return index
 
 
 def _request(state: State, count: int, k: int, limit: Any, ties: bool, where: Where) -> Request:

@@ -51,7 +51,8 @@ class JittedRows(Kernel):
     def pack(self, items: Any) -> np.ndarray:
         rows = _numeric_rows(items)
         if rows is None or rows.shape[1] != self._width:
-            fits = (np.shape(_numeric_rows([item])) == (1, self._width) for item in items)
+            singles = (_numeric_rows([item]) for item in items)
+            fits = (row is not None and row.shape[1] == self._width for row in singles)
             position = next((place for place, fit in enumerate(fits) if not fit), 0)
             raise BadItem(position, f"is not a row of {self._width} numbers", InvalidTypeError)
         if rows.dtype == self._dtype:

@@ -89,7 +89,7 @@ def _content(value: Any) -> Any:
         return value.name, value.value
     extra = getattr(value, "__dict__", {})
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
-        return value._fields, tuple(value), extra
+        return kind._fields, tuple(value), extra
     # Fields are the whole state only if no base class keeps any of its own.
     bases = kind.__mro__[:-1]
     if bases and all(dataclasses.is_dataclass(base) or attrs.has(base) for base in bases):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
+import numpy as np
 
 from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
 from metricspace.core.kernel import Kernel, measure_pair
@@ -176,6 +177,14 @@ class Metric:
             # Nothing records what was learned, so its values must not reach a cache on disk.
             return attrs.evolve(metric, version=None, fit=None)
         return metric
+
+    def to_metric(self, distances: np.ndarray) -> np.ndarray:
+        """Convert reported distances to the metric that algorithms prune in."""
+        if self.monotone is None:
+            return distances
+        distinct, places = np.unique(distances, return_inverse=True)
+        convert = self.monotone.to_metric
+        return np.array([d if d == np.inf else convert(d) for d in distinct.tolist()])[places]
 
     def __call__(self, query: Any, item: Any) -> float:
         """Return one distance."""

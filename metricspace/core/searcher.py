@@ -123,10 +123,7 @@ class Searcher(Ruler):
             eligible &= request.filter.mask[state.ids_of(np.arange(segment.start, segment.stop))]
         limits = request.max_distance
         radii = np.full(stop - start, limits) if isinstance(limits, float) else limits[start:stop]
-        if self.gauge.metric.monotone is not None:
-            distinct, places = np.unique(radii, return_inverse=True)
-            converted = [r if r == np.inf else self._on_convert(0, r) for r in distinct.tolist()]
-            radii = (np.array(converted) * (1 + self.gauge.metric.tolerance))[places]
+        radii = self.gauge.metric.to_metric(radii) * (1 + self.gauge.metric.tolerance)
         # The query's own item may be among the k nearest, and is not wanted.
         k = min(request.k + (request.own_slots is not None), len(segment))
         hints = segment.algorithm.sift(

@@ -16,7 +16,7 @@ from metricspace.core.kernel import Kernel
 from metricspace.core.lot import Lot
 from metricspace.core.metric import Metric
 from metricspace.core.progress import Progress
-from metricspace.core.rows import Rows, mean_length
+from metricspace.core.rows import mean_length
 from metricspace.core.ruler import Ruler
 from metricspace.core.stats import Counter, Stats
 from metricspace.core.threads import Worker, available_cores, spread
@@ -89,8 +89,8 @@ class Space:
         return found or (None if self._undecided else False)
 
     @property
-    def rows(self) -> Rows:
-        """The items as the kernel packed them. They must not be changed."""
+    def rows(self) -> Any:
+        """The items as the kernel packed them: a 2-D array or `Ragged`. They must not be changed."""
         if self._lot.packed is None:
             raise PluginError(f"{self.metric.label} has no kernel, so its items have no rows")
         return self._lot.packed[self._start : self._lot.size]

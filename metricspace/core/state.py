@@ -103,9 +103,9 @@ class State:
             raise UnknownIdError(f"no stored item has the id {wanted[~known][0]}")
         return slots
 
-    def segment_from(self, start: int, stop: int | None = None) -> Segment:
+    def segment_from(self, start: int) -> Segment:
         """Build the planned algorithm over the slots from `start`."""
-        algorithm, stop = self.plan.algorithm, stop or self.lot.size
+        algorithm, stop = self.plan.algorithm, self.lot.size
         space = self.space(start, stop)
         algorithm.check(space)
         share = len(space) / self.lot.size
@@ -150,20 +150,19 @@ class State:
         while kept and len(kept[-1]) <= _MERGE_RATIO * (self.lot.size - start):
             start = kept.pop().start
         try:
-            if not kept:
-                return self.compacted(or_scan=False)
-            return attrs.evolve(self, segments=(*kept, self.segment_from(start)))
+            if kept:
+                return attrs.evolve(self, segments=(*kept, self.segment_from(start)))
+            gauge, lot = self._live() if self.removed else (self.gauge, self.lot)
+            return State.built(self.settings, self.choice, gauge, lot, self.next_id)
         except LimitError as error:
             return self._if_out_of_calls(error)
 
-    def compacted(self, *, or_scan: bool = True) -> State:
+    def compacted(self) -> State:
         """Return this state as one segment, holding nothing of any removed item."""
-        gauge, lot = self.gauge, self.lot
-        if self.removed:
-            gauge, lot = gauge.repacked(lot.take(self.live_slots()))
-        if or_scan:
-            return self._rebuilt(gauge, lot, self.next_id)
-        return State.built(self.settings, self.choice, gauge, lot, self.next_id)
+        return self._rebuilt(*self._live(), self.next_id)
+
+    def _live(self) -> tuple[Gauge, Lot]:
+        return self.gauge.repacked(self.lot.take(self.live_slots()))
 
     def _rebuilt(self, gauge: Gauge, lot: Lot, next_id: int) -> State:
         try:

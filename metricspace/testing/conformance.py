@@ -191,7 +191,8 @@ class Conformance:
 
 
 def _check_a_watched_function(trial: _Trial, algorithm: str | ms.Algorithm) -> None:
-    metric, queries, calls, broken = trial.index.metric, trial.draw(3), [], []
+    metric, queries, calls = trial.index.metric, trial.draw(3), []
+    broken: list[BaseException] = []
     real = set(map(id, [*trial.stored.values(), *queries]))
 
     def watched(query: Any, item: Any) -> float:

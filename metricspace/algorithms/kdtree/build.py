@@ -1,4 +1,4 @@
-"""Builds a KD-tree: each node is halved, to the nearest block, across the longest side of its box."""
+"""Builds a KD-tree: each node is halved, to the nearest block, across its longest side."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def _select(values: np.ndarray, rank: int, scratch: np.ndarray) -> tuple[float, 
                 kept += np.uint64(value > pivot)
         else:
             return pivot, passed + below
-        source, count = scratch, np.int64(kept)
+        source, count = scratch, int(np.int64(kept))
 
 
 @compiled(inline=True)

@@ -1,0 +1,162 @@
+"""The file: a JSON header and raw arrays under one checksum, replaced atomically."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import os
+import secrets
+import shutil
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from metricspace.core.errors import FileError, MissingFileError, StorageError, UnknownNameError
+
+FORMAT = 1
+_MAGIC = b"\x89MSPACE\n"
+_PREFIX = struct.Struct("<8sQQ")
+_ALIGNMENT = 64
+_CHECKSUM_BYTES = 16
+_READ_BYTES = 1 << 18
+
+PathLike = str | os.PathLike[str]
+
+
+def is_index_file(path: PathLike) -> bool:
+    """Tell whether a file starts as a saved index does."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
+def raw_bytes(array: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def _aligned(offset: int) -> int:
+    return -(-offset // _ALIGNMENT) * _ALIGNMENT
+
+
+def _chunks(header: Any, arrays: list[np.ndarray]) -> Iterator[Any]:
+    described = [[np.lib.format.dtype_to_descr(each.dtype), each.shape] for each in arrays]
+    text = json.dumps({"arrays": described, "index": header}, ensure_ascii=False)
+    encoded = text.encode("utf-8", "surrogatepass")
+    yield _PREFIX.pack(_MAGIC, FORMAT, len(encoded)) + encoded
+    offset = _PREFIX.size + len(encoded)
+    for array in arrays:
+        yield bytes(_aligned(offset) - offset)
+        yield raw_bytes(array)
+        offset = _aligned(offset) + array.nbytes
+
+
+def write(path: PathLike, header: Any, arrays: list[np.ndarray]) -> None:
+    """Write a new file beside `path`, and rename it over `path` once it is safely on disk."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise FileError(f"cannot save the index to {path}: it is not a regular file")
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(6)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            checksum = xxhash.xxh3_128()
+            for chunk in _chunks(header, arrays):
+                checksum.update(chunk)
+                file.write(chunk)
+            file.write(checksum.digest())
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise _file_error(f"cannot save the index to {path}", error) from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+    with contextlib.suppress(OSError):  # Not every file system can sync a folder.
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _file_error(what: str, error: OSError) -> FileError:
+    kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
+    ours = kind(f"{what}: {error.strerror or error}")
+    ours.errno = error.errno
+    return ours
+
+
+def read(path: PathLike) -> tuple[Any, list[np.ndarray]]:
+    """Return the header and the read-only arrays of a whole, undamaged file."""
+    try:
+        content, header_bytes = _verified_content(path)
+    except OSError as error:
+        raise _file_error(f"cannot read the index {path}", error) from error
+    with malformed(path):
+        offset = _PREFIX.size + header_bytes
+        parsed = json.loads(str(content[_PREFIX.size : offset].data, "utf-8", "surrogatepass"))
+        arrays = []
+        for description, shape in parsed["arrays"]:
+            dtype = np.lib.format.descr_to_dtype(_as_tuples(description))
+            if dtype.hasobject or not dtype.itemsize or min(shape, default=0) < 0:
+                raise ValueError(f"an array of {dtype} with the shape {shape}")
+            start = _aligned(offset)
+            offset = start + math.prod(shape) * dtype.itemsize
+            arrays.append(content[start:offset].view(dtype).reshape(shape))
+        if offset != len(content):
+            raise ValueError("the arrays do not fill the file")
+        return parsed["index"], arrays
+
+
+def _as_tuples(description: Any) -> Any:
+    """JSON turned the fields of a structured dtype into lists."""
+    if isinstance(description, str):
+        return description
+    return [(name, _as_tuples(kind), *map(tuple, shape)) for name, kind, *shape in description]
+
+
+def _verified_content(path: PathLike) -> tuple[np.ndarray, int]:
+    with open(path, "rb", buffering=0) as file:
+        size, prefix = os.fstat(file.fileno()).st_size, file.read(_PREFIX.size)
+        if not prefix or not _MAGIC.startswith(prefix[: len(_MAGIC)]):
+            raise StorageError(f"{path} is not a metricspace index")
+        if size < _PREFIX.size + _CHECKSUM_BYTES:
+            raise StorageError(f"{path} is truncated")
+        _, version, header_bytes = _PREFIX.unpack(prefix)
+        if version > FORMAT:
+            raise StorageError(
+                f"{path} is in format {version}, newer than this metricspace reads ({FORMAT}); "
+                "upgrade metricspace"
+            )
+        file.seek(0)
+        content, checksum = np.empty(size - _CHECKSUM_BYTES, np.uint8), xxhash.xxh3_128()
+        filled = 0
+        # Each piece is summed while it is still in the processor's cache.
+        while count := file.readinto(content[filled : filled + _READ_BYTES].data):
+            checksum.update(content[filled : filled + count].data)
+            filled += count
+        if filled < len(content) or file.read() != checksum.digest():
+            raise StorageError(f"{path} is truncated or damaged: its checksum does not match")
+    content.setflags(write=False)
+    return content, header_bytes
+
+
+@contextlib.contextmanager
+def malformed(path: PathLike) -> Iterator[None]:
+    """Report whatever goes wrong in interpreting a file's content as the file's fault."""
+    try:
+        yield
+    except (StorageError, UnknownNameError, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        raise StorageError(
+            f"{path} is not a valid index: {type(error).__name__}: {error}"
+        ) from error

@@ -1,0 +1,183 @@
+"""Makes a state from a file, trusting nothing in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+from attrs.validators import instance_of, optional
+
+from metricspace.core import registry
+from metricspace.core.algorithm import Algorithm, Estimate, SavedTables
+from metricspace.core.arguments import at_least
+from metricspace.core.collection import as_collection
+from metricspace.core.errors import GeometryError, StorageError
+from metricspace.core.frames import Frame, SparseRows
+from metricspace.core.gauge import Gauge
+from metricspace.core.metric import Metric
+from metricspace.core.planner import Plan
+from metricspace.core.segment import Segment
+from metricspace.core.space import Settings
+from metricspace.core.state import State
+from metricspace.core.storage import container, witness
+from metricspace.core.storage.codec import decode
+
+_MOST_IDS = 2**62
+
+
+@attrs.frozen(kw_only=True)
+class _Saved:
+    """A file's header, with every field checked. `saving.save` says what each holds."""
+
+    size: int = attrs.field(validator=at_least(0))
+    items: Any = attrs.field(validator=optional(instance_of((list, np.ndarray, Frame, SparseRows))))
+    ids: np.ndarray | None
+    next_id: int = attrs.field(validator=at_least(0))
+    settled: bool = attrs.field(validator=instance_of(bool))
+    columns: tuple[Any, ...] | None = attrs.field(validator=optional(instance_of(tuple)))
+    has_key: bool = attrs.field(validator=instance_of(bool))
+    cache: bool | None = attrs.field(validator=optional(instance_of(bool)))
+    seed: int = attrs.field(validator=at_least(0))
+    expected_queries: int | None = attrs.field(default=None, validator=at_least(0))
+    max_build_calls: int | None = attrs.field(default=None, validator=at_least(0))
+    metric: tuple[Any, ...] | None = attrs.field(validator=optional(instance_of(tuple)))
+    metric_label: str
+    metric_version: str = attrs.field(validator=instance_of(str))
+    declared: dict[str, Any]
+    algorithm: str = attrs.field(validator=instance_of(str))
+    algorithm_package: str | None
+    algorithm_params: dict[str, Any] | None
+    table_version: int = attrs.field(validator=instance_of(int))
+    automatic: bool = attrs.field(validator=instance_of(bool))
+    explanation: str = attrs.field(validator=instance_of(str))
+    estimate: dict[str, float]
+    call_seconds: float
+    segments: list[tuple[int, dict[str, np.ndarray]]]
+    rows_digest: str | None = attrs.field(validator=optional(instance_of(str)))
+    order_digests: list[str] | None = attrs.field(validator=optional(instance_of(list)))
+    distances: np.ndarray
+    attachments: dict[str, Any] = attrs.field(validator=instance_of(dict))
+
+    def __attrs_post_init__(self) -> None:
+        require, size = SavedTables.require, self.size
+        require(size <= self.next_id < _MOST_IDS, "next_id is out of range")
+        require(self.items is None or len(self.items) == size, "the items are miscounted")
+        if self.ids is None:
+            require(size in (0, self.next_id), "the ids are missing")
+        else:
+            ids = SavedTables({"ids": self.ids}).array("ids", np.int64, (size,), (0, self.next_id))
+            require((np.diff(ids) > 0).all(), "the ids do not rise")
+        stops = [0, *(stop for stop, _ in self.segments)]
+        rising = all(type(stop) is int for stop in stops) and (np.diff(stops) > 0).all()
+        require(rising and stops[-1] <= size, "the segments overlap")
+        tables = [array for _, arrays in self.segments for array in arrays.values()]
+        require(all(type(array) is np.ndarray for array in tables), "a table is not an array")
+        shape = (2, witness.sample_size(size))
+        SavedTables({"distances": self.distances}).array("distances", np.float64, shape)
+        costs = [*attrs.astuple(Estimate(**self.estimate)), self.call_seconds]
+        require(
+            all(type(cost) is float and 0 <= cost < 1e100 for cost in costs), "a cost is absurd"
+        )
+        require(set(self.declared) == {"geometry", "integer", "tolerance"}, "the metric is vague")
+        Metric(max, **self.declared)
+
+
+def load(
+    path: container.PathLike,
+    metric: Any,
+    items: Any,
+    key: Callable[[Any], Any] | None,
+    algorithm: Any,
+    cache: Any,
+    settings: Settings,
+) -> tuple[State, dict[str, Any]]:
+    """Return the state that a file holds, and its attachments."""
+    header, arrays = container.read(path)
+    given = None if algorithm is None else registry.as_algorithm(algorithm)
+    with container.malformed(path):
+        saved = _Saved(**{name: decode(value, arrays) for name, value in header.items()})
+        registered = saved.metric is not None and (metric is None or metric == saved.metric[0])
+        restored = registry.restore_metric(*saved.metric) if saved.metric and registered else None
+        chosen = given or _saved_algorithm(saved)
+    _require_given(saved, restored or metric, items, key)
+    if restored is None and callable(metric) and not isinstance(metric, Metric):
+        metric = Metric(metric, **saved.declared)  # It is checked below to be the same function.
+
+    settled = saved.settled and restored is not None
+    cache = saved.cache if cache is None else cache
+    gauge = Gauge(restored or registry.as_metric(metric), key, cache, settled, saved.columns)
+    gauge, lot = gauge.first_items(_items(saved, items), saved.ids)
+    settings = attrs.evolve(
+        settings,
+        seed=saved.seed,
+        expected_queries=saved.expected_queries,
+        max_build_calls=saved.max_build_calls,
+    )
+    plan = Plan(chosen, saved.explanation, Estimate(**saved.estimate), saved.call_seconds)
+    is_saved = (chosen.name, chosen.params) == (saved.algorithm, saved.algorithm_params)
+    choice = None if saved.automatic and is_saved else chosen
+    state = State(settings, choice, gauge, lot, plan, (), saved.next_id)
+
+    origin = restored and restored.origin
+    same_version = str(gauge.metric.version) == saved.metric_version
+    if not (origin and origin.package and items is None and key is None):
+        witness.require_same_distances(saved.distances, state)
+    current = is_saved and chosen.table_version == saved.table_version
+    if current and (same_version or not origin) and witness.rows_digest(state) == saved.rows_digest:
+        segments = _segments(saved, state, path)
+        if segments is not None:
+            return attrs.evolve(state, segments=segments), saved.attachments
+    return state.compacted(), saved.attachments
+
+
+def _saved_algorithm(saved: _Saved) -> Algorithm:
+    if saved.algorithm_params is None:
+        raise StorageError(f"the parameters of {saved.algorithm} were not stored; pass algorithm=")
+    return registry.restore_algorithm(
+        saved.algorithm, saved.algorithm_params, saved.algorithm_package
+    )
+
+
+def _require_given(saved: _Saved, metric: Any, items: Any, key: Any) -> None:
+    missing = {
+        f"metric= ({saved.metric_label} is not a registered metric)": metric is None,
+        "items= (your own objects, in the order of index.ids)": saved.items is None
+        and items is None,
+        "key= (the same function)": saved.has_key and key is None,
+    }
+    if any(missing.values()):
+        wanted = " and ".join(text for text, absent in missing.items() if absent)
+        raise StorageError(f"a file holds no code, so load needs {wanted}")
+
+
+def _items(saved: _Saved, given: Any) -> Any:
+    if given is None:
+        return saved.items
+    items = as_collection(given, "items", own=True)
+    if len(items) != saved.size:
+        raise StorageError(f"the index has {saved.size:,} items, and {len(items):,} were passed")
+    digests = saved.order_digests if saved.items is None else witness.order_digests(saved.items)
+    if saved.items is not None and digests != witness.order_digests(items):
+        raise StorageError("items differs from the items that the file holds; leave it out")
+    witness.require_same_order(digests, items)
+    return items
+
+
+def _segments(saved: _Saved, state: State, path: container.PathLike) -> tuple[Segment, ...] | None:
+    """Return the saved segments, or None if they must be built again."""
+    algorithm, start, segments = state.plan.algorithm, 0, []
+    for stop, arrays in saved.segments:
+        space = state.space(start, stop)
+        try:
+            algorithm.check(space)
+        except GeometryError:
+            return None
+        with container.malformed(path):
+            tables = algorithm.restore(SavedTables(arrays), space)
+        if tables is None:
+            return None
+        segments.append(Segment(algorithm, tables, start, stop))
+        start = stop
+    return tuple(segments)
