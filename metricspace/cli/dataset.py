@@ -1,0 +1,127 @@
+"""A command's items, with the rows that they came from."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+import click
+import numpy as np
+
+import metricspace as ms
+from metricspace.cli.items import Recipe, form_for, measured_columns, numeric_columns
+from metricspace.cli.layout import Layout
+from metricspace.cli.numbers import NumberReader
+from metricspace.cli.options import Options, layout_of
+from metricspace.cli.reading import read_all
+from metricspace.cli.rows import Rows, listed
+from metricspace.cli.specs import parse_algorithm, parse_metric
+from metricspace.cli.terminal import counted
+
+
+@attrs.frozen(eq=False)
+class Dataset:
+    """Items, and where they came from.
+
+    Attributes
+    ----------
+    items
+        A list, an array, or the loaded index that holds them.
+    rows
+        Their lines, and their columns that are not measured.
+    """
+
+    metric: ms.Metric
+    recipe: Recipe
+    items: Any
+    rows: Rows
+
+    def pick(self, ids: np.ndarray) -> list[Any]:
+        """Return some of the items, to be written."""
+        return pick(self.items, ids)
+
+    def other_columns(self, ids: np.ndarray, line_numbers: bool) -> list[tuple[str, list[Any]]]:
+        """Return the rest of some items' rows, by column."""
+        lines = [("line", self.rows.lines[ids].tolist())] if line_numbers else []
+        return lines + [(name, self.rows.values(name, ids)) for name in self.rows.columns]
+
+    def located(self) -> contextlib.AbstractContextManager[None]:
+        """Return a context that adds the file and line to an error about one item."""
+        return located(self.rows)
+
+    def indexed(self, options: Options, expected_queries: int | None = None) -> ms.Index:
+        """Build the index that the options ask for."""
+        with self.located():
+            return ms.Index(
+                self.items,
+                self.metric,
+                parse_algorithm(options["algorithm"] or "auto"),
+                expected_queries=expected_queries,
+                progress=False if options["quiet"] else None,
+            )
+
+    def __str__(self) -> str:
+        columns = f" ({listed(self.recipe.columns, 6)})" if any(self.recipe.columns) else ""
+        return counted(len(self.items), "item") + columns
+
+
+def read_dataset(options: Options, label: str | None = None) -> Dataset:
+    """Read the data file that the options describe. A `label` column is not measured."""
+    layout = layout_of(options, "items")
+    if is_index(layout.path):
+        raise click.UsageError(f"{layout.name} is a saved index; this command needs the data file")
+    if options["metric"] is None:
+        raise click.UsageError("--metric is missing; `metricspace plugins` lists the names")
+    metric = parse_metric(options["metric"], options["geometry"])
+    labels = [] if label is None else [label]
+    rows = read_all(layout, [*layout.columns, *labels])
+    labels = list(map(rows.find, labels))
+    names = measured_columns(rows, layout.columns, besides=labels)
+    if set(labels) & set(names):
+        raise click.UsageError(f"the label {label!r} cannot also be one of --columns")
+    form = options["form"] or form_for(metric.kind, rows, names)
+    require_choice(form, names, layout)
+    recipe = Recipe(
+        form,
+        names,
+        numeric=numeric_columns(rows, names) if form == "record" else [],
+        split=options["split"],
+        missing=metric.label.startswith("nan_"),
+    )
+    items = recipe.make(rows, names, NumberReader(layout.decimal))
+    return Dataset(metric, recipe, items, rows.without(names))
+
+
+def is_index(path: str) -> bool:
+    """Tell whether `path` is a saved index. A pipe is not, and looking would use up its start."""
+    return os.path.isfile(path) and ms.is_index_file(path)
+
+
+def require_choice(form: str, names: Sequence[str], layout: Layout) -> None:
+    """Refuse to run all of a table's columns together as one text unless asked to."""
+    if form == "text" and len(names) > 1 and not layout.columns:
+        raise click.UsageError(
+            f"{layout.name} has the columns {listed(names)}; "
+            f"choose what to measure with {layout.prefix}columns"
+        )
+
+
+def pick(items: Any, positions: np.ndarray) -> list[Any]:
+    """Return the items at `positions`, an array's rows as lists."""
+    if isinstance(items, np.ndarray):
+        return items[positions].tolist()
+    return [items[position] for position in positions.tolist()]
+
+
+@contextlib.contextmanager
+def located(rows: Rows, first: int = 0) -> Iterator[None]:
+    """Add the file and line to an error about one of `rows`, counted from `first`."""
+    try:
+        yield
+    except ms.MetricSpaceError as error:
+        if error.position is None or rows.unit == "query":
+            raise
+        raise click.UsageError(f"{rows.place(first + error.position)}: {error}") from None

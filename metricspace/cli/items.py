@@ -1,0 +1,257 @@
+"""How a file's rows become the items that a metric takes."""
+
+from __future__ import annotations
+
+import csv
+import functools
+import json
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metricspace import InvalidValueError
+from metricspace.cli import arrow
+from metricspace.cli.numbers import MISSING, Cells, NumberReader
+from metricspace.cli.reading import json_values
+from metricspace.cli.rows import WHOLE, Rows, clean, listed, objects
+from metricspace.cli.tables import UNNAMED
+from metricspace.cli.terminal import counted
+
+FORMS = ("text", "number", "vector", "bits", "set", "record", "json")
+
+# A leading zero marks a code such as 007, not a quantity.
+_QUANTITY = re.compile(r"[-+−]?(0|[1-9]\d*|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?")
+_BITS = {"0": False, "1": True, "0.0": False, "1.0": True, "false": False, "true": True}
+
+
+@attrs.frozen
+class Recipe:
+    """What to make of each row. It is chosen for the items, and then serves the queries too.
+
+    Attributes
+    ----------
+    form
+        One of `FORMS`.
+    columns
+        The measured columns of the items' file.
+    numeric
+        Those of a record's fields that are numbers.
+    split
+        What separates a set's members; by default spaces and commas.
+    missing
+        Whether a vector may have gaps.
+    """
+
+    form: str
+    columns: list[str]
+    numeric: list[str] = attrs.Factory(list)
+    split: str | None = None
+    missing: bool = False
+
+    def make(self, rows: Rows, names: Sequence[str], numbers: NumberReader) -> Any:
+        """Return the items in columns `names` of `rows`, as a list or a 2-D array."""
+        if self.form == "record":
+            return self._records(rows, names, numbers)
+        if self.form == "text":
+            texts = [_texts(rows, name) for name in names]
+            if len(texts) == 1:
+                return texts[0]
+            return [" ".join(filter(None, parts)) for parts in zip(*texts, strict=True)]
+        if self.form == "set":
+            return self._sets(rows, names)
+        if self.form == "bits":
+            return _bits(rows, names)
+        if self.form == "vector":
+            return _vectors(rows, names, numbers, self.missing)
+        if len(names) > 1:
+            raise InvalidValueError(f"--as {self.form} takes one column, not {listed(names)}")
+        if self.form == "number":
+            return _numbers(rows, names, numbers, missing=False)[0].tolist()
+        return rows.values(names[0]) if rows.from_json else json_values(rows, names[0])
+
+    def _sets(self, rows: Rows, names: Sequence[str]) -> list[frozenset[str]]:
+        def members(position: int, value: Any) -> list[Any]:
+            if isinstance(value, list):
+                return value
+            if isinstance(value, dict) or value is None:
+                raise rows.bad_cell(
+                    position, names[0], f"expected a list or text, not {_json(value)}"
+                )
+            text = _spelled(value)
+            return text.split(self.split) if self.split else text.replace(",", " ").split()
+
+        if len(names) > 1:
+            lists = list(zip(*map(rows.values, names), strict=True))
+        else:
+            lists = [tuple(members(*cell)) for cell in enumerate(rows.values(names[0]))]
+        # Members are always text, so that 7 in a JSON list is the 7 typed in a query.
+        return [frozenset(filter(None, map(_spelled, row))) for row in lists]
+
+    def _records(self, rows: Rows, names: Sequence[str], numbers: NumberReader) -> list[Any]:
+        if not rows.named:
+            rows, names = _spread(rows, self.columns), self.columns
+        source = dict(zip(self.columns, names, strict=True))
+        parsed = _numbers(rows, [source[field] for field in self.numeric], numbers, missing=True)
+        fields = {
+            field: [None if math.isnan(number) else number for number in column.tolist()]
+            for field, column in zip(self.numeric, parsed, strict=True)
+        }
+        for field in source.keys() - fields.keys():
+            fields[field] = [None if cell == "" else cell for cell in rows.values(source[field])]
+        cells = zip(*(fields[field] for field in source), strict=True)
+        return [dict(zip(source, row, strict=True)) for row in cells]
+
+
+def measured_columns(rows: Rows, wanted: Sequence[str], besides: Sequence[str] = ()) -> list[str]:
+    """Return the `wanted` columns as the file spells them; by default all but `besides`."""
+    if wanted:
+        return [rows.find(name) for name in wanted]
+    # pandas and R write their row labels as a first column with no name.
+    names = [name for name in rows.columns if name not in (f"{UNNAMED}1", *besides)]
+    if not names:
+        raise InvalidValueError(f"{rows.origin} has no column to measure")
+    return names
+
+
+def form_for(kind: str, rows: Rows, names: Sequence[str]) -> str:
+    """Return the form of item that suits a metric of this `kind` and these columns."""
+    column = rows.columns[names[0]]
+    is_array = isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
+    if kind == "set":
+        return "bits" if len(names) > 1 or (is_array and column.dtype.kind == "b") else "set"
+    if kind != "any":
+        return {"string": "text"}.get(kind, kind)
+    if len(names) > 1:
+        return "vector" if numeric_columns(rows, names) == list(names) else "record"
+    first = rows.values(names[0], np.arange(1))[0]
+    if is_array or (isinstance(first, list) and all(type(x) in (int, float) for x in first)):
+        return "vector" if isinstance(first, list) else "number"
+    return "text" if isinstance(first, str) else "json"
+
+
+def numeric_columns(rows: Rows, names: Sequence[str]) -> list[str]:
+    """Return the columns whose first cells are mostly numbers; any other cell in them is bad."""
+    numeric = []
+    for name in names:
+        values = rows.values(name, np.arange(min(len(rows), 1000)))
+        texts = [_json(v) if rows.from_json else _spelled(v) for v in values]
+        present = [text for text in texts if not re.match(MISSING, text)]
+        has_codes = any(re.fullmatch(r"0\d+", text) for text in present)
+        if not has_codes and 2 * sum(bool(_QUANTITY.fullmatch(t)) for t in present) > len(present):
+            numeric.append(name)
+    return numeric
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)[:60]
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, str):
+        return clean(value)
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _texts(rows: Rows, name: str) -> list[str]:
+    texts = rows.values(name)
+    if set(map(type, texts)) != {str}:
+        for position, value in enumerate(texts):
+            if value is None or isinstance(value, list | dict):
+                raise rows.bad_cell(position, name, f"expected text, not {_json(value)}")
+            texts[position] = _spelled(value)
+    return texts
+
+
+def _numbers(
+    rows: Rows, names: Sequence[str], numbers: NumberReader, missing: bool
+) -> list[np.ndarray]:
+    columns = []
+    for name in names:
+        texts = rows.columns.get(name)
+        if texts is None or isinstance(texts, np.ndarray):
+            texts = arrow.from_texts(map(_spelled, rows.values(name)))
+        columns.append(Cells(texts, functools.partial(_bad_number, rows, name)))
+    return numbers.read(columns, rows.separator, missing)
+
+
+def _bad_number(rows: Rows, name: str, position: int, problem: str) -> InvalidValueError:
+    if position == 0 and rows.named:
+        problem += f"; choose columns of numbers with --columns, from {listed(rows.columns)}"
+    return rows.bad_cell(position, name, problem)
+
+
+def _vectors(rows: Rows, names: Sequence[str], numbers: NumberReader, missing: bool) -> Any:
+    name = names[0]
+    column = rows.columns[name]
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        return column[:, None] if column.ndim == 1 else column
+    in_table = not isinstance(column, np.ndarray)
+    if len(names) > 1 or (in_table and not re.search(r"[\[(\s]", clean(column[0].as_py()))):
+        return np.stack(_numbers(rows, names, numbers, missing), axis=1)
+
+    lists = list(map(_coordinates, rows.values(name)))
+    ends = np.cumsum(list(map(len, lists)))
+    cells = Cells(
+        arrow.from_texts(_spelled(value) for values in lists for value in values),
+        lambda at, problem: rows.bad_cell(int(ends.searchsorted(at, "right")), name, problem),
+    )
+    flat = numbers.read([cells], rows.separator, missing)[0]
+    if len(set(map(len, lists))) > 1:  # Time series may differ in length; the metric decides.
+        return np.split(flat, ends[:-1])
+    return flat.reshape(len(lists), len(lists[0]))
+
+
+def _coordinates(value: Any) -> list[Any]:
+    """Split ``1,2``, ``1 2``, ``[1, 2]`` or, with decimal commas, ``1,5;2,5`` and ``1,5 2,5``."""
+    if not isinstance(value, str):
+        return value if isinstance(value, list) else [value]
+    text = re.sub(r"\s*,\s+|\s+,", ",", value.strip("[]() "))
+    for separator in ";\t":
+        if separator in text:
+            return text.split(separator)
+    return text.split() if " " in text else text.split(",")
+
+
+def _bits(rows: Rows, names: Sequence[str]) -> np.ndarray:
+    column = rows.columns[names[0]]
+    if isinstance(column, np.ndarray) and column.dtype.kind == "b":
+        return column
+    if len(names) > 1:
+        lists: list[Any] = list(zip(*map(rows.values, names), strict=True))
+    else:
+        values = rows.values(names[0])
+        lists = [list(v) if isinstance(v, str) and v.isdigit() else _coordinates(v) for v in values]
+    bits = np.empty((len(lists), len(lists[0])), dtype=bool)
+    for position, row in enumerate(lists):
+        flags = [_BITS.get(str(cell).lower()) for cell in row]
+        if None in flags:
+            at = flags.index(None)
+            raise rows.bad_cell(
+                position,
+                names[min(at, len(names) - 1)],
+                f"{_json(row[at])} is not 0 or 1; give --columns, or --as set if cells are members",
+            )
+        if len(flags) != bits.shape[1]:
+            problem = f"{counted(len(flags), 'bit')}, but the rows above have {bits.shape[1]}"
+            raise rows.bad_cell(position, names[0], problem)
+        bits[position] = flags
+    return bits
+
+
+def _spread(rows: Rows, fields: Sequence[str]) -> Rows:
+    """Give columns to records that are typed as their values in order, such as ``Ann,30``."""
+    records = []
+    for position, value in enumerate(rows.values(WHOLE)):
+        if isinstance(value, str):
+            cells = csv.reader([value.replace("\n", " ")], skipinitialspace=True)
+            value = next(cells)
+        if not isinstance(value, list) or len(value) != len(fields):
+            problem = f"expected {counted(len(fields), 'value')} with commas between"
+            raise rows.bad_cell(position, WHOLE, f"{problem}, for {listed(fields)}")
+        records.append(value)
+    columns = map(objects, zip(*records, strict=True))
+    return attrs.evolve(rows, columns=dict(zip(fields, columns, strict=True)))

@@ -1,0 +1,171 @@
+"""Options that several subcommands share."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import attrs
+import click
+
+import metricspace as ms
+from metricspace.cli import items, layout, output
+
+Decorator: TypeAlias = Callable[[Any], Any]
+Options: TypeAlias = Mapping[str, Any]
+
+FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
+
+
+class TakesNegativeNumbers(click.Command):
+    """A command for which ``-33.9,151.2`` is an argument, not an unknown option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # The space goes again when the query is read, as it does around any cell.
+        return super().parse_args(ctx, [re.sub(r"^(?=-\.?\d)", " ", arg) for arg in args])
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _names(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    # A name that holds a comma is written in quotes.
+    names = (name for value in values for name in re.findall(r'\s*("[^"]+"|[^,]+)', value))
+    return tuple(name.strip().strip('"') for name in names)
+
+
+def _delimiter(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    value = "\t" if value in ("tab", "\\t") else value
+    if value is not None and not re.fullmatch(r"[\t -!#-~]", value):
+        raise click.BadParameter("expected one ASCII character other than a quote, or 'tab'")
+    return value
+
+
+def _distance(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not value >= 0:
+        raise click.BadParameter(f"expected a distance of 0 or more, not {value:g}")
+    return value
+
+
+def _layout_options(prefix: str) -> Decorator:
+    def option(name: str, **settings: Any) -> Decorator:
+        return click.option(prefix + name, hidden=prefix != "--", **settings)
+
+    return _together(
+        option(
+            "columns",
+            metavar="A,B",
+            multiple=True,
+            callback=_names,
+            help="The columns to measure.  [default: all]",
+        ),
+        option(
+            "input-format",
+            type=click.Choice(layout.FORMATS),
+            help="The file's format.  [default: by its name]",
+        ),
+        option("encoding", metavar="NAME", help="Such as cp1252.  [default: UTF-8, or its BOM's]"),
+        option("delimiter", metavar="CHAR", callback=_delimiter, help="What separates cells."),
+        option("decimal", type=click.Choice(".,"), help="The decimal mark."),
+        option(
+            "header-line",
+            metavar="N",
+            type=click.IntRange(1, 10**6),
+            help="The line of the column names.",
+        ),
+        option("no-header", is_flag=True, help="There are no names: columns are 1, 2, 3, ..."),
+        option("no-quotes", is_flag=True, help="Quotation marks are ordinary text."),
+    )
+
+
+def layout_of(options: Options, name: str) -> layout.Layout:
+    """Return the file that ``items`` or ``queries`` names, with the options that describe it."""
+    prefix = "" if name == "items" else f"{name}_"
+    described = [field.name for field in attrs.fields(layout.Layout)][2:]
+    return layout.Layout(
+        options[name],
+        "--" + prefix.replace("_", "-"),
+        **{field: options[prefix + field] for field in described},
+    )
+
+
+def items_argument(metavar: str = "ITEMS") -> Decorator:
+    """The file of items."""
+    return click.argument("items", metavar=metavar, type=FILE)
+
+
+def distance_option(*names: str, **settings: Any) -> Decorator:
+    """An option whose value is a distance."""
+    return click.option(*names, metavar="R", type=float, callback=_distance, **settings)
+
+
+metric_option = click.option(
+    "-m",
+    "--metric",
+    metavar="M",
+    help="A name (see `metricspace plugins`), with parameters as in minkowski:p=3, "
+    "or your own function as module:function.",
+)
+
+algorithm_option = click.option(
+    "-a",
+    "--algorithm",
+    metavar="A",
+    help="A name, with parameters as in balltree:leaf_size=16.  [default: auto]",
+)
+
+queries_options = _together(
+    click.option(
+        "--queries",
+        metavar="FILE",
+        type=FILE,
+        help="A file of queries, or - for standard input. Describe it with --queries-columns, "
+        "--queries-encoding and so on for each option from --columns to --no-quotes.",
+    ),
+    _layout_options("--queries-"),
+)
+
+reading_options = _together(
+    _layout_options("--"),
+    click.option(
+        "--as",
+        "form",
+        type=click.Choice(items.FORMS),
+        help="What a row is to the metric.  [default: by the metric]",
+    ),
+    click.option(
+        "--split", metavar="TEXT", help="What separates a set's members.  [default: space, comma]"
+    ),
+    click.option(
+        "--geometry",
+        type=click.Choice(ms.GEOMETRIES),
+        help="What your own function guarantees; `metric` lets a search skip items.",
+    ),
+)
+
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(output.FORMATS),
+    help="[default: table on a terminal, otherwise csv]",
+)
+
+line_numbers_option = click.option(
+    "--line-numbers", is_flag=True, help="Add each item's line in its file."
+)
+
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="No progress and no summary.")
+
+
+def require_folder(path: str) -> None:
+    """Refuse a file to write whose folder is missing, before the work rather than after it."""
+    if not os.path.isdir(folder := os.path.dirname(path) or "."):
+        raise click.UsageError(f"cannot write {path}: there is no folder {folder}")

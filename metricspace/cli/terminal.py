@@ -1,0 +1,40 @@
+"""Text on its way to a terminal."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any
+
+# Control characters, line separators, lone surrogates and the marks that reorder text.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Return `text` with each character that a terminal would obey written as an escape."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    """Write one line to standard error."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def calls_saved(calls: int, scan_calls: int) -> str:
+    """Describe `calls` beside the `scan_calls` that measuring everything would take."""
+    if calls >= scan_calls:
+        return f"{counted(calls, 'distance call')}, none saved"
+    saved = 1000 * (scan_calls - calls) // scan_calls / 10  # Rounded down: never a false 100%.
+    return f"{counted(calls, 'distance call')} in place of {scan_calls:,}, {saved:g}% saved"
+
+
+def progress_bar(unit: str, hidden: bool) -> Any:
+    """Return a counter that shows on standard error once work is long, if that is a terminal."""
+    from tqdm import tqdm
+
+    return tqdm(unit=f" {unit}", unit_scale=True, leave=False, delay=1, disable=hidden or None)
