@@ -1,0 +1,138 @@
+"""Distances between strings, or between sequences of any hashable tokens."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+import metricspace as ms
+from metricspace.metrics.strings import bitparallel, damerau, jaro, weighted
+from metricspace.metrics.strings.bounds import JARO, LONGEST_PREFIX, PER_LONGER, PER_TOTAL, Rule
+from metricspace.metrics.strings.kernel import SequenceKernel
+
+_ONE_DIVISION = 1e-15
+
+
+def _metric(
+    distance: Any, rule: Rule, summary: str, cell_seconds: float = 0.0, **declarations: Any
+) -> ms.Metric:
+    kernel = functools.partial(SequenceKernel, distance, rule, cell_seconds)
+    return ms.Metric.from_kernel(
+        kernel, name=distance.__name__, version=1, kind="string", summary=summary, **declarations
+    )
+
+
+_LEVENSHTEIN = _metric(
+    bitparallel.levenshtein,
+    Rule(),
+    "Insertions, deletions and substitutions",
+    geometry="metric",
+    integer=True,
+)
+
+
+def _levenshtein(query: Any, item: Any) -> float:
+    import Levenshtein
+
+    if isinstance(query, str) and isinstance(item, str):
+        return Levenshtein.distance(query, item)
+    # The library compares tokens by their hashes, so it takes -1 and -2 for equal.
+    return int(_LEVENSHTEIN(query, item))
+
+
+def jaro_winkler(prefix_weight: float = 0.1) -> ms.Metric:
+    """One less the Jaro-Winkler similarity.
+
+    Parameters
+    ----------
+    prefix_weight
+        What each of up to four equal leading symbols is worth, from 0 (Jaro's distance) to 0.25.
+    """
+    if not isinstance(prefix_weight, numbers.Real) or not 0 <= prefix_weight <= 1 / LONGEST_PREFIX:
+        raise ms.InvalidValueError(f"prefix_weight must be from 0 to 0.25, not {prefix_weight!r}")
+    return _metric(
+        jaro.jaro_winkler,
+        Rule(JARO, prefix_weight=float(prefix_weight)),
+        "One less the Jaro-Winkler similarity, which favors a common prefix",
+        geometry="symmetric",
+        tolerance=1e-12,
+    )
+
+
+def weighted_levenshtein(
+    insertion: float = 1,
+    deletion: float = 1,
+    substitution: float = 1,
+    costs: Mapping[tuple[Any, Any], float] | None = None,
+) -> ms.Metric:
+    """The cheapest edits that turn the query into the item, editing each symbol at most once.
+
+    Its geometry is worked out from the costs.
+
+    Parameters
+    ----------
+    insertion, deletion, substitution
+        What each operation costs, unless `costs` says otherwise.
+    costs
+        Maps ``(old, new)`` to the cost of that substitution. ``""`` is no symbol, so ``("-", "")``
+        is a deletion. A cost holds in both directions unless the reverse pair is listed too.
+    """
+    table = weighted.Costs.parse(insertion, deletion, substitution, {} if costs is None else costs)
+    return ms.Metric.from_kernel(
+        functools.partial(weighted.WeightedKernel, table),
+        version=1,
+        geometry=table.geometry,
+        integer=table.integer,
+        tolerance=0.0 if table.integer else weighted.TOLERANCE,
+        kind="string",
+        summary="Edits at a cost for each operation, or for each pair of characters",
+    )
+
+
+def register_metrics(register: Callable[..., None]) -> None:
+    for metric in (
+        attrs.evolve(_LEVENSHTEIN, distance=_levenshtein),
+        _metric(
+            bitparallel.indel,
+            Rule(substitution=2),
+            "Insertions and deletions",
+            geometry="metric",
+            integer=True,
+        ),
+        _metric(
+            damerau.damerau_levenshtein,
+            Rule(),
+            "Insertions, deletions, substitutions and transpositions",
+            cell_seconds=5e-10,
+            geometry="metric",
+            integer=True,
+        ),
+        _metric(
+            bitparallel.osa,
+            Rule(),
+            "Like damerau_levenshtein, but no part of the string is edited twice",
+            geometry="symmetric",
+            integer=True,
+        ),
+        _metric(
+            bitparallel.normalized_levenshtein,
+            Rule(PER_LONGER),
+            "Levenshtein distance over the longer length",
+            geometry="symmetric",
+            tolerance=_ONE_DIVISION,
+        ),
+        _metric(
+            bitparallel.normalized_indel,
+            Rule(PER_TOTAL, substitution=2),
+            "Insertions and deletions over the sum of the lengths",
+            geometry="symmetric",
+            tolerance=_ONE_DIVISION,
+        ),
+    ):
+        register(metric)
+    register(jaro_winkler, name="jaro_winkler")
+    register(weighted_levenshtein, name="weighted_levenshtein")
