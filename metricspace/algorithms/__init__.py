@@ -5,8 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import metricspace as ms
+from metricspace.algorithms.aesa import AESA
+from metricspace.algorithms.annulus import Annulus
+from metricspace.algorithms.balltree import BallTree
+from metricspace.algorithms.bktree import BKTree
 from metricspace.algorithms.full import FullSearch
+from metricspace.algorithms.inverted import InvertedIndex
 from metricspace.algorithms.kdtree import KDTree
+from metricspace.algorithms.orchard import MarkedOrchard, Orchard
+from metricspace.algorithms.refine import FilterAndRefine
 from metricspace.algorithms.vptree import VPTree
 
 
@@ -15,3 +22,11 @@ def register_algorithms(register: Callable[..., None]) -> None:
     register(FullSearch)
     register(KDTree)
     register(VPTree)
+    register(BallTree)
+    register(BKTree)
+    register(Annulus)
+    register(AESA)
+    register(Orchard)
+    register(MarkedOrchard)
+    register(InvertedIndex)
+    register(FilterAndRefine)

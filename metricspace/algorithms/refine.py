@@ -1,0 +1,68 @@
+"""Filter and refine: a scan that measures items in the order of the metric's own lower bound.
+
+It stops at the first bound that the neighbors found so far rule out, so no search that has only
+these bounds could measure fewer (Seidl and Kriegel, 1998). It assumes nothing else of the distance.
+"""
+
+from __future__ import annotations
+
+import heapq
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+import metricspace as ms
+from metricspace.kernels import compiled
+from metricspace.probe import Probe, eligible, excludes, lower_bound, offer
+
+# How tight a bound is cannot be known without measuring, so this is a guess at a fair one.
+_SHARE_MEASURED = 0.2
+
+
+class Tables(NamedTuple):
+    size: np.ndarray
+
+
+@compiled
+def search(tables: Tables, probe: Probe) -> None:
+    waiting = []
+    for id in range(tables.size[0]):
+        if eligible(probe, id):
+            bound = lower_bound(probe, id)
+            if not excludes(probe, bound, id):
+                waiting.append((bound, id))
+    heapq.heapify(waiting)
+    while waiting:
+        bound, id = heapq.heappop(waiting)
+        if excludes(probe, bound, id):
+            break
+        offer(probe, id)
+
+
+@attrs.frozen
+class FilterAndRefine(ms.Algorithm):
+    """Measures items in order of the metric's own lower bound; right for non-metrics too."""
+
+    name = "refine"
+    needs = ms.Needs(lower_bound=True)
+    search = search
+
+    def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
+        return Tables(np.array([len(space)]))
+
+    def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
+        size, metric = len(space), space.metric
+        if metric.lower_bound is None and metric.vectorized is None:
+            some = space.rows[:64]
+            bound_seconds = 2e-8 + 5e-10 * np.mean([len(some[row]) for row in range(len(some))])
+        elif space.kernel is None:
+            # Whoever declares a bound knows it to be much cheaper than the distance.
+            bound_seconds = min(1e-6, sample.call_seconds / 3)
+        else:
+            bound_seconds = 1e-6
+        calls = _SHARE_MEASURED * size if metric.vectorized is None else 2
+        return ms.Estimate(query_calls=max(calls, 1), query_seconds=size * bound_seconds)
+
+    def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
+        return Tables(saved.array("size", np.int64, (1,), (len(space), len(space) + 1)))

@@ -1,0 +1,164 @@
+"""Kernels for the distances that depend only on two sets' sizes and how much they share."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import metricspace as ms
+from metricspace.kernels import compiled, popcount
+from metricspace.metrics.sets import tables
+from metricspace.metrics.sets.vocabulary import Vocabulary
+
+_PLAIN_SETS = frozenset({set, frozenset})
+
+
+class Divisor(NamedTuple):
+    """Divides the unshared members: ``fixed + total * (a + b) + shared * s``, or at least 1."""
+
+    fixed: int = 0
+    total: int = 0
+    shared: int = 0
+
+
+@compiled(inline=True)
+def _distance(total: int, shared: int, divisor: np.ndarray) -> float:
+    return (total - 2 * shared) / max(divisor[0] + divisor[1] * total + divisor[2] * shared, 1)
+
+
+@compiled
+def _between_members(
+    query: np.ndarray, item: np.ndarray, divisor: np.ndarray, limit: float
+) -> float:
+    total = len(query) + len(item)
+    least = _distance(total, min(len(query), len(item)), divisor)
+    if least > limit:
+        return least
+    left = right = shared = np.uint64(0)
+    while left < np.uint64(len(query)) and right < np.uint64(len(item)):
+        ours, theirs = query[left], item[right]
+        shared += np.uint64(ours == theirs)
+        left += np.uint64(ours <= theirs)
+        right += np.uint64(theirs <= ours)
+    return _distance(total, np.int64(shared), divisor)
+
+
+@compiled
+def _between_bits(query: np.ndarray, item: np.ndarray, divisor: np.ndarray, limit: float) -> float:
+    shared = either = 0
+    for word in range(len(query)):
+        shared += popcount(query[word] & item[word])
+        either += popcount(query[word] | item[word])
+    return _distance(either + shared, shared, divisor)
+
+
+def sorted_rows(numbers: np.ndarray, lengths: Any) -> ms.Ragged:
+    """Cut int32 `numbers` into rows, and sort each."""
+    rows = ms.Ragged.from_lengths(numbers, lengths)
+    if len(rows) == 1:
+        numbers.sort()
+        return rows
+    # One sort serves all rows, with the row's position in the upper half of the key.
+    keys = np.repeat(np.arange(len(rows), dtype=np.int64) << 32, rows.lengths)
+    shifts = keys.copy()
+    keys += numbers
+    keys.sort()
+    return ms.Ragged((keys - shifts).astype(np.int32), rows.offsets)
+
+
+def is_set(item: Any) -> bool:
+    """Tell whether an item is read as a set: it is one, or a sequence without any numbers."""
+    if isinstance(item, np.ndarray):
+        return item.ndim == 1 and item.dtype.kind in "UST"
+    if isinstance(item, (list, tuple)):
+        return not any(issubclass(kind, tables.NUMBERS) for kind in set(map(type, item)))
+    return isinstance(item, Set)
+
+
+class Overlap(ms.Kernel):
+    """A kernel with the ``"overlap"`` view, on rows of members unless a subclass says otherwise."""
+
+    distance = _between_members
+    form = "members"
+
+    def __init__(self, divisor: Divisor, width: int = 0) -> None:
+        self.constants = np.array(divisor, np.int64)
+        self.views = {"overlap": (self.form, tuple(divisor))}
+        self.width = width
+
+    def seconds(self, length: float) -> float:
+        return 1e-8 + 3e-9 * length
+
+
+class Members(Overlap):
+    """Sets of any hashable values."""
+
+    def __init__(self, divisor: Divisor) -> None:
+        super().__init__(divisor)
+        self._vocabulary = Vocabulary()
+
+    def pack(self, items: Any) -> ms.Ragged:
+        sets = _as_sets(items, stored=True)
+        self._vocabulary.learn_sets(sets)
+        return self._numbered(sets)
+
+    def pack_queries(self, queries: Any) -> ms.Ragged:
+        return self._numbered(_as_sets(queries, stored=False))
+
+    def _numbered(self, sets: list[Any]) -> ms.Ragged:
+        lengths = list(map(len, sets))
+        members = itertools.chain.from_iterable(sets)
+        return sorted_rows(self._vocabulary.numbers(members, sum(lengths)), lengths)
+
+
+def _as_sets(items: Any, *, stored: bool) -> list[Any]:
+    if isinstance(items, list) and _PLAIN_SETS.issuperset(map(type, items)):
+        return items
+    return [_as_set(item, position, stored) for position, item in enumerate(items)]
+
+
+def _as_set(item: Any, position: int, stored: bool) -> set[Any]:
+    if not is_set(item):
+        tables.width_of(item, position)
+        # A list of numbers is a row if it comes first, as any stored item may after removals.
+        if stored or not isinstance(item, Iterable) or _looks_like_a_row(item):
+            problem = "is a row of numbers, among sets; to compare its members, pass key=set"
+            raise ms.BadItem(position, problem, ms.InvalidTypeError)
+    try:
+        return set(item)
+    except TypeError as error:
+        raise ms.BadItem(position, f"is not a set: {error}", ms.InvalidTypeError) from None
+
+
+def _looks_like_a_row(item: Any) -> bool:
+    return tables.is_sparse(item) or all(isinstance(value, (bool, np.bool_)) for value in item)
+
+
+class SparseBits(Overlap):
+    """Sparse rows, each the set of its columns that are not zero."""
+
+    def pack(self, items: Any) -> ms.Ragged:
+        return tables.entries(items, self.width).columns
+
+
+class Bits(Overlap):
+    """Dense rows, each the set of its positions that are not zero."""
+
+    distance = _between_bits
+    form = "bits"
+
+    def pack(self, items: Any) -> np.ndarray:
+        return self._words(tables.numeric(items, self.width))
+
+    def _words(self, table: np.ndarray) -> np.ndarray:
+        bits = table if table.dtype.kind in "biu" and table.itemsize == 1 else table != 0
+        packed = np.packbits(bits, axis=1, bitorder="little")
+        words = np.zeros((len(table), max(-(-self.width // 64), 1)), np.int64)
+        words.view(np.uint8)[:, : packed.shape[1]] = packed
+        return words
+
+    def seconds(self, length: float) -> float:
+        return 7e-9 + 0.5e-9 * length
