@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import metricspace as ms
+from metricspace.metrics import geo
 from metricspace.metrics import sets
 from metricspace.metrics import strings
 from metricspace.metrics import vectors
@@ -13,5 +14,6 @@ from metricspace.metrics import vectors
 @ms.hookimpl
 def register_metrics(register: Callable[..., None]) -> None:
     vectors.register_metrics(register)
+    geo.register_metrics(register)
     strings.register_metrics(register)
     sets.register_metrics(register)

@@ -1,0 +1,104 @@
+"""Distances over a sphere, between (latitude, longitude) pairs.
+
+Places are packed as points of the unit sphere in three dimensions, where the poles and the date
+line are nothing special. Algorithms prune by the chord, through the ``"coordinates"`` view.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import metricspace as ms
+from metricspace.kernels import compiled
+from metricspace.metrics.vectors import by_chord
+from metricspace.metrics.vectors.distances import angle
+from metricspace.metrics.vectors.kernel import Recipe, VectorKernel, vector_metric
+from metricspace.metrics.vectors.parameters import number_above
+
+EARTH_RADIUS = 6371.0
+"""The Earth's mean radius, in kilometers."""
+
+_LONGITUDES = ("lon", "long", "lng", "longitude")
+_FLOAT64 = np.dtype(np.float64)
+
+
+@compiled
+def _sine_and_cosine(value: float, right_angle: float) -> tuple[float, float]:
+    """Exact at right angles, so that all the names of a pole or a meridian give one point."""
+    value = np.fmod(value, 4.0 * right_angle)
+    quarters = math.floor(value / right_angle + 0.5)
+    rest = (value - quarters * right_angle) * (0.5 * math.pi / right_angle)
+    sine, cosine = math.sin(rest), math.cos(rest)
+    if quarters & 1:
+        sine, cosine = cosine, -sine
+    return (-sine, -cosine) if quarters & 2 else (sine, cosine)
+
+
+@compiled
+def _place(places: np.ndarray, right_angle: float, pole: float, points: np.ndarray) -> int:
+    """Fill in `points`; return the first row whose latitude is beyond `pole`, or -1."""
+    for row in range(len(places)):
+        if abs(places[row, 0]) > pole:
+            return row
+        height, ring = _sine_and_cosine(places[row, 0], right_angle)
+        sine, cosine = _sine_and_cosine(places[row, 1], right_angle)
+        points[row, 0], points[row, 1], points[row, 2] = ring * cosine, ring * sine, height
+    return -1
+
+
+class Sphere(VectorKernel):
+    """Packs places, given in degrees or in radians."""
+
+    def __init__(self, radius: float, degrees: bool, items: Any) -> None:
+        super().__init__(Recipe(angle, norm=2.0, factor=radius, width=2), items)
+        columns = getattr(items, "columns", ())
+        if columns and str(columns[0]).lower() in _LONGITUDES:
+            raise ms.BadItem(0, f"has the columns {columns}; expected the latitude first")
+        self.right_angle = 90.0 if degrees else math.pi / 2
+        # In float32, π/2 rounds up.
+        self.pole = float(np.float32(self.right_angle))
+        self.range = "-90 to 90 degrees" if degrees else "-π/2 to π/2 (great_circle takes degrees)"
+
+    def pack(self, items: Any) -> np.ndarray:
+        places = self.reader.dense(items, _FLOAT64)
+        points = np.empty((len(places), 3))
+        if (row := _place(places, self.right_angle, self.pole, points)) >= 0:
+            raise ms.BadItem(
+                row,
+                f"has the latitude {places[row, 0]}; expected {self.range}, "
+                "in the order (latitude, longitude)",
+            )
+        return points
+
+    pack_queries = pack
+
+    def seconds(self, length: float) -> float:
+        return 3e-8
+
+
+def _arcs(radius: float, degrees: bool, **declarations: Any) -> ms.Metric:
+    kernel = functools.partial(Sphere, radius, degrees)
+    return vector_metric(kernel, geometry="metric", monotone=by_chord(radius), **declarations)
+
+
+def great_circle(radius: float = EARTH_RADIUS) -> ms.Metric:
+    """Return the distance over a sphere between (latitude, longitude) pairs in degrees.
+
+    Parameters
+    ----------
+    radius
+        The sphere's, in the unit that distances should have; by default, the Earth's in kilometers.
+    """
+    summary = "Kilometers over the Earth between (latitude, longitude) in degrees"
+    return _arcs(number_above("radius", radius, 0), True, summary=summary)
+
+
+def register_metrics(register: Callable[..., None]) -> None:
+    register(great_circle, name="great_circle")
+    summary = "Angle between (latitude, longitude) in radians"
+    register(_arcs(1.0, False, name="haversine", summary=summary))

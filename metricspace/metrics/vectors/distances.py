@@ -1,0 +1,288 @@
+"""The compiled distances between two rows, and the means to run any of them on sparse rows.
+
+Queries are float64, and items float32 or float64. Sums are taken in an order that the code spells
+out, so a distance depends on the values alone, not on their dtype or on the processor.
+
+A context is a few numbers, at the places named below, and then perhaps two for each column.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from metricspace.kernels import compiled, stack
+
+POWER, FACTOR, COLUMNS = 0, 1, 2
+"""The p of a norm; a unit or a width; and where the numbers for each column start."""
+
+_LANES = 32
+_SHORT = 24
+_TINY = 1e-280  # A smaller sum may have lost terms to underflow.
+_SMALL_POWER = 32
+
+
+@compiled(inline=True)
+def _add(total: float, term: float) -> float:
+    return total + term
+
+
+@compiled(inline=True)
+def _larger(total: float, term: float) -> float:
+    return term if term > total else total
+
+
+def _fold(term: Callable[..., float], join: Callable[..., float] = _add) -> Callable[..., float]:
+    """Compile ``fold(query, item, weights, extra)``, which joins a term from every column.
+
+    A term is ``term(a, b, weight, extra)``. For one that takes no weight, pass the query again.
+    """
+
+    @compiled(inline=True)
+    def fold(query: np.ndarray, item: np.ndarray, weights: np.ndarray, extra: Any) -> float:
+        whole = 0 if len(query) < _SHORT else len(query) // 8 * 8
+        total = 0.0
+        if whole:
+            lanes = stack(_LANES, np.float64)
+            for lane in range(_LANES):
+                lanes[lane] = 0.0
+            for start in range(0, whole, _LANES):
+                for lane in range(min(_LANES, whole - start)):
+                    at = np.uint64(start + lane)
+                    value = term(query[at], np.float64(item[at]), weights[at], extra)
+                    lanes[lane] = join(lanes[lane], value)
+            for lane in range(8):
+                near = join(lanes[lane], lanes[lane + 8])
+                total = join(total, join(near, join(lanes[lane + 16], lanes[lane + 24])))
+        for at in range(np.uint64(whole), np.uint64(len(query))):
+            total = join(total, term(query[at], np.float64(item[at]), weights[at], extra))
+        return total
+
+    return fold
+
+
+@compiled(inline=True)
+def _gap(a: float, b: float, _: float, sign: float) -> float:
+    return abs(a + sign * b)
+
+
+@compiled(inline=True)
+def _square(a: float, b: float, _: float, sign: float) -> float:
+    return (a + sign * b) * (a + sign * b)
+
+
+@compiled(inline=True)
+def _present_square(a: float, b: float, _: float, unit: float) -> float:
+    gap = (a - b) / unit
+    return gap * gap if gap == gap else 0.0
+
+
+@compiled(inline=True)
+def _missing(a: float, b: float, _: float, __: float) -> float:
+    return 1.0 if a != a or b != b else 0.0
+
+
+@compiled(inline=True)
+def _weighted_gap(a: float, b: float, scale: float, weighted: bool) -> float:
+    return scale * abs(a - b) if weighted else abs(a - b)
+
+
+@compiled(inline=True)
+def _weighted_square(a: float, b: float, weight: float, _: float) -> float:
+    return weight * (a - b) * (a - b)
+
+
+@compiled(inline=True)
+def _power(a: float, b: float, scale: float, how: tuple[bool, float, float]) -> float:
+    weighted, unit, p = how
+    gap = _weighted_gap(a, b, scale, weighted) / unit
+    if p > _SMALL_POWER or p != math.floor(p):
+        return gap**p
+    product = gap
+    for _ in range(1, int(p)):
+        product *= gap
+    return product
+
+
+@compiled(inline=True)
+def _relative_gap(a: float, b: float, _: float, __: float) -> float:
+    return abs(a - b) / (abs(a) + abs(b)) if a != b else 0.0
+
+
+@compiled
+def _divergence(a: float, b: float, _: float, __: float) -> float:
+    """Return ``a log(a / m) + b log(b / m)`` for their mean m, without cancellation."""
+    low, high = min(a, b), max(a, b)
+    if low == 0.0:
+        return high * math.log(2.0)
+    both = low + high
+    skew = (high - low) / both
+    if skew > 0.5:
+        return low * math.log(2.0 * low / both) + high * math.log1p(skew)
+    return both * (skew * math.atanh(skew) + 0.5 * math.log1p(-skew * skew))
+
+
+_sum_of_gaps = _fold(_gap)
+_sum_of_squares = _fold(_square)
+_sum_of_present_squares = _fold(_present_square)
+_count_missing = _fold(_missing)
+_sum_of_weighted_gaps = _fold(_weighted_gap)
+_sum_of_weighted_squares = _fold(_weighted_square)
+_sum_of_powers = _fold(_power)
+_sum_of_relative_gaps = _fold(_relative_gap)
+_sum_of_divergences = _fold(_divergence)
+_largest_gap = _fold(_gap, _larger)
+_largest_weighted_gap = _fold(_weighted_gap, _larger)
+
+
+@compiled
+def _rescaled_length(query: np.ndarray, item: np.ndarray) -> float:
+    """Return the Euclidean distance where squares overflow or underflow. NaNs are passed over."""
+    unit = total = 0.0
+    for at in range(len(query)):
+        unit = _larger(unit, abs(query[at] - item[at]))
+    for at in range(len(query) if unit else 0):
+        total += _present_square(query[at], np.float64(item[at]), 0.0, unit)
+    return unit * math.sqrt(total)
+
+
+@compiled(inline=True)
+def _root(total: float, query: np.ndarray, item: np.ndarray) -> float:
+    return math.sqrt(total) if _TINY < total < np.inf else _rescaled_length(query, item)
+
+
+@compiled
+def euclidean(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    return _root(_sum_of_squares(query, item, query, -1.0), query, item)
+
+
+@compiled
+def sqeuclidean(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    return _sum_of_squares(query, item, query, -1.0)
+
+
+@compiled
+def manhattan(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    return _sum_of_gaps(query, item, query, -1.0)
+
+
+@compiled
+def chebyshev(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    return _largest_gap(query, item, query, -1.0)
+
+
+@compiled
+def minkowski(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    """With weights, the context ends with each column's scale and then each one's weight."""
+    p, weighted = context[POWER], len(context) > COLUMNS
+    scales = context[COLUMNS:] if weighted else query
+    if weighted and p == 1.0:
+        return _sum_of_weighted_gaps(query, item, scales, True)
+    if weighted and p == 2.0:
+        total = _sum_of_weighted_squares(query, item, scales[len(query) :], 0.0)
+        if _TINY < total < np.inf:
+            return math.sqrt(total)
+    elif p < np.inf:
+        total = _sum_of_powers(query, item, scales, (weighted, 1.0, p))
+        if _TINY < total < np.inf:
+            return total ** (1.0 / p)
+    unit = _largest_weighted_gap(query, item, scales, weighted)
+    if unit == 0.0 or p == np.inf:
+        return unit
+    return unit * _sum_of_powers(query, item, scales, (weighted, unit, p)) ** (1.0 / p)
+
+
+@compiled
+def cosine(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    """Take rows of length 1. Unlike ``1 - dot``, the chord keeps its precision at small angles."""
+    chord = _sum_of_squares(query, item, query, -1.0)
+    if chord < 1.0 or chord > 2.0001 * limit:
+        return 0.5 * chord
+    # The two squares add up to 4. This way, rows with no column in common are at exactly 1.
+    return 2.0 * chord / (chord + _sum_of_squares(query, item, query, 1.0))
+
+
+@compiled
+def angle(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    """Take rows of length 1. This form (Kahan, 2006) is as precise near π as near 0."""
+    chord = _root(_sum_of_squares(query, item, query, -1.0), query, item)
+    if chord < 1.0:
+        return 2.0 * context[FACTOR] * math.asin(0.5 * chord)
+    opposite = math.sqrt(_sum_of_squares(query, item, query, 1.0))
+    return 2.0 * context[FACTOR] * math.atan2(chord, opposite)
+
+
+@compiled
+def canberra(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    return _sum_of_relative_gaps(query, item, query, 0.0)
+
+
+@compiled
+def braycurtis(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    apart = _sum_of_gaps(query, item, query, -1.0)
+    return apart / _sum_of_gaps(query, item, query, 1.0) if apart else 0.0
+
+
+@compiled
+def jensenshannon(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    return math.sqrt(context[FACTOR] * _sum_of_divergences(query, item, query, 0.0))
+
+
+@compiled
+def nan_euclidean(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    width = context[FACTOR]
+    present = width - _count_missing(query, item, query, 0.0)
+    if not present:
+        return np.inf
+    total = _sum_of_present_squares(query, item, query, 1.0)
+    return _root(total, query, item) * math.sqrt(width / present)
+
+
+@compiled
+def _align(
+    query: np.ndarray, item: np.ndarray, context: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return two sparse rows and their context, over just the columns that either row uses."""
+    most = (len(query) + len(item)) // 2
+    room = np.empty(5 * most + COLUMNS)
+    left, right, columns, narrowed = room[:most], room[most:], room[2 * most :], room[3 * most :]
+    ours = theirs = used = np.uint64(0)
+    one, two = np.uint64(1), np.uint64(2)
+    while ours < len(query) and theirs < len(item):
+        column = min(query[ours], item[theirs])
+        in_query, in_item = query[ours] == column, item[theirs] == column
+        a, b = query[ours + one], item[theirs + one]
+        left[used], right[used] = a if in_query else 0.0, b if in_item else 0.0
+        columns[used] = column
+        ours, theirs = ours + two * np.uint64(in_query), theirs + two * np.uint64(in_item)
+        used += one
+    for at in range(np.int64(ours), len(query), 2):
+        columns[used], left[used], right[used] = query[at], query[at + 1], 0.0
+        used += one
+    for at in range(np.int64(theirs), len(item), 2):
+        columns[used], left[used], right[used] = item[at], 0.0, item[at + 1]
+        used += one
+    count, width = np.int64(used), (len(context) - COLUMNS) // 2
+    for at in range(COLUMNS):
+        narrowed[at] = context[at]
+    for at in range(count if width else 0):
+        source = COLUMNS + np.int64(columns[at])
+        narrowed[COLUMNS + at] = context[source]
+        narrowed[COLUMNS + count + at] = context[source + width]
+    return left[:count], right[:count], narrowed[: COLUMNS + (2 * count if width else 0)]
+
+
+@functools.cache
+def on_sparse_rows(distance: Callable[..., float]) -> Callable[..., float]:
+    """Return `distance` for rows of (column, value) pairs. A column of zeros must add nothing."""
+
+    @compiled
+    def sparse(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+        left, right, narrowed = _align(query, item, context)
+        return distance(left, right, narrowed, limit)
+
+    return sparse

@@ -1,0 +1,82 @@
+"""Distances over the sphere."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics.pairwise import haversine_distances
+
+import metricspace as ms
+from metricspace.testing import assert_exact, expected_neighbors
+
+KILOMETERS = ms.get_metric("great_circle")
+
+
+def places(count, seed=0):
+    return np.random.default_rng(seed).uniform((-90, -180), (90, 180), (count, 2))
+
+
+def test_values_are_scikit_learns():
+    degrees = places(20)
+    radians = np.radians(degrees)
+    expected = haversine_distances(radians)
+    angles = [[ms.get_metric("haversine")(a, b) for b in radians] for a in radians]
+    np.testing.assert_allclose(angles, expected, 1e-12)
+    lengths = [[KILOMETERS(a, b) for b in degrees] for a in degrees]
+    np.testing.assert_allclose(lengths, 6371 * expected, 1e-12)
+
+
+def test_the_date_line_is_crossed():
+    found = ms.Index([(0, 179), (0, -170)], "great_circle").nearest((0, -179), 2)
+    assert found.distances.round(2).tolist() == [222.39, 1000.75]
+
+
+def test_every_name_of_a_place_is_that_place():
+    assert KILOMETERS((90, 0), (90, 123.4)) == KILOMETERS((-90, 5), (-90, -77)) == 0
+    assert KILOMETERS((12, 180), (12, -180)) == KILOMETERS((12, 350), (12, -10)) == 0
+    assert KILOMETERS((90, 0), (-90, 0)) == 6371 * math.pi
+    assert ms.get_metric("haversine")(np.radians(np.float32([90, 0])), (math.pi / 2, 1)) < 1e-7
+
+
+def test_a_millimeter_is_seen_both_nearby_and_at_the_antipode():
+    step = 1e-6 / 6371 * 180 / math.pi
+    assert KILOMETERS((40, 20), (40 + step, 20)) == pytest.approx(1e-6, 1e-4)
+    short = 6371 * math.pi - KILOMETERS((40, 20), (-40 + step, -160))
+    assert short == pytest.approx(1e-6, 1e-4)
+
+
+@pytest.mark.parametrize("algorithm", ["kdtree", "vptree"])
+@pytest.mark.parametrize("spread", [1e-12, 1e-6, 1.0])
+def test_pruning_is_exact_near_the_antipode_and_the_pole(algorithm, spread):
+    items = [(-40, -160)] + spread * places(300) / 90
+    items[::3, 0] = 90 - np.abs(items[::3, 0] + 40)
+    index = ms.Index(items, KILOMETERS, algorithm)
+    for query in [(40, 20), (-90, 0), (90, 3), items[1]]:
+        row = [(KILOMETERS(query, item), id) for id, item in enumerate(items)]
+        assert_exact(index.nearest(query, 120), expected_neighbors(row, 120))
+        for radius in (sorted(row)[250][0], 1e5):
+            assert_exact(index.within(query, radius), expected_neighbors(row, None, radius))
+
+
+def test_the_radius_sets_the_unit():
+    meters = ms.get_metric("great_circle", radius=6_371_000)
+    found = ms.Index(places(200), meters, "kdtree").within((0, 0), 3e6)
+    expected = ms.Index(places(200), KILOMETERS, "full").within((0, 0), 3e3)
+    assert len(found) > 1 and found.ids.tolist() == expected.ids.tolist()
+
+
+@pytest.mark.parametrize(
+    ("metric", "items", "problem"),
+    [
+        ("great_circle", [(0, 0), (120, 0)], "item 1 .*latitude 120"),
+        ("great_circle", [(-90.000001, 0)], "item 0 .*latitude"),
+        ("haversine", [(0, 0), (48.8, 2.3)], "item 1 .*great_circle takes degrees"),
+        ("great_circle", [(0, 0, 0)], "has 3 coordinates; expected 2"),
+        ("great_circle", [(0, math.nan)], "NaN"),
+        ("great_circle", pd.DataFrame({"Lon": [2.3], "Lat": [48.8]}), "latitude first"),
+    ],
+)
+def test_bad_places(metric, items, problem):
+    with pytest.raises(ms.InvalidValueError, match=problem):
+        ms.Index(items, metric)
