@@ -1,5 +1,6 @@
 """Spelling correction over a Levenshtein index of a dictionary."""
 
 from metricspace.spell.english import english_words
+from metricspace.spell.speller import Finding, Speller, Suggestion
 
-__all__ = ["english_words"]
+__all__ = ["Finding", "Speller", "Suggestion", "english_words"]

@@ -1,0 +1,96 @@
+"""From a misspelling to its ranked candidates."""
+
+from __future__ import annotations
+
+import math
+
+import Levenshtein
+import numpy as np
+
+from metricspace import LimitError
+from metricspace.spell.dictionary import Dictionary
+from metricspace.spell.letters import BASE_LETTERS, EDGE, code_points, unaccented
+from metricspace.spell.model import ErrorModel, Norms
+from metricspace.spell.ranking import RARITY_WEIGHT, shortlist
+from metricspace.spell.wordlist import LONGEST_WORD
+
+#: A cost and a folded word.
+Candidate = tuple[float, str]
+
+# The default limit on edits, by the length of the word. Swapping two letters takes two edits.
+_EDIT_LIMITS = (0, 1, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 5)
+
+# The channel cost of a plausible correction, before the word's length is allowed for.
+_ALLOWANCE = 8.0
+# With each further edit, it takes a dearer candidate to make searching on worth while.
+_CONVINCING_STEP = 3.0
+# Most long words can be cut in two somehow, so a cut is offered only if it is near the best.
+_SPLIT_MARGIN = 3.0
+
+
+def candidates(
+    dictionary: Dictionary, model: ErrorModel, word: str, places: int, max_distance: float | None
+) -> list[Candidate]:
+    """Return the best `places` corrections of a folded word, by cost and then alphabetically."""
+    if len(word) > 2 * LONGEST_WORD:
+        if max_distance is None or len(word) - max_distance > dictionary.longest:
+            return []
+        raise LimitError(f"a word to correct may have at most {2 * LONGEST_WORD} characters")
+    norms, exact = model.norms, max_distance is not None
+    if max_distance is None:
+        limit: float = _EDIT_LIMITS[min(len(word), len(_EDIT_LIMITS) - 1)]
+        radius, allowance = min(2, limit), _ALLOWANCE + norms.allowance_per_letter * len(word)
+    else:
+        radius, limit, allowance = max_distance, max_distance, math.inf
+    splits = _splits(dictionary, word, norms) if limit >= 1 else []
+    convincing = norms.convincing
+    while True:
+        found = _within(dictionary, model, word, places, radius, allowance, exact)
+        if splits:
+            dearest = min(found + splits)[0] + _SPLIT_MARGIN
+            found += [split for split in splits if split[0] <= dearest]
+        found.sort()
+        if radius >= limit or (found and found[0][0] <= convincing):
+            return found[:places]
+        radius, convincing = radius + 1, convincing + _CONVINCING_STEP
+
+
+def _within(
+    dictionary: Dictionary,
+    model: ErrorModel,
+    word: str,
+    places: int,
+    radius: float,
+    allowance: float,
+    exact: bool,
+) -> list[Candidate]:
+    near = dictionary.index.within(unaccented(word), radius)
+    ids, edits, words = near.ids, near.distances, dictionary.words
+    if exact:
+        # The index does not count accents as edits.
+        kept = np.array([Levenshtein.distance(word, words[id]) <= radius for id in ids], bool)
+        ids, edits = ids[kept], edits[kept]
+    if not len(ids):
+        return []
+    typed = code_points(EDGE + word + EDGE)
+    ranked = shortlist(
+        typed, ids, edits, places, allowance,
+        dictionary.entries, dictionary.codes, *model.settings, BASE_LETTERS,
+    )  # fmt: skip
+    scale = RARITY_WEIGHT * math.log(dictionary.total or 1)
+    return [(cost + scale, words[id]) for cost, id in ranked]
+
+
+def _splits(dictionary: Dictionary, word: str, norms: Norms) -> list[Candidate]:
+    """Return the ways in which `word` is two known words run together."""
+    ids, splits = dictionary.ids, []
+    for cut in range(1, len(word)):
+        if word[:cut] in ids and word[cut:] in ids:
+            phrase = f"{word[:cut]} {word[cut:]}"
+            left, right = dictionary.rarity(word[:cut]), dictionary.rarity(word[cut:])
+            rarity = (
+                RARITY_WEIGHT * max(left, right) if phrase in norms.set_phrases else left + right
+            )
+            if rarity < math.inf and phrase not in ids:
+                splits.append((norms.missing_space + rarity, phrase))
+    return splits

@@ -1,0 +1,108 @@
+"""Checking and correcting running text."""
+
+import itertools
+import string
+
+import pytest
+
+import metricspace as ms
+from metricspace.spell import Speller, speller
+
+
+def test_punctuation_and_capitals_survive():
+    assert Speller(["hello", "world"]).correct_text("Helo, wrld! 42") == "Hello, world! 42"
+    assert Speller(["the"]).correct_text("He") == "The"
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "{}",
+        "  {}\t\r\n\r\n{}\r{}\n",
+        "“{},” she said—{}… ({}); '{}'--{}?",
+        "**{}** well-{} {}-like\xa0{}.",
+    ],
+)
+def test_only_the_misspelled_words_change(english, frame):
+    assert english.correct_text(frame.replace("{}", "recieve")) == frame.replace("{}", "receive")
+
+
+def test_clear_mistakes_are_corrected(english):
+    assert (
+        english.correct_text("Teh end ofthe sentance. I dont know alot in genral.\nWE RECIEVE IT")
+        == "The end of the sentence. I don't know a lot in general.\nWE RECEIVE IT"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3rd 1,000.50 0xdeadbeef 10km recieve2",
+        "https://example.org/recieve?teh=1 www.recieve.org (recieve.org) teh@example.org",
+        "recieve_data recieveData RecieveData recieve() os.recieve std::recieve `recieve`",
+        "/usr/recieve ~/recieve src/recieve.py C:\\recieve --recieve $recieve #recieve <recieve>",
+        "don't shouldn’t we'll y'all o'clock mightn't walrus's walruses' Cat’s goin'",
+        "well-known mother-in-law co-operate e-mail",
+        "The neighbour's favourite colour was grey, she realised, and blogged a selfie.",
+        "cafe\u0301 café hy\xadphen",
+        "",
+    ],
+)
+def test_right_text_has_no_findings(english, text):
+    assert english.check_text(text) == []
+    assert english.correct_text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        ("We met Kaylen there.", "Kaylen"),
+        ("It uses numpy inside.", "numpy"),
+        ("Ask the WRLD about it.", "WRLD"),
+        ("Set a breakpoint here.", "breakpoint"),
+        ("It was a rôlé to play.", "rôlé"),
+        ("My freind's house.", "freind"),
+        ("It is a commit-\nmment.", "mment"),
+        ("Then " + "xq" * 5000, "xq" * 5000),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_doubtful_word_is_reported_but_not_changed(english, text, word):
+    assert english.correct_text(text) == text
+    assert [finding.word for finding in english.check_text(text)] == [word]
+
+
+def test_a_toss_up_is_left_alone():
+    speller = Speller(["bat", "cat"], english=False)
+    assert speller.correct_text("zat catt") == "zat cat"
+
+
+def test_findings_give_their_place(english):
+    text = "😀 teh\r\n\r\nis wierd\rso-wierd\n" + "fine words " * 500 + "teh"
+    findings = english.check_text(text, k=2)
+    assert [(f.word, f.line, f.column) for f in findings] == [
+        ("teh", 1, 3),
+        ("wierd", 3, 4),
+        ("wierd", 4, 4),
+        ("teh", 5, 5501),
+    ]
+    for finding in findings:
+        assert text[finding.start : finding.end] == finding.word
+        assert list(finding.suggestions) == english.suggest(finding.word, 2)
+
+
+def test_other_languages_keep_their_words_whole():
+    speller = Speller(["école", "homme", "हिन्दी", "istanbul"])
+    assert speller.check_text("l'école, qu’homme हिन्दी İstanbul") == []
+    assert speller.correct_text("L'ecole d’home") == "L'école d’homme"
+
+
+def test_too_many_unknown_words_are_refused(english, monkeypatch):
+    junk = " ".join(map("".join, itertools.product(string.ascii_lowercase, repeat=4)))
+    for call in (english.check_text, english.correct_text):
+        with pytest.raises(ms.LimitError, match="a part at a time"):
+            call(junk)
+    monkeypatch.setattr(speller, "MOST_FINDINGS", 3)
+    assert len(english.check_text("teh " * 3)) == 3
+    with pytest.raises(ms.LimitError):
+        english.check_text("teh " * 4)
