@@ -30,6 +30,7 @@ from metricspace.core.native.layout import UNLIMITED
 from metricspace.core.registry import as_algorithm, as_metric
 from metricspace.core.request import Request, make_filter
 from metricspace.core.results import Batch, Item, Neighbors
+from metricspace.core.segment import named_arrays
 from metricspace.core.space import Settings
 from metricspace.core.state import State
 from metricspace.core.stats import Stats
@@ -317,6 +318,12 @@ class Index(Generic[Item]):
     def stats(self) -> Stats:
         """The counts of distance calls, cache hits and queries so far."""
         return self._state.settings.counter.read()
+
+    @property
+    def table_bytes(self) -> int:
+        """The memory that the algorithm's tables take, beyond the items."""
+        tables = (named_arrays(segment.tables) for segment in self._state.segments)
+        return sum(array.nbytes for arrays in tables for array in arrays.values())
 
     def explain(self) -> str:
         """Say which algorithm is in use, and why."""

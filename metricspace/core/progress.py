@@ -9,7 +9,7 @@ from typing import Any
 
 LONG_SECONDS = 60.0
 _BAR_AFTER_SECONDS = 0.5
-_PACE_SECONDS = 0.3
+_LAP_SECONDS = 0.3
 
 logger = logging.getLogger("metricspace")
 
@@ -29,7 +29,8 @@ class Progress:
         self._label, self._total, self._unit, self._show = label, int(total), unit, show
         self._done = 0
         self._began = time.monotonic()
-        self._paced_from: tuple[float, int] | None = None
+        self._lap_began, self._lap_done, self._last_pace = self._began, 0, 0.0
+        self._lap_steps = 0
         self._announced = False
         self._bar: Any = None
 
@@ -45,10 +46,13 @@ class Progress:
         self._done += units
         now = time.monotonic()
         overdue = now - self._began > _BAR_AFTER_SECONDS
-        # The first chunk may have waited for the compiler, so the pace is taken after it.
-        self._paced_from = since, done_then = self._paced_from or (now, self._done)
-        if now - since > _PACE_SECONDS and self._done > done_then:
-            self.announce((now - since) * (self._total - self._done) / (self._done - done_then))
+        self._lap_steps += 1
+        if now - self._lap_began > _LAP_SECONDS and self._lap_steps > 2:
+            # One slow lap may be the compiler's, so it takes two to raise the alarm.
+            pace = (now - self._lap_began) / max(self._done - self._lap_done, 1)
+            self.announce(min(pace, self._last_pace) * (self._total - self._done))
+            self._lap_began, self._lap_done, self._last_pace = now, self._done, pace
+            self._lap_steps = 0
         if self._bar is not None:
             self._bar.update(units)
         elif self._show or (self._show is None and overdue and _someone_is_watching()):

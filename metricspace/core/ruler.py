@@ -177,7 +177,7 @@ class Ruler:
         self.counts[_CALLS] += 1
         if self.gauge.kernel is not None:
             # A kernel gets here only through a cache, which wants a value that it can keep.
-            return run_kernel(self.probe, slot, math.inf), True
+            return run_kernel(self.probe, slot, math.inf, 0), True
         if bounded is None or limit == math.inf:
             return self._distance(self._query, self._values[slot]), True
         return bounded(self._query, self._values[slot], limit), False

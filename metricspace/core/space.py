@@ -96,10 +96,15 @@ class Space:
         return self._lot.packed[self._start : self._lot.size]
 
     @property
+    def calls_spent(self) -> int:
+        """How many distances the index has measured for planning and building."""
+        return self._settings.counter.build_calls
+
+    @property
     def calls_left(self) -> float:
         """How many more distances ``max_build_calls`` allows; infinity if it is not set."""
         limit = self._settings.max_build_calls
-        return np.inf if limit is None else limit - self._settings.counter.build_calls
+        return np.inf if limit is None else limit - self.calls_spent
 
     @property
     def known_call_seconds(self) -> float | None:

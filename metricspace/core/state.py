@@ -54,7 +54,16 @@ class State:
         else:
             plan = named_plan(choice, space)
         state = cls(settings, choice, gauge, lot, plan, (), next_id)
-        return attrs.evolve(state, segments=(state.segment_from(0),)) if lot.size else state
+        try:
+            return attrs.evolve(state, segments=(state.segment_from(0),)) if lot.size else state
+        except LimitError:
+            if choice is not None:
+                raise
+            # The estimate was too low. With no calls left, planning again picks what needs none.
+            spent = attrs.evolve(settings, max_build_calls=space.calls_spent)
+            plan = automatic_plan(Space(gauge, lot, 0, spent), np.random.default_rng(0))
+            state = attrs.evolve(state, plan=plan)
+            return attrs.evolve(state, segments=(state.segment_from(0),))
 
     def __len__(self) -> int:
         return self.lot.size - self.removed

@@ -139,7 +139,9 @@ SCENARIOS = (
         ms.Metric(
             _squared,
             geometry="symmetric",
-            vectorized=lambda query, items: np.square(np.float32(items) - query).sum(axis=1),
+            vectorized=lambda query, items: np.square(np.float32(items) - np.float32(query)).sum(
+                axis=1
+            ),
         ),
         _tuples(_grid(2, 9, 0.1)),
     ),

@@ -2,109 +2,125 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 import metricspace as ms
+from metricspace import lanes
 from metricspace.algorithms.kdtree.tables import BLOCK, FLAT, Tables, span
-from metricspace.kernels import compiled, stack, trailing_zeros, wide_vectors
+from metricspace.kernels import compiled, popcount, stack, trailing_zeros
 
-_POINTS_A_THREAD = 8192
+_POINTS_A_THREAD = 32768
 _PARALLEL_LEVELS = 4
 
 
-@compiled(fastmath={"nnan", "nsz", "reassoc"})
+class _Work(NamedTuple):
+    columns: np.ndarray
+    """(axis, point): the coordinates, which are put in tree order."""
+    scratch: np.ndarray
+    spare_ids: np.ndarray
+    marks: np.ndarray
+
+
+@compiled(inline=True, allocates=False)
 def _enclose(columns: np.ndarray, start: int, stop: int, box: np.ndarray) -> None:
-    wide_vectors()
     for axis in range(len(columns)):
-        values = columns[axis, start:stop]
-        low = high = values[0]
-        for place in range(len(values)):
-            low = values[place] if values[place] < low else low
-            high = values[place] if values[place] > high else high
-        box[0, axis], box[1, axis] = low, high
+        low = high = lanes.splat(columns[axis, start], BLOCK)
+        for place in range(start, stop, BLOCK):
+            values = lanes.load(columns[axis], place, BLOCK)
+            low = lanes.lesser(low, values)
+            high = lanes.choose(values < np.inf, lanes.greater(high, values), high)
+        box[0, axis], box[1, axis] = lanes.least(low), -lanes.least(0 - high)
 
 
-@compiled
+@compiled(inline=True, allocates=False)
 def _select(values: np.ndarray, rank: int, scratch: np.ndarray) -> tuple[float, int]:
     """Return the value of this rank, and how many are below it. `values` is left as it is."""
-    wide_vectors()
     source, count, passed, state = values, len(values), 0, np.uint64(len(values))
+    trio, places = stack(3, values.dtype), lanes.places(BLOCK, np.int32)
     while True:
         # The median of three random values, so that no order of the input is a bad one.
-        trio = stack(3, values.dtype)
         for pick in range(3):
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             trio[pick] = source[((state >> np.uint64(32)) * np.uint64(count)) >> np.uint64(32)]
         pivot = max(min(trio[0], trio[1]), min(max(trio[0], trio[1]), trio[2]))
-        below = above = 0
-        for place in range(count):
-            below += source[place] < pivot
-            above += source[place] > pivot
-        kept = np.uint64(0)
-        if rank < passed + below:
-            for place in range(count):
-                scratch[kept] = value = source[place]
-                kept += np.uint64(value < pivot)
-        elif rank >= passed + count - above:
-            passed += count - above
-            for place in range(count):
-                scratch[kept] = value = source[place]
-                kept += np.uint64(value > pivot)
-        else:
+        below = above = kept = 0
+        for place in range(0, count, BLOCK):
+            some, real = lanes.load(source, place, BLOCK), places < min(count - place, BLOCK)
+            below += popcount(lanes.bits((some < pivot) & real))
+            above += popcount(lanes.bits((some > pivot) & real))
+        lower = rank < passed + below
+        if not lower and rank < passed + count - above:
             return pivot, passed + below
-        source, count = scratch, int(np.int64(kept))
+        for place in range(0, count, BLOCK):
+            some = lanes.load(source, place, BLOCK)
+            keep = some < pivot if lower else some > pivot
+            kept += lanes.store_where(scratch, kept, some, keep)
+        passed += 0 if lower else count - above
+        source, count = scratch, below if lower else above
 
 
-@compiled(inline=True)
-def _permute(values: np.ndarray, targets: np.ndarray, scratch: np.ndarray) -> None:
-    for place in range(len(values)):
-        scratch[targets[place]] = values[place]
-    for place in range(len(values)):
-        values[place] = scratch[place]
+@compiled(inline=True, allocates=False)
+def _mark_left(keys: np.ndarray, split: float, ties_left: int, marks: np.ndarray) -> None:
+    """Set a bit for each key below `split`, and for the first `ties_left` that equal it."""
+    for block in range(len(keys) // BLOCK):
+        some = lanes.load(keys, block * BLOCK, BLOCK)
+        left, tied = np.int64(lanes.bits(some < split)), np.int64(lanes.bits(some == split))
+        while tied and ties_left:
+            left, tied, ties_left = left | (tied & -tied), tied & (tied - 1), ties_left - 1
+        marks[block] = left
 
 
-@compiled
-def _grow(tables: Tables, columns: np.ndarray, root: int, height: int, levels: int) -> None:
+@compiled(allocates=False)
+def _partition(values: np.ndarray, marks: np.ndarray, scratch: np.ndarray) -> None:
+    """Move the marked values to the front. It is stable, so equal points stay in order of id."""
+    left, right, flags = 0, 0, 1 << lanes.places(BLOCK, np.uint16)
+    for block in range(len(values) // BLOCK):
+        some, marked = lanes.load(values, block * BLOCK, BLOCK), flags & marks[block]
+        left += lanes.store_where(values, left, some, marked != 0)
+        right += lanes.store_where(scratch, right, some, marked == 0)
+    for place in range(0, right, BLOCK):
+        lanes.store(values, left + place, lanes.load(scratch, place, BLOCK))
+
+
+@compiled(allocates=False)
+def _grow(tables: Tables, work: _Work, root: int, height: int, levels: int) -> None:
     """Split `root` and its descendants down `levels` levels, and fill in the leaves reached."""
-    depth, size = trailing_zeros(len(tables.axes)), len(tables.ids)
-    first, last = span(tables, root, height, depth)
-    scratch = np.empty((last - first) * BLOCK, columns.dtype)
-    spare_ids, targets = np.empty((2, len(scratch)), np.uint32)
+    columns, depth = work.columns, trailing_zeros(len(tables.axes))
+    # Each thread uses the part of the scratch that lies under its own root.
+    own = span(tables, root, height, depth)[0]
+    scratch, spare_ids = work.scratch[own * BLOCK :], work.spare_ids[own * BLOCK :]
+    marks = work.marks[own:]
     nodes, heights, waiting = stack(64, np.int64), stack(64, np.int64), 1
     nodes[0], heights[0] = root, height
     while waiting:
         waiting -= 1
         node, above = nodes[waiting], heights[waiting]
         first, last = span(tables, node, above, depth)
-        start, stop, box = first * BLOCK, min(last * BLOCK, size), tables.boxes[node]
+        start, stop, box = first * BLOCK, last * BLOCK, tables.boxes[node]
         _enclose(columns, start, stop, box)
         if above == 0:
-            for axis in range(len(columns)):
-                for place in range(np.uint64(start), np.uint64(stop)):
-                    block, lane = divmod(place, np.uint64(BLOCK))
-                    tables.blocks[block, axis, lane] = columns[axis, place]
+            for row in range(first * len(columns), last * len(columns)):
+                block, axis = divmod(row, len(columns))
+                lanes.store(
+                    tables.blocks, row * BLOCK, lanes.load(columns[axis], block * BLOCK, BLOCK)
+                )
             continue
 
         longest = 0
         for axis in range(len(columns)):
             if box[1, axis] - box[0, axis] > box[1, longest] - box[0, longest]:
                 longest = axis
-        keys = columns[longest, start:stop]
+        keys = columns[longest][start:stop]
         half = span(tables, 2 * node, above - 1, depth)[1] * BLOCK - start
         split, below = _select(keys, half, scratch)
         tables.axes[node] = longest if box[1, longest] > box[0, longest] else FLAT
         tables.splits[node] = split
-
-        # A stable partition, which keeps equal points in order of id.
-        left, right, spare = 0, half, half - below
-        for place in range(len(keys)):
-            tied = (keys[place] == split) & (spare > 0)
-            goes_left = (keys[place] < split) | tied
-            targets[place] = left if goes_left else right
-            left, right, spare = left + goes_left, right + 1 - goes_left, spare - tied
+        _mark_left(keys, split, half - below, marks)
         for axis in range(len(columns)):
-            _permute(columns[axis, start:stop], targets, scratch)
-        _permute(tables.ids[start:stop], targets, spare_ids)
+            _partition(columns[axis][start:stop], marks, scratch)
+        _partition(tables.ids[start:stop], marks, spare_ids)
         if height - above + 1 < levels:
             nodes[waiting], nodes[waiting + 1] = 2 * node + 1, 2 * node
             heights[waiting] = heights[waiting + 1] = above - 1
@@ -117,12 +133,20 @@ def depth_for(size: int, leaf_size: int) -> int:
 
 
 def build(space: ms.Space, leaf_size: int, norm: float) -> Tables:
-    columns = np.array(np.transpose(space.rows), order="C")
-    (width, size), dtype = columns.shape, columns.dtype
-    depth = depth_for(size, leaf_size)
+    rows = space.rows
+    (size, width), dtype, blocks = rows.shape, rows.dtype, -(-len(rows) // BLOCK)
+    depth, padded = depth_for(size, leaf_size), blocks * BLOCK
+    work = _Work(
+        columns=np.empty((width, padded), dtype),
+        scratch=np.empty(padded, dtype),
+        spare_ids=np.empty(padded, np.uint32),
+        marks=np.empty(blocks, np.uint16),
+    )
+    # Infinite padding sorts last at every split, so it stays at the end.
+    work.columns[:, :size], work.columns[:, size:] = rows.T, np.inf
     tables = Tables(
-        blocks=np.zeros((-(-size // BLOCK), width, BLOCK), dtype),
-        ids=np.arange(size, dtype=np.uint32),
+        blocks=np.empty((blocks, width, BLOCK), dtype),
+        ids=np.arange(padded, dtype=np.uint32),
         axes=np.zeros(1 << depth, np.int32),
         splits=np.zeros(1 << depth, dtype),
         boxes=np.zeros((2 << depth, 2, width), dtype),
@@ -131,10 +155,10 @@ def build(space: ms.Space, leaf_size: int, norm: float) -> Tables:
 
     def grow_level(level: int, levels: int) -> None:
         first, height = 1 << level, depth - level
-        space.in_parallel(lambda node: _grow(tables, columns, first + node, height, levels), first)
+        space.in_parallel(lambda node: _grow(tables, work, first + node, height, levels), first)
 
     shared = min(depth_for(size, _POINTS_A_THREAD), _PARALLEL_LEVELS, depth)
     for level in range(shared):
         grow_level(level, 1)
     grow_level(shared, depth + 1)
-    return tables
+    return tables._replace(ids=tables.ids[:size])

@@ -20,7 +20,7 @@ FLAT = -1
 
 class Tables(NamedTuple):
     blocks: np.ndarray
-    """(block, axis, place in the block); the last block is padded with zeros."""
+    """(block, axis, place in the block); the last block is padded."""
     ids: np.ndarray
     axes: np.ndarray
     """For each inner node; their number, counting the unused 0, is that of the leaves."""
@@ -32,7 +32,7 @@ class Tables(NamedTuple):
     """1, 2 or infinity: the norm to filter in, which is never above the metric's."""
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def span(tables: Tables, node: int, height: int, depth: int) -> tuple[int, int]:
     """Return the range of blocks under a node that is `height` levels above the leaves."""
     leaf, blocks = (node << height) - (1 << depth), len(tables.blocks)

@@ -49,20 +49,25 @@ class Compiled(Deferred):
 
 
 class Intrinsic(Deferred):
-    """One of the intrinsics in `raw`, by name."""
+    """One of the intrinsics in `raw` or `simd`, by name."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, module: str = "raw") -> None:
+        self._module = f"{__package__}.{module}"
         self.__name__ = self.__qualname__ = name
 
     def load(self) -> Any:
-        return getattr(importlib.import_module(f"{__package__}.raw"), self.__name__)
+        return getattr(importlib.import_module(self._module), self.__name__)
 
 
 @overload
 def compiled(function: Callable[..., Any], /) -> Compiled: ...
 @overload
-def compiled(*, inline: bool = False, **options: Any) -> Callable[[Any], Compiled]: ...
-def compiled(function: Any = None, /, *, inline: bool = False, **options: Any) -> Any:
+def compiled(
+    *, inline: bool = False, allocates: bool = True, **options: Any
+) -> Callable[[Any], Compiled]: ...
+def compiled(
+    function: Any = None, /, *, inline: bool = False, allocates: bool = True, **options: Any
+) -> Any:
     """Compile a function with numba when it is first used, and keep the code on disk.
 
     The function releases the GIL, and divides by zero as NumPy does. Unlike
@@ -73,11 +78,15 @@ def compiled(function: Any = None, /, *, inline: bool = False, **options: Any) -
     ----------
     inline
         Always inline the function into its compiled callers.
+    allocates
+        False drops all reference counting, for a function that makes no arrays but views and
+        `stack`, and is returned none that another function made.
     **options
         Passed to ``numba.njit``, such as ``fastmath={"reassoc"}``.
     """
-    # fastmath is spelled out because numba otherwise inherits it from the first caller.
-    defaults = {"nogil": True, "error_model": "numpy", "fastmath": False, "forceinline": inline}
+    # All are spelled out because numba otherwise inherits them from the first caller.
+    defaults = {"nogil": True, "error_model": "numpy", "fastmath": False}
+    defaults |= {"forceinline": inline, "_nrt": allocates}
     wrap = functools.partial(Compiled, options=defaults | options)
     return wrap if function is None else wrap(function)
 

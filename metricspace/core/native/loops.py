@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from metricspace.core.native.collector import begin, finish
-from metricspace.core.native.jit import call_python, call_with_words, compiled, view
+from metricspace.core.native.jit import call_python, call_with_words, compiled, prefetch, view
 from metricspace.core.native.layout import SEARCH, SEGMENT_WIDTH, SIZE, START, WORD_COUNT, WORDS
-from metricspace.core.native.measure import Probe, aim, release, word_at
+from metricspace.core.native.measure import Probe, aim, locate_query, release, word_at
 from metricspace.core.native.probe import offer
+
+_AHEAD = 6
 
 
 @compiled
@@ -51,7 +53,7 @@ def _copy_found(probe: Probe, distances: np.ndarray, ids: np.ndarray, start: int
         distances[target], ids[target] = found_distances[place], found_ids[place]
 
 
-@compiled
+@compiled(allocates=False)
 def answer_many(
     probe: Probe,
     first: int,
@@ -70,6 +72,16 @@ def answer_many(
     """
     used = 0
     for done in range(len(order)):
+        # The order scatters the reads and writes, so fetch those of a later query now.
+        ahead = first + order[min(done + _AHEAD, len(order) - 1)]
+        row = locate_query(probe, ahead)[0]
+        prefetch(row)
+        prefetch(row + 16)
+        prefetch(counts.ctypes.data + 8 * ahead)
+        prefetch(calls.ctypes.data + 8 * ahead)
+        for place in range(ahead * width, ahead * width + min(2 * width - 1, 32), 8):
+            prefetch(distances.ctypes.data + 8 * place)
+            prefetch(ids.ctypes.data + 8 * place)
         probe.position = order[done]
         number, before = first + probe.position, probe.calls
         counts[number] = answer(probe, number)

@@ -1,6 +1,6 @@
 """Dispatchers, their disk cache and the addresses of their machine code.
 
-This module and `raw` are the only ones that touch numba's internals.
+This module, `raw` and `simd` are the only ones that touch numba's internals.
 """
 
 from __future__ import annotations
@@ -34,6 +34,7 @@ def dispatcher(function: Compiled) -> Any:
 
 
 def type_of_function(function: Any) -> Any:
+    registry.cpu_target.target_context.refresh()
     context = registry.cpu_target.typing_context
     context.refresh()
     return context.resolve_value_type(function)

@@ -42,8 +42,14 @@ def locate_item(probe: Probe, slot: int) -> tuple[int, int]:
 
 
 @compiled(inline=True)
-def _operands(probe: Probe, slot: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    address, length = locate_item(probe, slot)
+def locate_query(probe: Probe, number: int) -> tuple[int, int]:
+    return locate(
+        probe.query_values, probe.query_offsets, probe.query_width, probe.query_step, number
+    )
+
+
+@compiled(inline=True)
+def _operands(probe: Probe, address: int, length: int) -> tuple[Any, Any, Any]:
     return (
         erased(probe.query, probe.query_length, probe.query_step),
         erased(address, length, probe.item_step),
@@ -57,9 +63,7 @@ def aim(probe: Probe, number: int) -> np.ndarray:
     probe.number = number
     if probe.on_aim:
         call_python(probe.on_aim, probe.host, number, 0.0)
-    probe.query, probe.query_length = locate(
-        probe.query_values, probe.query_offsets, probe.query_width, probe.query_step, number
-    )
+    probe.query, probe.query_length = locate_query(probe, number)
     context = erased(probe.constants, probe.constants_length, probe.constants_step)
     if probe.focus:
         query = erased(probe.query, probe.query_length, probe.query_step)
@@ -76,14 +80,18 @@ def release(probe: Probe, context: np.ndarray) -> None:
 
 
 @compiled(inline=True)
-def run_kernel(probe: Probe, slot: int, limit: float) -> float:
-    query, item, context = _operands(probe, slot)
+def run_kernel(probe: Probe, slot: int, limit: float, copy: int) -> float:
+    address, length = locate_item(probe, slot)
+    query, item, context = _operands(probe, copy if copy else address, length)
     return call_for_float(probe.kernel, (query, item, context, limit), np.float64)
 
 
 @compiled(inline=True)
-def measure(probe: Probe, slot: int, limit: float) -> float:
-    """Return the distance from the query to an item, or any value above `limit` if it is."""
+def measure(probe: Probe, slot: int, limit: float, copy: int) -> float:
+    """Return the distance from the query to an item, or any value above `limit` if it is.
+
+    `copy` is the address of a copy of the item's row that is quicker to read, or 0.
+    """
     probe.countdown -= 1
     if probe.countdown <= 0:
         # Python handles Ctrl-C only while it runs, so let it run once a second.
@@ -96,7 +104,7 @@ def measure(probe: Probe, slot: int, limit: float) -> float:
         distance = call_python(probe.on_measure, probe.host, slot, limit)
     else:
         probe.calls += 1
-        distance = run_kernel(probe, slot, limit)
+        distance = run_kernel(probe, slot, limit, copy)
     if not distance >= 0.0:
         distance = call_python(probe.on_invalid, probe.host, slot, distance)
     return distance + 0.0  # -0.0 becomes 0.0
@@ -106,7 +114,8 @@ def measure(probe: Probe, slot: int, limit: float) -> float:
 def cheap_bound(probe: Probe, slot: int) -> float:
     """Return the metric's own lower bound for an item, or 0 if it has none."""
     if probe.bound:
-        return call_for_float(probe.bound, _operands(probe, slot), np.float64)
+        address, length = locate_item(probe, slot)
+        return call_for_float(probe.bound, _operands(probe, address, length), np.float64)
     if probe.on_bound:
         return call_python(probe.on_bound, probe.host, slot, 0.0)
     return 0.0
@@ -132,7 +141,7 @@ def measure_pairs(
         source = sources[done]
         context = aim(probe, source)
         while done < len(sources) and sources[done] == source:
-            distance = measure(probe, targets[done], np.inf)
+            distance = measure(probe, targets[done], np.inf, np.int64(0))
             out[done] = to_metric(probe, distance) if convert else distance
             done += 1
         release(probe, context)

@@ -24,6 +24,8 @@ from metricspace.core.native.measure import (
     word_at,
 )
 
+_NO_COPY = np.int64(0)
+
 
 @compiled(inline=True)
 def _slot(probe: Probe, id: int) -> int:
@@ -66,18 +68,22 @@ def visit(probe: Probe, id: int) -> float:
     slot = _slot(probe, id)
     if slot == probe.own:
         return 0.0
-    distance = measure(probe, slot, np.inf)
+    distance = measure(probe, slot, np.inf, _NO_COPY)
     if _admitted(probe, slot):
         collect(probe, distance, slot)
     return to_metric(probe, distance)
 
 
 @compiled(inline=True)
+def _offer(probe: Probe, slot: int, copy: int) -> None:
+    if _admitted(probe, slot):
+        collect(probe, measure(probe, slot, probe.limit, copy), slot)
+
+
+@compiled(inline=True)
 def offer(probe: Probe, id: int) -> None:
     """Measure and collect a candidate, unless it is ineligible. The metric may stop early."""
-    slot = _slot(probe, id)
-    if _admitted(probe, slot):
-        collect(probe, measure(probe, slot, probe.limit), slot)
+    _offer(probe, _slot(probe, id), _NO_COPY)
 
 
 @compiled(inline=True)
@@ -91,6 +97,16 @@ def confirm(probe: Probe, id: int) -> None:
     """`offer` an item that `tally` has already counted."""
     calls = probe.calls
     offer(probe, id)
+    probe.calls = calls
+
+
+@compiled(inline=True)
+def confirm_row(probe: Probe, id: int, row: np.ndarray) -> None:
+    """`confirm` an item from the algorithm's own copy of its packed row, to save fetching it."""
+    slot, calls = _slot(probe, id), probe.calls
+    # The stored rows may have been widened since the copy was made.
+    alike = row.itemsize == probe.item_step and len(row) == locate_item(probe, slot)[1]
+    _offer(probe, slot, np.int64(row.ctypes.data) if alike else _NO_COPY)
     probe.calls = calls
 
 
@@ -113,6 +129,12 @@ def excludes(probe: Probe, bound: float, least_id: int) -> bool:
 
 
 @compiled(inline=True)
+def first_eligible(probe: Probe) -> int:
+    """Return an id below which no item is eligible, as when each pair is wanted only once."""
+    return max(probe.floor - probe.base, 0)
+
+
+@compiled(inline=True)
 def radius(probe: Probe) -> float:
     """Return the current limit: items beyond it are ruled out. It never grows."""
     return probe.radius
@@ -122,6 +144,12 @@ def radius(probe: Probe) -> float:
 def wanted(probe: Probe) -> int:
     """Return k, or the number of stored items for a radius search."""
     return min(probe.k, probe.size)
+
+
+@compiled(inline=True)
+def ranks(probe: Probe) -> bool:
+    """Tell whether the radius can shrink, so that offering the nearest items first pays."""
+    return probe.k < probe.size
 
 
 @compiled(inline=True)

@@ -15,7 +15,7 @@ from metricspace.core.native.layout import MAX_WORDS
 
 _WORD = ir.IntType(64)
 _BYTES = types.Array(types.uint8, 1, "C")
-_FEW_WORDS = 48
+_FEW_WORDS = 64
 
 
 def _array(context: Any, builder: Any, kind: Any, data: Any, length: Any, itemsize: Any) -> Any:

@@ -1,0 +1,44 @@
+"""Explicit vector arithmetic for compiled code, for loops that the compiler will not vectorize.
+
+*Lanes* are a constant number of values of one dtype, held in registers. They take the operators
+``+ - * & | ^ ~ << >>``, with other lanes of the same type or with a scalar, which is cast to their
+dtype; a comparison gives a *mask*. The same source runs on any processor. Lanes may be passed
+between functions that are compiled with ``inline=True``, but not to or from Python.
+
+``load(array, start, count)``, ``store(array, start, lanes)``
+    Read or write at a flat position of a C-contiguous array. Bounds are not checked.
+``splat(value, count)``, ``places(count, dtype)``
+    One value in every lane; 0, 1, 2 and so on.
+``convert(lanes, dtype)``, ``reinterpret(lanes, dtype)``
+    The same values in another dtype; the same bits.
+``lesser(a, b)``, ``greater(a, b)``, ``magnitude(a)``, ``popcounts(a)``
+    Lane by lane.
+``multiply_add(a, b, c)``
+    ``a * b + c``, rounded once where the processor can: for filters, not for reported distances.
+``choose(mask, a, b)``, ``bits(mask)``
+    `a` where the mask is true and `b` elsewhere; the mask as a uint64, lane 0 lowest.
+``store_where(array, start, lanes, mask)``
+    Write the lanes where the mask is true, side by side, and return how many they are. The rest
+    of the room that `store` would fill may be overwritten.
+``least(lanes)``, ``total(lanes)``
+    The minimum of lanes that hold no NaN; the sum, in no fixed order.
+"""
+
+from metricspace.core.native.jit import Intrinsic
+
+bits = Intrinsic("bits", "simd")
+choose = Intrinsic("choose", "simd")
+convert = Intrinsic("convert", "simd")
+greater = Intrinsic("greater", "simd")
+least = Intrinsic("least", "simd")
+lesser = Intrinsic("lesser", "simd")
+load = Intrinsic("load", "simd")
+magnitude = Intrinsic("magnitude", "simd")
+multiply_add = Intrinsic("multiply_add", "simd")
+places = Intrinsic("places", "simd")
+popcounts = Intrinsic("popcounts", "simd")
+reinterpret = Intrinsic("reinterpret", "simd")
+splat = Intrinsic("splat", "simd")
+store = Intrinsic("store", "simd")
+total = Intrinsic("total", "simd")
+store_where = Intrinsic("store_where", "simd")
