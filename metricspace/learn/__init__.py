@@ -1,0 +1,35 @@
+"""Instance-based learning on any item, with the interface of scikit-learn's estimators."""
+# ruff: noqa: E402
+
+import metricspace as ms
+
+ms.require("sklearn", "learn")
+
+from metricspace.learn.classification import KNeighborsClassifier, RadiusNeighborsClassifier
+from metricspace.learn.graphs import (
+    KNeighborsTransformer,
+    NearestNeighbors,
+    RadiusNeighborsTransformer,
+    kneighbors_graph,
+    radius_neighbors_graph,
+)
+from metricspace.learn.outliers import LocalOutlierFactor
+from metricspace.learn.regression import (
+    KNeighborsRegressor,
+    LocalRegressor,
+    RadiusNeighborsRegressor,
+)
+
+__all__ = [
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "LocalOutlierFactor",
+    "LocalRegressor",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "kneighbors_graph",
+    "radius_neighbors_graph",
+]

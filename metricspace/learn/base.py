@@ -1,0 +1,253 @@
+"""What the estimators share: fitting an index, and searching it by count or by radius."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+import metricspace as ms
+from metricspace.learn import arguments, inputs, names
+from metricspace.learn.neighborhoods import Neighborhoods
+from metricspace.learn.precomputed import search_table
+
+_SHARED_DOC = """algorithm : str or Algorithm, default="auto"
+        One of ours, or scikit-learn's ``"brute"``, ``"kd_tree"`` or ``"ball_tree"``. It changes
+        the speed, never the results.
+    leaf_size : int, default=30
+        For ``"kd_tree"`` and ``"ball_tree"``.
+    metric : str, Metric or callable
+        One of our names or scikit-learn's, a `Metric`, or a function of two items. With
+        ``"precomputed"``, ``X`` holds distances to the fitted items.
+    p : float
+        The power of the Minkowski metric.
+    metric_params : dict, optional
+        The parameters of a named metric, or keyword arguments for a function.
+    n_jobs : int, optional
+        Threads, fixed by `fit`. None means 1, and -1 means every core.
+    cache : DistanceCache or bool, optional
+        As for `Index`. A `DistanceCache` is shared by all clones of the estimator."""
+
+
+class IndexEstimator(BaseEstimator):
+    """An estimator that fits an `Index`. ``{shared}`` in a docstring stands for its parameters."""
+
+    _rules: ClassVar[Mapping[str, arguments.Rule]] = arguments.RULES
+
+    algorithm: Any
+    leaf_size: int
+    metric: Any
+    p: float | None
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+    cache: ms.DistanceCache | bool | None
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", _SHARED_DOC)
+
+    def _store(self, parameters: Mapping[str, Any]) -> None:
+        """Keep the parameters of ``__init__``, given as its ``locals()``."""
+        vars(self).update({name: value for name, value in parameters.items() if name != "self"})
+
+    def _begin_fit(self) -> None:
+        """Check the parameters, and forget any earlier fit so that none of it outlives this one."""
+        for name, rule in self._rules.items():
+            if name in vars(self):
+                rule.check(name, getattr(self, name))
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+
+    def _read_training(self, X: Any) -> Any:
+        """Begin a fit, and return `X` as the index will take it."""
+        self._begin_fit()
+        metric, params = names.effective_metric(self.metric, self.p, self.metric_params)
+        self.effective_metric_, self.effective_metric_params_ = metric, params
+        self._table = inputs.choose_table(metric, params, X)
+        items = self._read(X, reset=True)
+        if self._is_precomputed and items.shape[0] != items.shape[1]:
+            raise ms.InvalidValueError(f"Precomputed matrix must be square, not {items.shape}")
+        if self._table and names.is_bare_function(metric) and hasattr(X, "columns"):
+            return ms.Frame(items, tuple(X.columns))
+        return items
+
+    def _read(self, X: Any, *, reset: bool = False) -> Any:
+        read = inputs.read_items if self._table is None else self._table.read
+        return read(self, X, reset=reset)
+
+    @property
+    def _is_precomputed(self) -> bool:
+        return self._table is not None and self._table.precomputed
+
+    def _make_metric(self) -> ms.Metric:
+        return names.make_metric(self.effective_metric_, self.effective_metric_params_)
+
+    def _make_index(self, items: Any, metric: ms.Metric, **options: Any) -> ms.Index[Any]:
+        options |= {"workers": effective_n_jobs(self.n_jobs), "cache": self.cache}
+        *preferred, last = names.algorithms_to_try(
+            self.algorithm, self.leaf_size, self.effective_metric_, items
+        )
+        for algorithm in preferred:
+            try:
+                return ms.Index(items, metric, algorithm, **options)
+            except ms.GeometryError:
+                continue
+        return ms.Index(items, metric, last, **options)
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if isinstance(self.cache, ms.DistanceCache) and not hasattr(self.metric, "get_params"):
+            # A cache knows a function by its identity, which a copied callable object would lose.
+            twin.metric = self.metric
+        return twin
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = inputs.is_precomputed(self.metric, self.metric_params)
+        tags.input_tags.positive_only = tags.input_tags.pairwise
+        takes_nan = self.metric == "nan_euclidean" or names.is_bare_function(self.metric)
+        tags.input_tags.allow_nan = takes_nan
+        return tags
+
+
+class NeighborsBase(IndexEstimator):
+    """An estimator that keeps its index, as `index_`, and searches it."""
+
+    def _fit_index(self, items: Any) -> None:
+        self._distances = items.copy() if self._is_precomputed else None
+        self.index_ = None if self._is_precomputed else self._make_index(items, self._make_metric())
+        self.n_samples_fit_ = inputs.size(items)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_samples_fit_")
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+
+    def _fitted_items(self) -> Any:
+        self._require_fitted()
+        if self.index_ is None:
+            return self._distances
+        items = list(self.index_)
+        return sparse.vstack(items) if sparse.issparse(items[0]) else items
+
+    def _neighborhoods(self, X: Any) -> Neighborhoods:
+        """Return the neighbors that the estimator's own parameters ask for."""
+        raise NotImplementedError
+
+    def _search(self, X: Any, *, k: int | None = None, radius: Any = None) -> Neighborhoods:
+        """Search for `X`; or if it is None, for each fitted item among the others."""
+        self._require_fitted()
+        queries = None if X is None else self._read(X)
+        if k is not None and k + (X is None) > self.n_samples_fit_:
+            raise ms.InvalidValueError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}, "
+                f"n_samples = {self.n_samples_fit_ if X is None else inputs.size(queries)}"
+            )
+        index = self.index_
+        if index is None:
+            table = self._distances if queries is None else queries
+            return search_table(table, k, radius, skip_diagonal=X is None)
+        if queries is None:
+            found = index.graph(k, radius=radius)
+        elif k is None:
+            found = index.within_batch(queries, radius)
+        else:
+            found = index.nearest_batch(queries, k)
+        return Neighborhoods(found.distances, found.ids, found.offsets, k)
+
+
+class KNeighborsBase(NeighborsBase):
+    """Searches by count."""
+
+    n_neighbors: int
+
+    def _neighborhoods(self, X: Any, n_neighbors: int | None = None) -> Neighborhoods:
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        return self._search(X, k=ms.whole_number(k, "n_neighbors"))
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find the nearest fitted items, ordered by distance and then by position.
+
+        Parameters
+        ----------
+        X
+            The queries. By default each fitted item, which is then not its own neighbor.
+        n_neighbors
+            By default, the estimator's own.
+
+        Returns
+        -------
+        distances, indices : arrays of shape (n_queries, n_neighbors)
+            Only `indices` unless `return_distance`.
+        """
+        return _arrays(self._neighborhoods(X, n_neighbors), return_distance)
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Return `kneighbors` as a CSR graph of ones, or with ``mode="distance"`` of distances."""
+        arguments.MODE.check("mode", mode)
+        return self._neighborhoods(X, n_neighbors).to_graph(mode, self.n_samples_fit_)
+
+
+class RadiusNeighborsBase(NeighborsBase):
+    """Searches by radius."""
+
+    radius: float
+
+    def _neighborhoods(self, X: Any, radius: Any = None) -> Neighborhoods:
+        return self._search(X, radius=self.radius if radius is None else radius)
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the fitted items at `radius` or nearer, ordered by distance and then by position.
+
+        Parameters
+        ----------
+        X
+            The queries. By default each fitted item, which is then not its own neighbor.
+        radius
+            A number, or one for each query. By default, the estimator's own.
+        sort_results
+            Has no effect: the results are always sorted.
+
+        Returns
+        -------
+        distances, indices : arrays that hold an array for each query
+            Only `indices` unless `return_distance`.
+        """
+        return _arrays(RadiusNeighborsBase._neighborhoods(self, X, radius), return_distance)
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """Return `radius_neighbors` as a CSR graph of ones, or of distances, by `mode`."""
+        arguments.MODE.check("mode", mode)
+        found = RadiusNeighborsBase._neighborhoods(self, X, radius)
+        return found.to_graph(mode, self.n_samples_fit_)
+
+
+def _arrays(found: Neighborhoods, return_distance: bool) -> Any:
+    indices: np.ndarray = found.in_rows(found.ids)
+    return (found.in_rows(found.distances), indices) if return_distance else indices
