@@ -18,6 +18,7 @@ from metricspace.probe import Probe, eligible, excludes, lower_bound, offer
 
 # How tight a bound is cannot be known without measuring, so this is a guess at a fair one.
 _SHARE_MEASURED = 0.2
+_INELIGIBLE = -1.0
 
 
 class Tables(NamedTuple):
@@ -26,12 +27,20 @@ class Tables(NamedTuple):
 
 @compiled
 def search(tables: Tables, probe: Probe) -> None:
-    waiting = []
-    for id in range(tables.size[0]):
-        if eligible(probe, id):
-            bound = lower_bound(probe, id)
-            if not excludes(probe, bound, id):
-                waiting.append((bound, id))
+    bounds, best = np.empty(tables.size[0]), -1
+    for id in range(len(bounds)):
+        bounds[id] = lower_bound(probe, id) if eligible(probe, id) else _INELIGIBLE
+        if bounds[id] != _INELIGIBLE and (best < 0 or bounds[id] < bounds[best]):
+            best = id
+    if best < 0 or excludes(probe, bounds[best], best):
+        return
+    # The first distance often rules out most of the others, which then need no ordering.
+    offer(probe, best)
+    waiting = [
+        (bound, id)
+        for id, bound in enumerate(bounds)
+        if bound != _INELIGIBLE and id != best and not excludes(probe, bound, id)
+    ]
     heapq.heapify(waiting)
     while waiting:
         bound, id = heapq.heappop(waiting)
