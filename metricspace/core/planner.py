@@ -12,17 +12,27 @@ import numpy as np
 
 from metricspace.core import registry
 from metricspace.core.algorithm import Algorithm, Estimate, Needs
-from metricspace.core.checks import find_violation
+from metricspace.core.checks import Violation, find_violation
 from metricspace.core.errors import GeometryError, MetricSpaceError
 from metricspace.core.metric import reaches
 from metricspace.core.progress import LONG_SECONDS
 from metricspace.core.space import Space
 
+_DISTRIBUTION = "metricspace-search"
 _SAMPLE_ITEMS = 24
+_TIMED_ITEMS = 6
+_TINY = 6
 _SHARE_OF_A_SCAN = 0.02
 _SHARE_OF_THE_BUDGET = 0.05
+_LEAST_PAIRS = 66
+_TIMINGS = 3
+_QUICK_CALLS = 2000
+_QUICK_SECONDS = 1e-6
+_LEAST_SECONDS = 5e-9
 _TYPICAL_DIMENSION = 8.0
 _TYPICAL_CALL_SECONDS = 2e-6
+# The most that rounding explains: a root or an arc cosine of a float32 near 0 or 1.
+_ROUNDING = 1e-3
 
 
 @attrs.frozen(eq=False)
@@ -44,15 +54,16 @@ class Sample:
     distances: np.ndarray
     call_seconds: float
 
-    @property
+    @functools.cached_property
     def dimension(self) -> float:
         """The intrinsic dimension, mean² / (2 · variance) of the distances (Chávez and others)."""
-        pairs = self.distances[np.triu_indices(len(self.ids), 1)]
+        pairs = self.distances[_pairs(len(self.ids))]
         pairs = pairs[np.isfinite(pairs)]
         if len(pairs) < 3 or not pairs.any():
             return _TYPICAL_DIMENSION
         pairs = pairs / pairs.max()
-        return float(pairs.mean() ** 2 / max(2 * pairs.var(), 1e-4))
+        mean, mean_square = float(pairs.sum()) / len(pairs), float(pairs @ pairs) / len(pairs)
+        return mean**2 / max(2 * (mean_square - mean**2), 1e-4)
 
 
 @attrs.frozen
@@ -102,14 +113,17 @@ def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
         plain = [algorithm for algorithm in candidates if algorithm.needs == Needs()]
         return Plan(plain[0], f"{_facts(space)}\nThe choice waits for the first items.")
 
-    sample = _take_sample(space, rng) if len(candidates) > 1 else _no_sample(space)
+    sample, doubt = _take_sample(space, rng) if len(candidates) > 1 else (_no_sample(space), None)
     plans = []
     for algorithm in candidates:
-        estimate = _ask(algorithm, space, sample)
-        if estimate is None:
+        if doubt and reaches(algorithm.needs.geometry, "symmetric"):
+            notes[algorithm.name] = f"is unsafe, as rounding passes the tolerance: {doubt}"
+        elif (estimate := _ask(algorithm, space, sample)) is None:
             notes[algorithm.name] = "does not offer itself here"
         elif estimate.build_calls > space.calls_left:
             notes[algorithm.name] = f"its {estimate.build_calls:,.0f} calls pass max_build_calls"
+        elif estimate.build_calls and len(space) <= _TINY:
+            notes[algorithm.name] = "is not worth a call on so few items"
         else:
             plans.append(Plan(algorithm, "", estimate, sample.call_seconds))
     plans.sort(key=lambda plan: _total_seconds(plan, space))
@@ -121,11 +135,19 @@ def _unmet(error: MetricSpaceError) -> bool:
 
 
 def _ask(algorithm: Algorithm, space: Space, sample: Sample) -> Estimate | None:
+    """Return an estimate that can be compared; one broken plugin must not break ``auto``."""
     try:
-        return algorithm.estimate(space, sample)
+        estimate = algorithm.estimate(space, sample)
+        if estimate is None or (
+            estimate.build_calls >= 0 <= estimate.query_calls
+            and estimate.build_seconds >= 0 <= estimate.query_seconds
+        ):
+            return estimate
+        problem = f"is {estimate}"
     except Exception as error:
-        warnings.warn(f"auto skips {algorithm.name}: its estimate raised {error!r}", stacklevel=2)
-        return None
+        problem = f"raised {error!r}"
+    warnings.warn(f"auto skips {algorithm.name}: its estimate {problem}", stacklevel=2)
+    return None
 
 
 def _total_seconds(plan: Plan, space: Space) -> float:
@@ -137,35 +159,107 @@ def _no_sample(space: Space) -> Sample:
     return Sample(np.zeros(0, np.int64), np.zeros((0, 0)), seconds)
 
 
-def _take_sample(space: Space, rng: np.random.Generator) -> Sample:
-    """Measure a few items against each other, and raise if they contradict the declaration."""
-    scan = len(space) * space.expected_queries
-    calls = min(_SHARE_OF_A_SCAN * scan, _SHARE_OF_THE_BUDGET * space.calls_left)
-    count = min(_SAMPLE_ITEMS, len(space), math.isqrt(int(2 * max(calls, 0))))
-    if not reaches(space.geometry, "metric"):
-        count = min(count, 4)  # Distances would tell nothing; their cost is all that matters.
-    if count < 3:
-        return _no_sample(space)
-    ids = np.sort(rng.choice(len(space), count, replace=False))
-    table = np.full((count, count), np.nan)
-    rows, columns = np.triu_indices(count, 1)
-    # The first pairs, both ways, test symmetry and identity, and take the compiler's time.
-    few = count // 3
-    table[columns[:few], rows[:few]] = space.distances(ids[columns[:few]], ids[rows[:few]])
-    table[0, 0] = space.distances(ids[0], ids[0])
-    began = time.perf_counter()
-    table[rows, columns] = space.distances(ids[rows], ids[columns])
-    seconds = space.known_call_seconds or (time.perf_counter() - began) / len(rows)
+@functools.cache
+def _pairs(count: int) -> tuple[np.ndarray, ...]:
+    return np.triu_indices(count, 1)
 
-    violation = find_violation(table, space.geometry, space.integer, space.tolerance)
-    if violation is not None:
-        raise GeometryError(
-            f"{space.metric.label} contradicts its declaration (geometry={space.geometry!r}, "
-            f"integer={space.integer}) by breaking the {violation.rule} rule: "
-            + violation.describe(lambda row: space.name(ids[row]))
-        )
-    upper = np.triu(table, 1)
-    return Sample(ids, upper + upper.T, seconds)
+
+def _sample_size(space: Space) -> int:
+    if len(space) <= _TINY:
+        return 0
+    # An index saves nothing on its first query. Small collections get up to half of what the others
+    # would cost, so that a false declaration shows there too.
+    at_stake = len(space) * (space.expected_queries - 1)
+    pairs = max(_SHARE_OF_A_SCAN * at_stake, min(at_stake / 2, _LEAST_PAIRS))
+    pairs = min(pairs, _SHARE_OF_THE_BUDGET * max(space.calls_left, 0))
+    # Without the triangle inequality, the cost of the distances is all that they tell.
+    most = _SAMPLE_ITEMS if reaches(space.geometry, "metric") else _TIMED_ITEMS
+    return min(most, len(space), (1 + math.isqrt(1 + 8 * int(pairs))) // 2)
+
+
+def _is_proven(space: Space) -> bool:
+    """Tell whether the geometry is a theorem about our own code, not a claim of the user's."""
+    origin = space.metric.origin
+    ours = origin is not None and origin.package == _DISTRIBUTION
+    return ours and space.metric.kind in ("vector", "string", "set")
+
+
+def _take_sample(space: Space, rng: np.random.Generator) -> tuple[Sample, str | None]:
+    """Measure a few items against each other. Also return what `_audit` doubts, if anything."""
+    count = _sample_size(space)
+    if count < 3:
+        return _no_sample(space), None
+    ids = np.sort(rng.choice(len(space), count, replace=False))
+    rows, columns = upper = _pairs(count)
+    if not (proven := _is_proven(space)):
+        # An item against itself and a few pairs in reverse test identity and symmetry.
+        back = slice(None, None, 1 + 3 * len(rows) // count)
+        rows, columns = np.r_[0, columns[back], rows], np.r_[0, rows[back], columns]
+    table = np.full((count, count), np.nan)
+    if seconds := space.known_call_seconds:
+        table[rows, columns] = space.distances(ids[rows], ids[columns])
+    else:
+        table[rows, columns], seconds = _measure_timed(space, ids[rows], ids[columns])
+    distances = np.zeros_like(table)
+    distances[upper] = distances.T[upper] = table[upper]
+    return Sample(ids, distances, seconds), None if proven else _audit(space, ids, table)
+
+
+def _measure_timed(
+    space: Space, sources: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return the distances, and the seconds that one takes.
+
+    Compiling and pauses only add time, so the quickest of a few runs counts. Runs of one pair show
+    what it costs to start a run.
+    """
+
+    def run(pairs: np.ndarray) -> tuple[int, float]:
+        spent, began = space.calls_spent, time.perf_counter()
+        distances[pairs] = space.distances(sources[pairs], targets[pairs])
+        return space.calls_spent - spent, time.perf_counter() - began
+
+    def pace(runs: list[tuple[int, float]]) -> float:
+        paces = [(seconds - start) / (calls - 1) for calls, seconds in runs if calls > 1]
+        return max(min(paces, default=start), _LEAST_SECONDS)
+
+    distances, pairs = np.empty(len(sources)), np.arange(len(sources))
+    start = min(run(pairs[first : first + 1])[1] for first in range(_TIMINGS))
+    seconds = pace([run(pairs[_TIMINGS + first :: _TIMINGS]) for first in range(_TIMINGS)])
+    scan = len(space) * space.expected_queries
+    spare = min(_SHARE_OF_A_SCAN * scan, _SHARE_OF_THE_BUDGET * space.calls_left)
+    if space.kernel and seconds < _QUICK_SECONDS and spare > _TIMINGS * _QUICK_CALLS:
+        # So few compiled calls are lost in the cost of starting.
+        again = np.repeat(pairs, _QUICK_CALLS // len(pairs))
+        seconds = pace([run(again) for _ in range(_TIMINGS)])
+    return distances, seconds
+
+
+def _audit(space: Space, ids: np.ndarray, table: np.ndarray) -> str | None:
+    """Raise if the sample contradicts the declaration by more than rounding could.
+
+    A smaller breach is returned in words: the declaration may be true, but pruning is unsafe.
+    """
+    breach = find_violation(table, space.geometry, space.integer, space.tolerance)
+    if breach is None:
+        return None
+    proof: Violation | None = breach
+    if not space.integer:
+        # Adding a constant to the distances of distinct items keeps every geometry.
+        slack = _ROUNDING * np.median(np.append(table[np.isfinite(table)], 1.0)).clip(1.0)
+        padded = np.where(np.eye(len(ids), dtype=bool), table - slack, table + slack)
+        proof = find_violation(padded, space.geometry, False, space.tolerance)
+    if proof is None:
+        return breach.describe(lambda row: space.name(ids[row]))
+    # The message shows the distances as they were measured, on the items that prove it.
+    rows = np.unique(proof.rows)
+    if shown := find_violation(table[np.ix_(rows, rows)], space.geometry, False, space.tolerance):
+        breach, ids = shown, ids[rows]
+    raise GeometryError(
+        f"{space.metric.label} contradicts its declaration (geometry={space.geometry!r}, "
+        f"integer={space.integer}) by breaking the {breach.rule} rule: "
+        + breach.describe(lambda row: space.name(ids[row]))
+    )
 
 
 def _facts(space: Space) -> str:
