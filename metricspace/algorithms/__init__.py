@@ -14,6 +14,7 @@ from metricspace.algorithms.inverted import InvertedIndex
 from metricspace.algorithms.kdtree import KDTree
 from metricspace.algorithms.orchard import MarkedOrchard, Orchard
 from metricspace.algorithms.refine import FilterAndRefine
+from metricspace.algorithms.strings import Subsequences, Words
 from metricspace.algorithms.vptree import VPTree
 
 
@@ -22,6 +23,8 @@ def register_algorithms(register: Callable[..., None]) -> None:
     register(FullSearch)
     register(KDTree)
     register(VPTree)
+    register(Words)
+    register(Subsequences)
     register(BallTree)
     register(BKTree)
     register(Annulus)

@@ -105,7 +105,7 @@ def register_metrics(register: Callable[..., None]) -> None:
         ),
         _metric(
             damerau.damerau_levenshtein,
-            Rule(),
+            Rule(transposes=True),
             "Insertions, deletions, substitutions and transpositions",
             cell_seconds=5e-10,
             geometry="metric",
@@ -113,7 +113,7 @@ def register_metrics(register: Callable[..., None]) -> None:
         ),
         _metric(
             bitparallel.osa,
-            Rule(),
+            Rule(transposes=True),
             "Like damerau_levenshtein, but no part of the string is edited twice",
             geometry="symmetric",
             integer=True,

@@ -28,13 +28,13 @@ _FIRST_BAND = 48
 _BAND_GROWTH = 4
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def whole_limit(limit: float, query: np.ndarray, item: np.ndarray) -> int:
     """Return the most edits that `limit` allows."""
     return np.int64(min(limit, float(len(query) + len(item))))
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def band(query_length: int, item_length: int, most: int) -> tuple[int, int]:
     """Return the least and greatest ``row - column`` on any path of `most` edits."""
     surplus = query_length - item_length
@@ -42,7 +42,7 @@ def band(query_length: int, item_length: int, most: int) -> tuple[int, int]:
     return min(surplus, 0) - spare, max(surplus, 0) + spare
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def _advance(
     equal: np.uint64, up: np.uint64, down: np.uint64, grew: np.uint64, shrank: np.uint64
 ) -> tuple[np.uint64, ...]:
@@ -59,13 +59,13 @@ def _advance(
     return shrank | ~(level | grew), grew & level, grows >> _TOP, shrinks >> _TOP, level
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def _cell(up: np.uint64, down: np.uint64, row: int, column: int) -> int:
     above = low_bits(row)
     return column + popcount(up & above) - popcount(down & above)
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def _short_edits(length: int, item: np.ndarray, pattern: np.ndarray, most: int, swaps: bool) -> int:
     up, down, level, before = ALL, NONE, ALL, NONE
     for column in range(len(item)):
@@ -81,7 +81,7 @@ def _short_edits(length: int, item: np.ndarray, pattern: np.ndarray, most: int, 
     return _cell(up, down, length, len(item))
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def _banded_edits(
     length: int, item: np.ndarray, pattern: np.ndarray, most: int, swaps: bool
 ) -> int:
@@ -115,7 +115,7 @@ def _banded_edits(
     return distance
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def edits(length: int, item: np.ndarray, pattern: np.ndarray, most: int, swaps: bool) -> int:
     """Count insertions, deletions and substitutions; with `swaps`, OSA's transpositions too."""
     gap = abs(length - len(item))
@@ -132,7 +132,7 @@ def edits(length: int, item: np.ndarray, pattern: np.ndarray, most: int, swaps: 
         tried = min(_BAND_GROWTH * tried, most)
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def _banded_common(length: int, item: np.ndarray, pattern: np.ndarray, most: int) -> int:
     unmatched = scratch(pattern, length, 0, np.uint64)
     for block in range(block_count(length)):
@@ -153,7 +153,7 @@ def _banded_common(length: int, item: np.ndarray, pattern: np.ndarray, most: int
     return common
 
 
-@compiled
+@compiled(allocates=False)
 def indels(length: int, item: np.ndarray, pattern: np.ndarray, most: int) -> int:
     """Count insertions and deletions: both lengths, less twice the longest common subsequence."""
     gap = abs(length - len(item))
@@ -173,22 +173,22 @@ def indels(length: int, item: np.ndarray, pattern: np.ndarray, most: int) -> int
         tried = min(_BAND_GROWTH * tried, distance, most)
 
 
-@compiled
+@compiled(allocates=False)
 def levenshtein(query: np.ndarray, item: np.ndarray, pattern: np.ndarray, limit: float) -> float:
     return float(edits(len(query), item, pattern, whole_limit(limit, query, item), False))
 
 
-@compiled
+@compiled(allocates=False)
 def osa(query: np.ndarray, item: np.ndarray, pattern: np.ndarray, limit: float) -> float:
     return float(edits(len(query), item, pattern, whole_limit(limit, query, item), True))
 
 
-@compiled
+@compiled(allocates=False)
 def indel(query: np.ndarray, item: np.ndarray, pattern: np.ndarray, limit: float) -> float:
     return float(indels(len(query), item, pattern, whole_limit(limit, query, item)))
 
 
-@compiled
+@compiled(allocates=False)
 def normalized_levenshtein(
     query: np.ndarray, item: np.ndarray, pattern: np.ndarray, limit: float
 ) -> float:
@@ -197,7 +197,7 @@ def normalized_levenshtein(
     return levenshtein(query, item, pattern, limit * longer + 0.5) / longer
 
 
-@compiled
+@compiled(allocates=False)
 def normalized_indel(
     query: np.ndarray, item: np.ndarray, pattern: np.ndarray, limit: float
 ) -> float:

@@ -26,13 +26,14 @@ class Rule(NamedTuple):
     insertion: float = 1.0
     deletion: float = 1.0
     prefix_weight: float = 0.0
+    transposes: bool = False
 
 
 RULE_SIZE = len(Rule._fields)
-FORM, SUBSTITUTION, INSERTION, DELETION, PREFIX_WEIGHT = range(RULE_SIZE)
+FORM, SUBSTITUTION, INSERTION, DELETION, PREFIX_WEIGHT, TRANSPOSES = range(RULE_SIZE)
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def jaro_winkler_from(
     query_length: int, item_length: int, common: int, swaps: int, boost: float
 ) -> float:
@@ -45,17 +46,41 @@ def jaro_winkler_from(
     return 1.0 - similarity
 
 
-@compiled
-def least_distance(rule: np.ndarray, query_length: int, item_length: int, common: int) -> float:
-    """Bound the distance between sequences that match in `common` symbols or fewer."""
-    if rule[FORM] == JARO:
-        boost = LONGEST_PREFIX * rule[PREFIX_WEIGHT]
-        return max(jaro_winkler_from(query_length, item_length, common, 0, boost) - _ROUNDING, 0.0)
-    cost = (min(query_length, item_length) - common) * rule[SUBSTITUTION]
-    cost += max(item_length - query_length, 0) * rule[INSERTION]
-    cost += max(query_length - item_length, 0) * rule[DELETION]
+@compiled(inline=True, allocates=False)
+def _least(rule: np.ndarray, length: int, other: int, common: int, unmatched: float) -> float:
+    """Bound a distance where a pair of symbols that do not match costs `unmatched`."""
+    cost = (min(length, other) - common) * unmatched
+    cost += max(other - length, 0) * rule[INSERTION] + max(length - other, 0) * rule[DELETION]
     if rule[FORM] == EDITS or cost == 0.0:
         return cost
-    if rule[FORM] == PER_LONGER:
-        return cost / max(query_length, item_length)
-    return cost / (query_length + item_length)
+    return cost / (max(length, other) if rule[FORM] == PER_LONGER else length + other)
+
+
+@compiled(inline=True, allocates=False)
+def least_distance(rule: np.ndarray, length: int, other: int, common: int) -> float:
+    """Bound the distance from a query of `length` to an item of `other` with `common` matches."""
+    if rule[FORM] == JARO:
+        boost = LONGEST_PREFIX * rule[PREFIX_WEIGHT]
+        return max(jaro_winkler_from(length, other, common, 0, boost) - _ROUNDING, 0.0)
+    return _least(rule, length, other, common, rule[SUBSTITUTION])
+
+
+@compiled(inline=True, allocates=False)
+def fewest_within(rule: np.ndarray, length: int, other: int, enough: int, limit: float) -> int:
+    """Lower `enough` to the fewest matches that can give a distance within `limit`."""
+    while enough and least_distance(rule, length, other, enough - 1) <= limit:
+        enough -= 1
+    return enough
+
+
+@compiled(inline=True, allocates=False)
+def diagonals_within(rule: np.ndarray, length: int, other: int, limit: float) -> tuple[int, int]:
+    """Return the least and greatest ``i - j`` at which ``query[i]`` can match ``item[j]``."""
+    if rule[FORM] == JARO:
+        return -other, length
+    # Leaving the diagonals between the two corners takes a deletion and an insertion.
+    shorter, detour, spare = min(length, other), rule[INSERTION] + rule[DELETION], 0
+    while spare < shorter and _least(rule, length, other, shorter - spare - 1, detour) <= limit:
+        spare += 1
+    spare += np.int64(rule[TRANSPOSES])
+    return min(length - other, 0) - spare, max(length - other, 0) + spare

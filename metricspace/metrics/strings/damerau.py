@@ -11,7 +11,7 @@ from metricspace.metrics.strings.pattern import scratch
 _FAR = 1 << 40
 
 
-@compiled
+@compiled(allocates=False)
 def damerau_levenshtein(
     query: np.ndarray, item: np.ndarray, pattern: np.ndarray, limit: float
 ) -> float:
@@ -25,7 +25,7 @@ def damerau_levenshtein(
     return float(_banded(query, item, pattern, min(most, restricted)))
 
 
-@compiled
+@compiled(allocates=False)
 def _banded(query: np.ndarray, item: np.ndarray, pattern: np.ndarray, most: int) -> int:
     """Fill the table a column at a time; cell ``i`` is the distance from ``query[:i]``.
 

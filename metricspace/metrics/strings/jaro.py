@@ -17,7 +17,7 @@ from metricspace.metrics.strings.pattern import (
 )
 
 
-@compiled
+@compiled(allocates=False)
 def jaro_winkler(query: np.ndarray, item: np.ndarray, pattern: np.ndarray, limit: float) -> float:
     """Match each symbol of the item to the first free, equal and nearby one in the query."""
     length = len(query)

@@ -9,12 +9,14 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.metrics.strings import pattern
-from metricspace.metrics.strings.bounds import Rule
+from metricspace.metrics.strings.bounds import JARO, Rule
 from metricspace.metrics.strings.symbols import Alphabet, code_points
 
 
 class SequenceKernel(ms.Kernel):
     """Measures rows of symbols. Its ``"symbols"`` view is the metric's `Rule`.
+
+    It has the ``"alignments"`` view too if the symbols that it matches must be in the same order.
 
     Parameters
     ----------
@@ -34,7 +36,7 @@ class SequenceKernel(ms.Kernel):
     ) -> None:
         self.distance = distance
         self.constants = np.array(rule, np.float64)
-        self.views = {"symbols": rule}
+        self.views = {"symbols": rule} | ({} if rule.form == JARO else {"alignments": rule})
         self.alphabet = Alphabet()
         self._cell_seconds = cell_seconds
 

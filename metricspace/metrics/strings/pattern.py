@@ -23,18 +23,18 @@ _WIDE = _NARROW + 2 * _SLOTS
 _SCRATCH_ROWS = 4
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def block_count(length: int) -> int:
     return max((length + 63) >> 6, 1)
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def low_bits(count: int) -> np.uint64:
     """Return a word with its lowest `count` bits set: none below 1, and all from 64."""
     return ALL if count >= 64 else (ONE << np.uint64(max(count, 0))) - ONE
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def _hashed(pattern: np.ndarray, table: int, symbol: int) -> np.uint64:
     """Return where a symbol's mask is, or would go. The symbol itself is in the next word."""
     slot = (np.int64(symbol) * 0x9E3779B1) >> 25
@@ -69,7 +69,7 @@ def focus(query: np.ndarray, constants: np.ndarray) -> np.ndarray:
     return pattern
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def places(pattern: np.ndarray, block: int, symbol: int) -> np.uint64:
     """Return the mask of the places in one block of the query that hold `symbol`."""
     stride = np.int64(pattern[_STRIDE])
@@ -93,7 +93,7 @@ def scratch(pattern: np.ndarray, query_length: int, row: int, dtype: type) -> np
     return view(np.int64(pattern.ctypes.data) + 8 * start, width, dtype)
 
 
-@compiled
+@compiled(allocates=False)
 def lower_bound(query: np.ndarray, item: np.ndarray, pattern: np.ndarray) -> float:
     """Bound a distance by the symbols that two sequences share, in any order."""
     common = min(len(query), len(item))

@@ -110,7 +110,7 @@ class WeightedKernel(SequenceKernel):
         self.constants = np.concatenate(parts)
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def _class_of(constants: np.ndarray, classes: int, symbol: int) -> int:
     if symbol < _LISTED:
         return np.int64(constants[RULE_SIZE + 1 + symbol])
@@ -122,7 +122,7 @@ def _class_of(constants: np.ndarray, classes: int, symbol: int) -> int:
     return low if symbols[low] == symbol else _OTHER
 
 
-@compiled
+@compiled(allocates=False)
 def _weighted(query: np.ndarray, item: np.ndarray, pattern: np.ndarray, limit: float) -> float:
     constants, length, total = constants_of(pattern), len(query), len(query) + len(item)
     common = (total - indels(length, item, pattern, total)) // 2
@@ -138,7 +138,7 @@ def _weighted(query: np.ndarray, item: np.ndarray, pattern: np.ndarray, limit: f
         tried = min(4 * tried, limit)
 
 
-@compiled
+@compiled(allocates=False)
 def _within(query: np.ndarray, item: np.ndarray, pattern: np.ndarray, limit: float) -> float:
     """Fill each column from `first` to `last`, the rows that can still be within the limit."""
     constants, length = constants_of(pattern), len(query)

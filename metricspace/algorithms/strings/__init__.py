@@ -1,0 +1,12 @@
+"""Bit-sliced filters for strings and token sequences.
+
+Both hold one bit an item in each *plane*, so that one instruction works on a *block* of 512 items.
+Both find, for every item of a promising length, a number of symbols that it can have in common with
+the query at most. The metric's rule turns that into a lower bound, and the items are offered in
+rounds of growing bounds. They need no triangle inequality.
+"""
+
+from metricspace.algorithms.strings.subsequences import Subsequences
+from metricspace.algorithms.strings.words import Words
+
+__all__ = ["Subsequences", "Words"]

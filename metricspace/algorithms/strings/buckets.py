@@ -1,0 +1,177 @@
+"""What the string filters share: items in buckets by length, and offering those that a mask picks.
+
+An item's *place* is its position in `order`, and its bit in every plane.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import metricspace as ms
+from metricspace import lanes
+from metricspace.kernels import compiled, trailing_zeros
+from metricspace.metrics.strings.bounds import least_distance
+from metricspace.probe import Probe, excludes, expect, offer, radius, ranks
+
+BLOCK = 512
+WORDS = BLOCK // 64
+"""The uint64 words in a block of one plane."""
+
+ONE = np.uint64(1)
+HASHES = 256
+"""Symbols are told apart by a hash below this. A collision only lets more items through."""
+
+GROUP = 64 // WORDS
+"""How many blocks `gather` takes at once."""
+GROUP_SIZE = GROUP * BLOCK
+
+Lanes = Any
+
+_AHEAD = 8
+_HORIZON_GROWTH = 1.2
+
+
+class Buckets(NamedTuple):
+    """Bucket ``b`` is ``order[starts[b]:starts[b + 1]]``: the ids of one length, ascending."""
+
+    rule: np.ndarray
+    order: np.ndarray
+    lengths: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, space: ms.Space) -> Buckets:
+        assert space.views is not None
+        lengths = rows_of(space).lengths
+        # NumPy sorts narrow integers by radix.
+        order = np.argsort(lengths.astype(np.min_scalar_type(lengths.max())), kind="stable")
+        lengths = lengths[order]
+        starts = np.flatnonzero(np.diff(lengths, prepend=-1, append=-1))
+        rule = np.array(space.views["symbols"], np.float64)
+        return cls(rule, order.astype(np.uint32), lengths[starts[:-1]], starts)
+
+    @property
+    def blocks(self) -> int:
+        return -(-len(self.order) // BLOCK)
+
+
+def rows_of(space: ms.Space) -> ms.Ragged:
+    assert isinstance(space.rows, ms.Ragged)
+    return space.rows
+
+
+def mean_length(space: ms.Space) -> float:
+    offsets = rows_of(space).offsets
+    return float(offsets[-1] - offsets[0]) / len(space)
+
+
+def blank_planes(*shape: int) -> np.ndarray:
+    """Return zeroed uint64 words that start on a line of the cache, as each block then does."""
+    size = int(np.prod(shape))
+    words = np.zeros(size + WORDS, np.uint64)
+    start = -words.ctypes.data % 64 // 8
+    return words[start : start + size].reshape(shape)
+
+
+def saved_planes(saved: ms.SavedTables, *shape: Any) -> np.ndarray:
+    stored = saved.array("planes", np.uint64, shape)
+    planes = blank_planes(*stored.shape)
+    planes[...] = stored
+    return planes
+
+
+@compiled(inline=True, allocates=False)
+def hashed(symbol: int) -> int:
+    return (np.int64(symbol) + 101 * (np.int64(symbol) >> 8)) & (HASHES - 1)
+
+
+@compiled(inline=True, allocates=False)
+def load_block(planes: np.ndarray, block: int) -> Lanes:
+    return lanes.load(planes, block * WORDS, WORDS)
+
+
+@compiled(inline=True, allocates=False)
+def store_block(planes: np.ndarray, block: int, bits: Lanes) -> None:
+    lanes.store(planes, block * WORDS, bits)
+
+
+@compiled(inline=True, allocates=False)
+def fill(bit: int) -> Lanes:
+    """Return a block with this bit for every item."""
+    return lanes.splat(np.uint64(-np.int64(bit)), WORDS)
+
+
+@compiled(inline=True, allocates=False)
+def occupied_words(bits: Lanes) -> int:
+    """Return a mask of the words of a block that are not 0."""
+    return np.int64(lanes.bits(bits != 0))
+
+
+@compiled(inline=True, allocates=False)
+def majority(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    return (a & b) | (c & (a | b))
+
+
+@compiled(inline=True, allocates=False)
+def bit_of(number: int, bit: int) -> Lanes:
+    """Return one bit of a number in every lane."""
+    return fill(number >> bit & 1)
+
+
+@compiled(inline=True, allocates=False)
+def first_horizon(probe: Probe, nearest: float) -> float:
+    """Return the bound to offer up to at first. Order does not matter if all are wanted."""
+    return min(nearest, radius(probe)) if ranks(probe) else radius(probe)
+
+
+@compiled(inline=True, allocates=False)
+def next_horizon(probe: Probe, horizon: float, nearest: float) -> float:
+    return min(max(nearest, horizon * _HORIZON_GROWTH), radius(probe))
+
+
+@compiled(inline=True, allocates=False)
+def bound_below(rule: np.ndarray, length: int, other: int, offered: int) -> float:
+    """Bound the items that have fewer than `offered` common symbols; infinity if none can."""
+    return least_distance(rule, length, other, offered - 1) if offered else np.inf
+
+
+@compiled(inline=True, allocates=False)
+def gather(
+    marks: np.ndarray,
+    occupied: int,
+    first: int,
+    start: int,
+    stop: int,
+    places: np.ndarray,
+    count: int,
+) -> int:
+    """Append the marked places from `start` to `stop` to the `count` in `places`; return the total.
+
+    `marks` covers a group of blocks from `first`, and `occupied` says which of its words are not 0.
+    """
+    words = np.uint64(occupied)
+    while words:
+        word = np.uint64(trailing_zeros(words))
+        marked = marks[word]
+        marks[word] = rest = marked & (marked - ONE)
+        words &= words - np.uint64(rest == 0)
+        place = first * BLOCK + 64 * np.int64(word) + trailing_zeros(marked)
+        places[np.uint64(count)] = place
+        count += np.uint64(place - start) < np.uint64(stop - start)
+    return count
+
+
+@compiled(allocates=False)
+def offer_places(probe: Probe, order: np.ndarray, places: np.ndarray, bound: float) -> bool:
+    """Offer items of one bucket, at `bound` or farther. Returns False if its rest is ruled out."""
+    for step in range(len(places) + _AHEAD if len(places) else 0):
+        if step < len(places):
+            expect(probe, order[places[step]])
+        if step >= _AHEAD:
+            id = order[places[np.uint64(step - _AHEAD)]]
+            if excludes(probe, bound, id):
+                return False
+            offer(probe, id)
+    return True

@@ -1,0 +1,228 @@
+"""A filter for short strings, by the letters that they share in any order.
+
+There is a plane for "has an e", one for "has a second e", and so on. Each letter of the query picks
+a plane, and a bit-sliced counter adds up those that each item lacks. The rest are all that the two
+can have in common: the bag distance of Bartolini, Ciaccia and Patella (2002).
+
+Most of the items that pass have the right letters in the wrong places. So each item's *head*, its
+first eight letters in one word, is then compared with the query at every shift that the radius
+allows, as in the shifted Hamming distance of Xin and others (2015).
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+import metricspace as ms
+from metricspace.algorithms.strings.buckets import (
+    BLOCK,
+    GROUP,
+    GROUP_SIZE,
+    HASHES,
+    ONE,
+    WORDS,
+    Buckets,
+    bit_of,
+    blank_planes,
+    bound_below,
+    fill,
+    first_horizon,
+    gather,
+    hashed,
+    load_block,
+    majority,
+    mean_length,
+    next_horizon,
+    occupied_words,
+    offer_places,
+    rows_of,
+    saved_planes,
+    store_block,
+)
+from metricspace.kernels import compiled, popcount, stack
+from metricspace.metrics.strings.bounds import diagonals_within, fewest_within
+from metricspace.metrics.strings.pattern import low_bits
+from metricspace.probe import Probe, excludes, query_row, radius
+
+# A letter's repeats are this many planes apart, so those of an alphabet of 33 stay separate.
+_REPEAT_STEP = 33
+_EVERY_ITEM = HASHES
+_MOST_LETTERS = 64
+_COUNTER_TOP = 15
+_WORTH_OFFERING = 128
+_ROOM = GROUP_SIZE + _WORTH_OFFERING
+_HEAD = 8
+_SEVEN_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
+_MOST_SHIFTS = 7
+
+
+class Tables(NamedTuple):
+    """The `Buckets`; each place's head; and a row for each plane, then one with every bit set."""
+
+    rule: np.ndarray
+    order: np.ndarray
+    lengths: np.ndarray
+    starts: np.ndarray
+    heads: np.ndarray
+    planes: np.ndarray
+
+
+@compiled(inline=True, allocates=False)
+def _plane(symbol: int, seen: np.ndarray) -> int:
+    """Return the plane for the next letter of a string, counting it in `seen`."""
+    letter = hashed(symbol)
+    seen[letter] += 1
+    return (letter + _REPEAT_STEP * np.int64(seen[letter])) & (HASHES - 1)
+
+
+@compiled(inline=True, allocates=False)
+def _head(letters: np.ndarray, shift: int) -> np.uint64:
+    """Return seven bits of each of the eight letters from `shift`, and 0 where there is none."""
+    head = np.uint64(0)
+    for place in range(max(shift, 0), min(shift + _HEAD, len(letters))):
+        head |= np.uint64(letters[np.uint64(place)] & 0x7F) << np.uint64(8 * (place - shift))
+    return head
+
+
+@compiled(allocates=False)
+def _fill(tables: Tables, values: np.ndarray, offsets: np.ndarray) -> None:
+    _, order, _, _, heads, planes = tables
+    seen = stack(HASHES, np.uint8)
+    for place in range(len(order)):
+        for letter in range(HASHES):
+            seen[letter] = 0
+        letters = values[offsets[order[place]] : offsets[order[place] + 1]]
+        heads[place] = _head(letters, 0)
+        for symbol in letters:
+            planes[_plane(symbol, seen), place >> 6] |= ONE << np.uint64(place & 63)
+
+
+@compiled(inline=True, allocates=False)
+def _sieve(tables: Tables, probe: Probe, other: int, places: np.ndarray) -> int:
+    """Move to the front the places whose heads may be within the radius; return how many."""
+    rule, heads, query = tables.rule, tables.heads, query_row(probe, np.uint32)
+    length, limit = len(query), radius(probe)
+    low, high = diagonals_within(rule, length, other, limit)
+    if high - low >= _MOST_SHIFTS:
+        return len(places)
+    allowed = other - fewest_within(rule, length, other, min(length, other) + 1, limit)
+    shifted = stack(_MOST_SHIFTS, np.uint64)
+    for shift in range(low, high + 1):
+        shifted[shift - low] = _head(query, shift)
+    letters, kept = low_bits(8 * other) & ~_SEVEN_BITS, 0
+    for candidate in range(len(places)):
+        place = places[candidate]
+        unmatched = letters
+        for shift in range(high - low + 1):
+            # The sum carries into a byte's top bit unless the two letters are equal.
+            unmatched &= (heads[place] ^ shifted[shift]) + _SEVEN_BITS
+        places[np.uint64(kept)] = place
+        kept += popcount(unmatched) <= allowed
+    return kept
+
+
+@compiled(inline=True, allocates=False)
+def _offer_lacking(
+    tables: Tables, probe: Probe, rows: np.ndarray, bucket: int, low: int, high: int, bound: float
+) -> None:
+    """Offer a bucket's items that lack from `low` to `high` of the planes that start at `rows`.
+
+    The counter starts so as to overflow above `high`. If it cannot hold that, there is no limit.
+    """
+    _, order, lengths, starts, _, planes = tables
+    marks, start, stop = stack(64, np.uint64), starts[bucket], starts[bucket + 1]
+    zero, unlimited = max(_COUNTER_TOP - high, 0), fill(high >= _COUNTER_TOP)
+    places, count = stack(_ROOM, np.uint32), 0
+    floor, end = zero + low, -(-stop // BLOCK)
+    for first in range(start // BLOCK, end, GROUP):
+        occupied = 0
+        for block in range(first, min(first + GROUP, end)):
+            ones, twos, over = bit_of(zero, 0), bit_of(zero, 1), fill(0)
+            fours, eights = bit_of(zero, 2), bit_of(zero, 3)
+            for pair in range(len(rows) >> 1):
+                a = ~load_block(planes, rows[2 * pair] + block)
+                b = ~load_block(planes, rows[2 * pair + 1] + block)
+                ones, carry = ones ^ a ^ b, majority(ones, a, b)
+                twos, carry = twos ^ carry, twos & carry
+                fours, carry = fours ^ carry, fours & carry
+                eights, over = eights ^ carry, over | (eights & carry)
+            enough = majority(ones | bit_of(~floor, 0), twos, bit_of(~floor, 1))
+            enough = majority(majority(enough, fours, bit_of(~floor, 2)), eights, bit_of(~floor, 3))
+            picked = (enough & ~over) | (over & unlimited)
+            store_block(marks, block - first, picked)
+            occupied |= occupied_words(picked) << WORDS * (block - first)
+        count = gather(marks, occupied, first, start, stop, places, count)
+        if count >= _WORTH_OFFERING or (count and first + GROUP >= end):
+            kept, count = _sieve(tables, probe, lengths[bucket], places[:count]), 0
+            if kept and not offer_places(probe, order, places[:kept], bound):
+                return
+
+
+@compiled
+def search(tables: Tables, probe: Probe) -> None:
+    rule, _, lengths, _, _, planes = tables
+    query = query_row(probe, np.uint32)
+    length, counted = len(query), min(len(query), _MOST_LETTERS - 1)
+    seen, rows = stack(HASHES, np.uint8), stack(_MOST_LETTERS, np.int64)
+    for letter in range(HASHES):
+        seen[letter] = 0
+    blocks = planes.shape[1] // WORDS
+    for place in range(counted):
+        rows[place] = blocks * _plane(query[place], seen)
+    rows[counted] = blocks * _EVERY_ITEM  # Planes are added in pairs.
+    rows = rows[: counted + counted % 2]
+
+    # Each bucket's items with this many common letters, or more, have been offered.
+    offered = np.empty(len(lengths), np.int64)
+    for bucket in range(len(lengths)):
+        offered[bucket] = min(length, lengths[bucket]) + 1
+    horizon = first_horizon(probe, 0.0)
+    while True:
+        nearest = np.inf
+        for bucket in range(len(lengths)):
+            other, most = lengths[bucket], offered[bucket] - 1
+            bound = bound_below(rule, length, other, most + 1)
+            if most >= 0 and bound <= horizon:
+                fewest = fewest_within(rule, length, other, most, min(horizon, radius(probe)))
+                low = 0 if most == min(length, other) else length - most
+                _offer_lacking(tables, probe, rows, bucket, low, length - fewest, bound)
+                offered[bucket] = 0 if length - fewest >= _COUNTER_TOP else fewest
+                bound = bound_below(rule, length, other, offered[bucket])
+            nearest = min(nearest, bound)
+        if nearest == np.inf or excludes(probe, nearest, 0):
+            return
+        horizon = next_horizon(probe, horizon, nearest)
+
+
+@attrs.frozen
+class Words(ms.Algorithm):
+    """Filters short strings by their letters; for any string metric, at any radius."""
+
+    name = "words"
+    needs = ms.Needs(view="symbols")
+    search = search
+
+    def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
+        buckets, rows = Buckets.of(space), rows_of(space)
+        planes = blank_planes(HASHES + 1, buckets.blocks * WORDS)
+        planes[_EVERY_ITEM] = ~np.uint64(0)
+        tables = Tables(*buckets, np.empty(len(space), np.uint64), planes)
+        _fill(tables, rows.values, rows.offsets)
+        return tables
+
+    def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
+        size, length = len(space), mean_length(space)
+        # Long strings have every letter, so more and more of them get through.
+        passed = min(5e-4 * 10 ** min(max(length - 9, 0) / 7, 4), 0.7)
+        return ms.Estimate(
+            query_calls=min(size, 4 + passed * size),
+            build_seconds=1e-4 + size * (3e-8 + 3e-9 * length),
+            query_seconds=3e-7 + 3e-11 * size,
+        )
+
+    def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
+        buckets, heads = Buckets.of(space), saved.array("heads", np.uint64, (len(space),))
+        return Tables(*buckets, heads, saved_planes(saved, HASHES + 1, buckets.blocks * WORDS))
