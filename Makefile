@@ -1,0 +1,30 @@
+# Each target sets up its own virtual environment; only Python is needed.
+PYTHON ?= python3
+PLUGINS := $(wildcard plugins/*)
+
+.PHONY: demo test lint clean
+
+demo: .venv-demo/ready
+	.venv-demo/bin/metricspace demo
+
+test: .venv/ready
+	.venv/bin/pytest -n auto --dist loadfile $(PYTEST_ARGS)
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+.venv-demo/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/ready: pyproject.toml $(PLUGINS:%=%/pyproject.toml)
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable ".[dev]" $(PLUGINS:%=--editable %)
+	touch $@
+
+clean:
+	rm -rf .venv .venv-demo

@@ -1,0 +1,44 @@
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Run a program in a fresh interpreter, and return what it prints."""
+
+    def run(program, *arguments, env=None):
+        done = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(program), *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            cwd=tmp_path,
+            env=env,
+            timeout=300,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run
+
+
+class Counted:
+    """``abs(a - b)``, which records its calls."""
+
+    def __init__(self):
+        self.pairs = []
+
+    def __call__(self, a, b):
+        self.pairs.append((a, b))
+        return abs(a - b)
+
+    @property
+    def calls(self):
+        return len(self.pairs)
+
+
+@pytest.fixture
+def counted():
+    return Counted()
