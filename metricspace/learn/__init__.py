@@ -6,6 +6,7 @@ import metricspace as ms
 ms.require("sklearn", "learn")
 
 from metricspace.learn.classification import KNeighborsClassifier, RadiusNeighborsClassifier
+from metricspace.learn.clustering import DBSCAN
 from metricspace.learn.graphs import (
     KNeighborsTransformer,
     NearestNeighbors,
@@ -14,6 +15,7 @@ from metricspace.learn.graphs import (
     radius_neighbors_graph,
 )
 from metricspace.learn.outliers import LocalOutlierFactor
+from metricspace.learn.recommender import NeighborRecommender, Recommendation
 from metricspace.learn.regression import (
     KNeighborsRegressor,
     LocalRegressor,
@@ -21,15 +23,18 @@ from metricspace.learn.regression import (
 )
 
 __all__ = [
+    "DBSCAN",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
     "LocalOutlierFactor",
     "LocalRegressor",
     "NearestNeighbors",
+    "NeighborRecommender",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
+    "Recommendation",
     "kneighbors_graph",
     "radius_neighbors_graph",
 ]

@@ -85,6 +85,14 @@ class IndexEstimator(BaseEstimator):
     def _is_precomputed(self) -> bool:
         return self._table is not None and self._table.precomputed
 
+    @property
+    def _is_cosine(self) -> bool:
+        return isinstance(self.effective_metric_, str) and self.effective_metric_ == "cosine"
+
+    def _searchable(self, items: Any, *, as_queries: bool = False) -> Any:
+        """Return items that were read, as the index is to get them."""
+        return inputs.with_zeros_directed(items, as_queries) if self._is_cosine else items
+
     def _make_metric(self) -> ms.Metric:
         return names.make_metric(self.effective_metric_, self.effective_metric_params_)
 
@@ -121,8 +129,11 @@ class NeighborsBase(IndexEstimator):
     """An estimator that keeps its index, as `index_`, and searches it."""
 
     def _fit_index(self, items: Any) -> None:
-        self._distances = items.copy() if self._is_precomputed else None
-        self.index_ = None if self._is_precomputed else self._make_index(items, self._make_metric())
+        self._distances = self.index_ = None
+        if self._is_precomputed:
+            self._distances = items.copy()
+        else:
+            self.index_ = self._make_index(self._searchable(items), self._make_metric())
         self.n_samples_fit_ = inputs.size(items)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -137,7 +148,10 @@ class NeighborsBase(IndexEstimator):
         if self.index_ is None:
             return self._distances
         items = list(self.index_)
-        return sparse.vstack(items) if sparse.issparse(items[0]) else items
+        if self._table is None:
+            return items
+        table = sparse.vstack(items, "csr") if sparse.issparse(items[0]) else np.array(items)
+        return table[:, : self.n_features_in_]
 
     def _neighborhoods(self, X: Any) -> Neighborhoods:
         """Return the neighbors that the estimator's own parameters ask for."""
@@ -146,7 +160,7 @@ class NeighborsBase(IndexEstimator):
     def _search(self, X: Any, *, k: int | None = None, radius: Any = None) -> Neighborhoods:
         """Search for `X`; or if it is None, for each fitted item among the others."""
         self._require_fitted()
-        queries = None if X is None else self._read(X)
+        queries = None if X is None else self._searchable(self._read(X), as_queries=True)
         if k is not None and k + (X is None) > self.n_samples_fit_:
             raise ms.InvalidValueError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "

@@ -140,6 +140,26 @@ def take(items: Any, ids: np.ndarray) -> Any:
     return [items[id] for id in ids.tolist()] if isinstance(items, list) else items[ids]
 
 
+def unwrapped(items: Any) -> Any:
+    """Return a collection as a plain array, sparse matrix or list."""
+    if isinstance(items, ms.Frame):
+        return items.values
+    return items.matrix if isinstance(items, ms.SparseRows) else items
+
+
+def with_zeros_directed(rows: Any, as_queries: bool) -> Any:
+    """Add two axes to a table: one for stored rows of zeros to point along, one for such queries.
+
+    Our cosine refuses a zero vector, and scikit-learn's puts it at distance 1 from everything.
+    So do these axes, to which every other row is at right angles.
+    """
+    axes = np.zeros((rows.shape[0], 2), rows.dtype)
+    axes[:, int(as_queries)] = np.ravel((rows != 0).sum(axis=1)) == 0
+    if sparse.issparse(rows):
+        return sparse.hstack([rows, sparse.csr_matrix(axes)], "csr")
+    return np.hstack([rows, axes])
+
+
 def size(items: Any) -> int:
     return items.shape[0] if sparse.issparse(items) else len(items)
 

@@ -63,7 +63,7 @@ def _named_metric(name: str, params: dict[str, Any]) -> ms.Metric:
         params["VI"] = np.linalg.inv(params.pop("V"))
     if name in SKLEARN_METRICS - {"pyfunc"} and name not in ms.list_metrics():
         pairwise = functools.partial(_scipy_pairwise, name, params)
-        return _from_pairwise(pairwise, name=name, version=1, params=params, geometry="symmetric")
+        return _from_pairwise(pairwise, name=name, version=1, params=params)
     return ms.get_metric(name, **params)
 
 
@@ -89,7 +89,7 @@ def _scipy_pairwise(name: str, params: dict[str, Any], queries: Any, items: Any)
 
 
 def _from_pairwise(pairwise: Callable[[Any, Any], np.ndarray], **declarations: Any) -> ms.Metric:
-    distances = _Pairwise(pairwise)
+    distances, declarations["geometry"] = _Pairwise(pairwise), "symmetric"
     return ms.Metric(distances.one, vectorized=distances.many, kind="vector", **declarations)
 
 

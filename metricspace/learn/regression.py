@@ -197,9 +197,8 @@ class LocalRegressor(_Regressor, KNeighborsBase):
 
 def _features(X: Any, items: Any) -> Any:
     """Return `X`, which was read as `items`, in a form that a regressor takes."""
-    if hasattr(X, "columns"):
-        return X
-    return items.matrix if isinstance(items, ms.SparseRows) else items
+    is_data_frame = hasattr(X, "columns") and not isinstance(X, ms.Frame)
+    return X if is_data_frame else inputs.unwrapped(items)
 
 
 def _weight_keyword(estimator: Any) -> str:
