@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
@@ -30,6 +31,9 @@ COMMANDS = (
 MISTAKE = 2
 INTERRUPTED = 130  # What a shell reports for SIGINT and SIGPIPE.
 PIPE_CLOSED = 141
+
+# Rows and results make millions of objects and no cycles.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Commands(click.Group):
@@ -66,29 +70,35 @@ def commands(ctx: click.Context) -> None:
 
 def main() -> NoReturn:
     """Run the command line and exit."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-    try:
-        status = _run(sys.argv[1:])
-        sys.stdout.flush()
-    except (KeyboardInterrupt, click.Abort):
-        status = INTERRUPTED
-    except BrokenPipeError:
-        status = PIPE_CLOSED
-    except (click.ClickException, MetricSpaceError, OSError, MemoryError) as error:
-        say(f"error: {_cause(error)}")
-        status = MISTAKE
+    status = run(sys.argv[1:])
     # Python flushes once more as it exits, and complains if the pipe or the disk has failed.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    gc.freeze()  # Spares the last collection, which would visit everything that numba loaded.
     sys.exit(status)
 
 
-def _run(arguments: list[str]) -> int:
+def run(arguments: list[str]) -> int:
+    """Run one command and return its exit status."""
     # Not commands.main(), which prints usage with each error and "Aborted!" after Ctrl-C.
     try:
         with commands.make_context("metricspace", arguments) as ctx:
             commands.invoke(ctx)
+        sys.stdout.flush()
     except click.exceptions.Exit as stop:
         return stop.exit_code
+    except (KeyboardInterrupt, click.Abort):
+        return INTERRUPTED
+    except BrokenPipeError:
+        return PIPE_CLOSED
+    except (click.ClickException, MetricSpaceError, OSError, MemoryError) as error:
+        say(f"error: {_cause(error)}")
+        return MISTAKE
     return 0
 
 

@@ -18,9 +18,20 @@ TEXT = pa.large_string()
 def from_texts(texts: Iterable[str]) -> pa.Array:
     """Return an Arrow array of strings."""
     encoded = [text.encode(errors="replace") for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(TEXT, len(encoded), buffers)
+    return from_buffers(np.cumsum([0, *map(len, encoded)]), b"".join(encoded))
+
+
+def text_buffers(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each string of an array starts and the last one ends, and their UTF-8."""
+    _, starts, text = array.buffers()
+    offsets = np.frombuffer(starts, np.int64, len(array) + 1, 8 * array.offset)
+    return offsets, np.frombuffer(text, np.uint8, offsets[-1])
+
+
+def from_buffers(offsets: np.ndarray, text: np.ndarray | bytes) -> pa.Array:
+    """Undo `text_buffers`."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int64)), pa.py_buffer(text)]
+    return pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
 
 
 def to_numpy(array: pa.Array) -> np.ndarray:
@@ -36,4 +47,4 @@ def take(array: pa.Array, positions: np.ndarray) -> pa.Array:
 
 def where(flags: pa.Array) -> np.ndarray:
     """Return the positions of the true flags."""
-    return to_numpy(pc.indices_nonzero(flags)).astype(np.int64)
+    return to_numpy(pc.indices_nonzero(flags)).view(np.int64)

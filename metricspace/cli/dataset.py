@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
+import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import attrs
@@ -20,6 +23,8 @@ from metricspace.cli.reading import read_all
 from metricspace.cli.rows import Rows, listed
 from metricspace.cli.specs import parse_algorithm, parse_metric
 from metricspace.cli.terminal import counted
+
+_LARGE_FILE_BYTES = 8 << 20
 
 
 @attrs.frozen(eq=False)
@@ -65,7 +70,8 @@ class Dataset:
 
     def __str__(self) -> str:
         columns = f" ({listed(self.recipe.columns, 6)})" if any(self.recipe.columns) else ""
-        return counted(len(self.items), "item") + columns
+        form = f" as {self.recipe.form}" if self.metric.kind == "any" else ""
+        return counted(len(self.items), "item") + columns + form
 
 
 def read_dataset(options: Options, label: str | None = None) -> Dataset:
@@ -77,12 +83,13 @@ def read_dataset(options: Options, label: str | None = None) -> Dataset:
         raise click.UsageError("--metric is missing; `metricspace plugins` lists the names")
     metric = parse_metric(options["metric"], options["geometry"])
     labels = [] if label is None else [label]
-    rows = read_all(layout, [*layout.columns, *labels])
+    with _library_loading(layout.path):
+        rows = read_all(layout, [*layout.columns, *labels])
     labels = list(map(rows.find, labels))
     names = measured_columns(rows, layout.columns, besides=labels)
     if set(labels) & set(names):
         raise click.UsageError(f"the label {label!r} cannot also be one of --columns")
-    form = options["form"] or form_for(metric.kind, rows, names)
+    form = options["form"] or form_for(metric, rows, names)
     require_choice(form, names, layout)
     recipe = Recipe(
         form,
@@ -93,6 +100,23 @@ def read_dataset(options: Options, label: str | None = None) -> Dataset:
     )
     items = recipe.make(rows, names, NumberReader(layout.decimal))
     return Dataset(metric, recipe, items, rows.without(names))
+
+
+@contextlib.contextmanager
+def _library_loading(path: str) -> Iterator[None]:
+    """Import numba on another core while a large file is read, which takes about as long."""
+    if not os.path.isfile(path) or os.path.getsize(path) < _LARGE_FILE_BYTES:
+        yield
+        return
+    # The reader needs the GIL between Arrow's calls, and would wait 5 ms for it each time.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(5e-5)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(importlib.import_module, "numba")
+            yield
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def is_index(path: str) -> bool:

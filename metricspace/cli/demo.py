@@ -12,7 +12,7 @@ import numpy as np
 import metricspace as ms
 from metricspace.cli.terminal import calls_saved
 
-_MISSPELLINGS = ("recieve", "seperate", "definately", "rythm", "neighbr")
+_MISSPELLINGS = ("acommodate", "seperate", "definately", "rythm", "neighbr")
 _PLACES = ((0.5, 0.5, 0.5), (0.1, 0.9, 0.25), (2.0, 2.0, 2.0))
 _LETTER_SETS = ("metric", "spaceship", "quizzical")
 _POINTS = 200_000

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import functools
 import json
@@ -13,7 +14,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from metricspace import InvalidValueError
+from metricspace import InvalidValueError, Metric
 from metricspace.cli import arrow
 from metricspace.cli.numbers import MISSING, Cells, NumberReader
 from metricspace.cli.reading import json_values
@@ -21,7 +22,7 @@ from metricspace.cli.rows import WHOLE, Rows, clean, listed, objects
 from metricspace.cli.tables import UNNAMED
 from metricspace.cli.terminal import counted
 
-FORMS = ("text", "number", "vector", "bits", "set", "record", "json")
+FORMS = ("text", "number", "vector", "bits", "set", "record", "row", "json")
 
 # A leading zero marks a code such as 007, not a quantity.
 _QUANTITY = re.compile(r"[-+−]?(0|[1-9]\d*|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?")
@@ -56,11 +57,15 @@ class Recipe:
         """Return the items in columns `names` of `rows`, as a list or a 2-D array."""
         if self.form == "record":
             return self._records(rows, names, numbers)
+        if self.form == "row":
+            if not rows.named:
+                rows, names = _spread(rows, self.columns), self.columns
+            return list(zip(*(texts(rows, name) for name in names), strict=True))
         if self.form == "text":
-            texts = [_texts(rows, name) for name in names]
-            if len(texts) == 1:
-                return texts[0]
-            return [" ".join(filter(None, parts)) for parts in zip(*texts, strict=True)]
+            columns = [texts(rows, name) for name in names]
+            if len(columns) == 1:
+                return columns[0]
+            return [" ".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
         if self.form == "set":
             return self._sets(rows, names)
         if self.form == "bits":
@@ -75,13 +80,13 @@ class Recipe:
 
     def _sets(self, rows: Rows, names: Sequence[str]) -> list[frozenset[str]]:
         def members(position: int, value: Any) -> list[Any]:
-            if isinstance(value, list):
+            if isinstance(value := _unwrapped(value), list):
                 return value
             if isinstance(value, dict) or value is None:
                 raise rows.bad_cell(
                     position, names[0], f"expected a list or text, not {_json(value)}"
                 )
-            text = _spelled(value)
+            text = spelled(value)
             return text.split(self.split) if self.split else text.replace(",", " ").split()
 
         if len(names) > 1:
@@ -89,7 +94,7 @@ class Recipe:
         else:
             lists = [tuple(members(*cell)) for cell in enumerate(rows.values(names[0]))]
         # Members are always text, so that 7 in a JSON list is the 7 typed in a query.
-        return [frozenset(filter(None, map(_spelled, row))) for row in lists]
+        return [frozenset(filter(None, map(spelled, row))) for row in lists]
 
     def _records(self, rows: Rows, names: Sequence[str], numbers: NumberReader) -> list[Any]:
         if not rows.named:
@@ -117,8 +122,9 @@ def measured_columns(rows: Rows, wanted: Sequence[str], besides: Sequence[str] =
     return names
 
 
-def form_for(kind: str, rows: Rows, names: Sequence[str]) -> str:
-    """Return the form of item that suits a metric of this `kind` and these columns."""
+def form_for(metric: Metric, rows: Rows, names: Sequence[str]) -> str:
+    """Return the form of item that suits the metric and these columns."""
+    kind = metric.kind
     column = rows.columns[names[0]]
     is_array = isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
     if kind == "set":
@@ -126,7 +132,9 @@ def form_for(kind: str, rows: Rows, names: Sequence[str]) -> str:
     if kind != "any":
         return {"string": "text"}.get(kind, kind)
     if len(names) > 1:
-        return "vector" if numeric_columns(rows, names) == list(names) else "record"
+        if numeric_columns(rows, names) == list(names):
+            return "vector"
+        return "record" if metric.kernel is None else "row"  # Compiled code goes by position.
     first = rows.values(names[0], np.arange(1))[0]
     if is_array or (isinstance(first, list) and all(type(x) in (int, float) for x in first)):
         return "vector" if isinstance(first, list) else "number"
@@ -138,32 +146,42 @@ def numeric_columns(rows: Rows, names: Sequence[str]) -> list[str]:
     numeric = []
     for name in names:
         values = rows.values(name, np.arange(min(len(rows), 1000)))
-        texts = [_json(v) if rows.from_json else _spelled(v) for v in values]
-        present = [text for text in texts if not re.match(MISSING, text)]
+        cells = [_json(v) if rows.from_json else spelled(v) for v in values]
+        present = [text for text in cells if not re.match(MISSING, text)]
         has_codes = any(re.fullmatch(r"0\d+", text) for text in present)
         if not has_codes and 2 * sum(bool(_QUANTITY.fullmatch(t)) for t in present) > len(present):
             numeric.append(name)
     return numeric
 
 
+def _unwrapped(value: Any) -> Any:
+    """Return the list or object that a text spells in JSON, as results show them; else `value`."""
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
 def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)[:60]
 
 
-def _spelled(value: Any) -> str:
+def spelled(value: Any) -> str:
+    """Return a cell as text, even if JSON gave it a type."""
     if isinstance(value, str):
         return clean(value)
     return "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-def _texts(rows: Rows, name: str) -> list[str]:
-    texts = rows.values(name)
-    if set(map(type, texts)) != {str}:
-        for position, value in enumerate(texts):
+def texts(rows: Rows, name: str) -> list[str]:
+    """Return a column whose every cell must be text, or a number to be taken as text."""
+    cells = rows.values(name)
+    if set(map(type, cells)) != {str}:
+        for position, value in enumerate(cells):
             if value is None or isinstance(value, list | dict):
                 raise rows.bad_cell(position, name, f"expected text, not {_json(value)}")
-            texts[position] = _spelled(value)
-    return texts
+            cells[position] = spelled(value)
+    return cells
 
 
 def _numbers(
@@ -171,15 +189,15 @@ def _numbers(
 ) -> list[np.ndarray]:
     columns = []
     for name in names:
-        texts = rows.columns.get(name)
-        if texts is None or isinstance(texts, np.ndarray):
-            texts = arrow.from_texts(map(_spelled, rows.values(name)))
-        columns.append(Cells(texts, functools.partial(_bad_number, rows, name)))
+        cells = rows.columns.get(name)
+        if cells is None or isinstance(cells, np.ndarray):
+            cells = arrow.from_texts(map(spelled, rows.values(name)))
+        columns.append(Cells(cells, functools.partial(_bad_number, rows, name)))
     return numbers.read(columns, rows.separator, missing)
 
 
 def _bad_number(rows: Rows, name: str, position: int, problem: str) -> InvalidValueError:
-    if position == 0 and rows.named:
+    if rows.named and not numeric_columns(rows, [name]):
         problem += f"; choose columns of numbers with --columns, from {listed(rows.columns)}"
     return rows.bad_cell(position, name, problem)
 
@@ -196,7 +214,7 @@ def _vectors(rows: Rows, names: Sequence[str], numbers: NumberReader, missing: b
     lists = list(map(_coordinates, rows.values(name)))
     ends = np.cumsum(list(map(len, lists)))
     cells = Cells(
-        arrow.from_texts(_spelled(value) for values in lists for value in values),
+        arrow.from_texts(spelled(value) for values in lists for value in values),
         lambda at, problem: rows.bad_cell(int(ends.searchsorted(at, "right")), name, problem),
     )
     flat = numbers.read([cells], rows.separator, missing)[0]
@@ -245,8 +263,10 @@ def _bits(rows: Rows, names: Sequence[str]) -> np.ndarray:
 def _spread(rows: Rows, fields: Sequence[str]) -> Rows:
     """Give columns to records that are typed as their values in order, such as ``Ann,30``."""
     records = []
-    for position, value in enumerate(rows.values(WHOLE)):
-        if isinstance(value, str):
+    for position, value in enumerate(map(_unwrapped, rows.values(WHOLE))):
+        if isinstance(value, dict) and value.keys() >= set(fields):
+            value = [value[field] for field in fields]
+        elif isinstance(value, str):
             cells = csv.reader([value.replace("\n", " ")], skipinitialspace=True)
             value = next(cells)
         if not isinstance(value, list) or len(value) != len(fields):

@@ -7,8 +7,8 @@ from pathlib import PurePath
 
 import attrs
 
-from metricspace import LimitError
-from metricspace.textfiles import display_name, read_pieces
+from metricspace import InvalidValueError, LimitError
+from metricspace.textfiles import count_lines, display_name, read_pieces
 
 MAX_LINE_BYTES = 16 << 20
 TOO_LONG = f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
@@ -23,6 +23,7 @@ _SUFFIXES = {
     ".json": "jsonl",
     ".npy": "npy",
 }
+_UNREAD = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".npz", ".zip")
 
 
 @attrs.frozen
@@ -48,6 +49,8 @@ class Layout:
     def file_format(self, has_columns: bool) -> str:
         """Return the format that was given, or that the file's name or the options imply."""
         suffix = PurePath(self.path.lower().removesuffix(".gz")).suffix
+        if suffix in _UNREAD and not self.input_format:
+            raise InvalidValueError(f"{self.name}: {suffix} files are not read; save it as CSV")
         is_table = has_columns or self.delimiter or self.header_line or self.no_header
         return self.input_format or _SUFFIXES.get(suffix) or ("csv" if is_table else "text")
 
@@ -72,7 +75,7 @@ def line_blocks(layout: Layout) -> Iterator[tuple[int, bytes]]:
         if end:
             block = b"".join((unfinished, memoryview(piece)[:end]))
             yield line, block
-            line += block.count(b"\n")
+            line += count_lines(block)
             unfinished.clear()
         unfinished += piece[end:]
     if unfinished:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 
 import attrs
@@ -13,27 +14,35 @@ from metricspace.cli import arrow
 
 MISSING = r"(?i)^(|na|n/a|#n/a|nan|null|none)$"
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
-_MAYBE_THOUSANDS = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$"
+_GROUPED = r"[-+]?\d+([\s.,'’]\d{3})+([.,]\d*)?"
+_MAYBE_THOUSANDS = r"^[\s\pZ]*[-+−]?[1-9]\d{0,2}[.,]\d{3}[\s\pZ]*$"
 
 
 @attrs.frozen
 class Cells:
     """Texts to read as numbers, and how to make the error for the one at a position."""
 
-    texts: pa.Array = attrs.field(converter=pc.utf8_trim_whitespace)
+    texts: pa.Array
     error: Callable[[int, str], Exception]
 
     def refuse(self, positions: np.ndarray, problem: str) -> None:
         """Raise for the first of `positions`, if there is one."""
         if len(positions):
-            text = self.texts[int(positions[0])].as_py()
+            text = self.texts[int(positions[0])].as_py().strip()
             raise self.error(
                 int(positions[0]), f"{repr(text[:40]) if text else 'the empty cell'} {problem}"
             )
 
     def holding(self, mark: str) -> np.ndarray:
         """Return the positions of the cells that hold `mark`."""
+        if not self.holds(mark):
+            return np.arange(0)
         return arrow.where(pc.match_substring(self.texts, mark))
+
+    def holds(self, mark: str) -> bool:
+        """Tell whether any cell holds `mark`."""
+        offsets, text = arrow.text_buffers(self.texts)
+        return re.search(re.escape(mark.encode()), text[offsets[0] :].data) is not None
 
 
 @attrs.define
@@ -58,7 +67,7 @@ class NumberReader:
         return [self._read(cells, missing) for cells in columns]
 
     def _mark_of(self, columns: Sequence[Cells], usual: str, other: str) -> str | None:
-        if any(len(cells.holding(usual)) for cells in columns):
+        if any(cells.holds(usual) for cells in columns):
             return usual
         marked = [(cells, cells.holding(other)) for cells in columns]
         for cells, positions in marked:
@@ -82,11 +91,12 @@ class NumberReader:
         try:
             numbers = texts.cast(pa.float64())
         except pa.ArrowInvalid:  # Arrow does not say which cell, and knows only plain spellings.
-            texts = pc.replace_substring(texts, "−", "-")
+            texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "−", "-")
             texts = pc.replace_substring_regex(texts, MISSING, "nan")
             bad = arrow.where(pc.invert(pc.match_substring_regex(texts, _NUMBER)))
-            has_digits = len(bad) and texts[int(bad[0])].as_py().strip("-+0123456789,. \xa0") == ""
-            cells.refuse(bad, "is not a number" + " (a thousands separator?)" * bool(has_digits))
+            if len(bad) and re.fullmatch(_GROUPED, texts[int(bad[0])].as_py()):
+                cells.refuse(bad, "is not a plain number; remove thousands separators")
+            cells.refuse(bad, "is not a number")
             numbers = texts.cast(pa.float64())
         values = arrow.to_numpy(numbers)
         cells.refuse(np.flatnonzero(np.isinf(values)), "is not a finite number")

@@ -35,7 +35,7 @@ class Writer:
 
     def __init__(self, output_format: str | None) -> None:
         self._on_terminal = sys.stdout.isatty()
-        self._format = output_format or ("table" if self._on_terminal else "csv")
+        self.format = output_format or ("table" if self._on_terminal else "csv")
         self._names: list[str] = []
         self._widths: list[int] = []
         encoding = sys.stdout.encoding if self._on_terminal else "utf-8"
@@ -45,14 +45,14 @@ class Writer:
 
     def write(self, fields: Mapping[str, Sequence[Any]]) -> None:
         """Write a batch, given by field. The first batch, even if empty, sets the header."""
-        if self._format == "jsonl":
+        if self.format == "jsonl":
             self._write_json(fields)
         else:
             is_first = not self._names
             self._names = self._names or list(fields)
             absent = [None] * len(next(iter(fields.values())))
             columns = [fields.get(name, absent) for name in self._names]
-            write = self._write_csv if self._format == "csv" else self._write_table
+            write = self._write_csv if self.format == "csv" else self._write_table
             write(columns, is_first)
         sys.stdout.flush()
 

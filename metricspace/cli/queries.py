@@ -19,7 +19,7 @@ from metricspace.cli.layout import Layout
 from metricspace.cli.numbers import NumberReader
 from metricspace.cli.options import Options, layout_of
 from metricspace.cli.reading import from_arguments, read_blocks
-from metricspace.cli.rows import WHOLE, Rows, listed
+from metricspace.cli.rows import WHOLE, Rows, fold, listed
 from metricspace.cli.terminal import progress_bar
 
 _FIRST_BATCH = 16
@@ -113,19 +113,22 @@ class Queries:
                 hint = "if the queries are a table, give --queries-input-format csv"
                 raise ms.InvalidValueError(f"{error}; {hint}") from None
             yield rows.without(names), items
+        if names is None and not self._typed:
+            raise click.UsageError(f"nothing to search for: {layout.name} has no queries")
 
 
 def _columns(
     rows: Rows, layout: Layout, recipe: Recipe, inherited: list[str], besides: str | None
 ) -> list[str]:
     if layout.columns or not (inherited and rows.named):
-        names = measured_columns(rows, layout.columns, [besides] if besides else [])
+        labels = [name for name in rows.columns if besides and fold(name) == fold(besides)]
+        names = measured_columns(rows, layout.columns, labels)
         require_choice(recipe.form, names, layout)
     else:
         try:
             names = measured_columns(rows, inherited)
         except ms.InvalidValueError as error:
             raise ms.InvalidValueError(f"{error}; choose with --queries-columns") from None
-    if recipe.form == "record" and rows.named and len(names) != len(recipe.columns):
+    if recipe.form in ("record", "row") and rows.named and len(names) != len(recipe.columns):
         raise click.UsageError(f"the queries need a column for each of {listed(recipe.columns)}")
     return names

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -51,6 +52,10 @@ def read_all(layout: Layout, wanted: Sequence[str] = ()) -> Rows:
 
 def from_arguments(arguments: Sequence[str]) -> Rows:
     """Return queries typed on the command line."""
+    for argument in arguments:
+        if re.search("[\udc80-\udcff]", argument):
+            encoding = sys.getfilesystemencoding()
+            raise InvalidValueError(f"the query {argument!r} is not {encoding} text")
     return Rows("", np.arange(1, len(arguments) + 1), {WHOLE: objects(arguments)}, unit="query")
 
 
@@ -62,7 +67,9 @@ def json_values(rows: Rows, name: str) -> list[Any]:
             values.append(json.loads(text))
         except (ValueError, RecursionError) as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else "too large or deep"
-            raise rows.bad_cell(position, name, f"not one whole JSON value ({cause})") from None
+            raise rows.bad_cell(
+                position, name, f"expected one whole JSON value on the line: {cause}"
+            ) from None
     return values
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -19,6 +20,8 @@ Column: TypeAlias = "pa.Array | np.ndarray"
 
 # The name of the only column when each row is one value: a line, an array's row, a JSON list.
 WHOLE = ""
+
+_composed = functools.partial(unicodedata.normalize, "NFC")
 
 
 @attrs.frozen(eq=False)
@@ -61,9 +64,9 @@ class Rows:
         column = self.columns[name]
         if isinstance(column, np.ndarray):
             cells = (column if positions is None else column[positions]).tolist()
-        else:
-            cells = (column if positions is None else arrow.take(column, positions)).to_pylist()
-        return [clean(cell) if type(cell) is str else cell for cell in cells]
+            return [clean(cell) if type(cell) is str else cell for cell in cells]
+        texts = (column if positions is None else arrow.take(column, positions)).to_pylist()
+        return list(map(_composed, map(str.strip, texts)))
 
     def find(self, wanted: str) -> str:
         """Return the column that a user means by `wanted`, whatever its case and spacing."""
@@ -119,7 +122,7 @@ def objects(values: Sequence[Any]) -> np.ndarray:
 
 def clean(text: str) -> str:
     """Strip surrounding spaces and compose accents, so that what looks equal is equal."""
-    return unicodedata.normalize("NFC", text.strip())
+    return _composed(text.strip())
 
 
 def fold(name: str) -> str:

@@ -9,7 +9,6 @@ from typing import Any
 import attrs
 import click
 import numpy as np
-import pyarrow as pa
 
 import metricspace as ms
 from metricspace.cli import arrow
@@ -48,18 +47,15 @@ def save_index(index: ms.Index, dataset: Dataset, path: str) -> None:
 def _stored(key: str, column: Column) -> dict[str, Any]:
     if isinstance(column, np.ndarray):
         return {key: np.frombuffer(json.dumps(column.tolist()).encode(), np.uint8)}
-    _, offsets, text = column.buffers()
-    ends = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
-    return {key: np.frombuffer(text, np.uint8, ends[-1]), f"{key}_offsets": ends}
+    offsets, text = arrow.text_buffers(column)
+    return {key: text, f"{key}_offsets": offsets}
 
 
 def _restored(key: str, attachments: Mapping[str, Any], count: int) -> Column:
     text = np.ascontiguousarray(attachments[key], np.uint8)
     if f"{key}_offsets" not in attachments:
         return objects(json.loads(text.tobytes())).reshape(count)
-    offsets = np.ascontiguousarray(attachments[f"{key}_offsets"], np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-    column = pa.Array.from_buffers(arrow.TEXT, count, buffers)
+    column = arrow.from_buffers(np.reshape(attachments[f"{key}_offsets"], count + 1), text)
     column.validate(full=True)
     return column
 
@@ -67,7 +63,10 @@ def _restored(key: str, attachments: Mapping[str, Any], count: int) -> Column:
 def _load(options: Options) -> tuple[ms.Index, Dataset]:
     path = options["items"]
     metric = options["metric"] and parse_metric(options["metric"], options["geometry"])
-    index = ms.load(path, metric=metric)
+    try:
+        index = ms.load(path, metric=metric, progress=False if options["quiet"] else None)
+    except ms.StorageError as error:
+        raise ms.StorageError(str(error).replace("metric= ", "--metric ")) from None
     if _SOURCE in index.attachments:
         try:
             recipe, rows = _source(index)

@@ -59,8 +59,6 @@ def search(typed: tuple[str, ...], **options: Any) -> None:
         asked += len(batch)
         unanswered += int((np.diff(found.offsets) == 0).sum())
         calls += int(found.calls.sum())
-    if not asked:
-        raise click.UsageError("nothing to search for: there are no queries")
     if not options["quiet"]:
         searched = counted(asked, "query", "queries")
         searched += f" ({unanswered:,} with no result)" if unanswered else ""

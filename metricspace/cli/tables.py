@@ -19,6 +19,7 @@ from metricspace.cli import arrow
 from metricspace.cli.layout import MAX_LINE_BYTES, TOO_LONG, Layout, line_blocks
 from metricspace.cli.rows import Rows, clean, fold
 from metricspace.cli.terminal import counted, say
+from metricspace.textfiles import count_lines
 
 HEADER_WITHIN = 30
 UNNAMED = "unnamed_"
@@ -58,11 +59,12 @@ def read_table(layout: Layout, wanted: Sequence[str], tabs: bool) -> Iterator[Ro
     head = b""
     for _, block in blocks:
         head += block
-        if head.count(b"\n") >= (layout.header_line or 0) + HEADER_WITHIN:
+        if count_lines(head) >= (layout.header_line or 0) + HEADER_WITHIN:
             break
     top = _top_row(head.decode(), layout, wanted, tabs)
     names = _column_names(top, layout, wanted)
     start = top.line if layout.no_header else top.next_line
+    body: Iterator[tuple[int, bytes]]
     body = itertools.chain([(start, head.split(b"\n", start - 1)[-1])], blocks)
     if not layout.no_quotes:
         body = _whole_rows(body, top.separator, layout)
@@ -83,6 +85,9 @@ def read_table(layout: Layout, wanted: Sequence[str], tabs: bool) -> Iterator[Ro
 
 def _top_row(head: str, layout: Layout, wanted: Sequence[str], tabs: bool) -> _Row:
     """Return the header, or the first data row of a table without one."""
+    if for_excel := re.match(r'"?sep=([\t;,|])"?\n', head):
+        head = head[for_excel.end() - 1 :]
+        layout = attrs.evolve(layout, delimiter=layout.delimiter or for_excel[1])
     separators = layout.delimiter or ("\t" if tabs else "\t;,|")
     rows = [row for separator in separators for row in _first_rows(head, separator, layout)]
     if not rows:
@@ -153,15 +158,16 @@ def _whole_rows(
     """
     edge = re.escape(separator.encode()) + rb"\n"
     padded = re.compile(rb"(?<![^%b]) *+(%b)" % (edge, _QUOTED))
+    spaced = re.compile(rb'"(?<= ")')  # Searching for the rarer character is quicker.
     sound = re.compile(rb'(?:[^"]++|(?<=[^%b])"|%b(?= *+[%b]))*+' % (edge, _QUOTED, edge))
     for line, block in blocks:
         while b'"' in block:
-            if separator.encode() + b' "' in block:
+            if spaced.search(block):
                 block = padded.sub(rb"\1", block)
             end = sound.match(block).end()  # type: ignore[union-attr]
             if end == len(block):
                 break
-            place = f"{layout.name}, line {line + block.count(10, 0, end)}"
+            place = f"{layout.name}, line {line + count_lines(block[:end])}"
             if len(block) - end > MAX_LINE_BYTES:
                 raise LimitError(f"{place}: a quoted cell is never closed, or is {TOO_LONG}")
             is_open = not re.compile(_QUOTED).match(block, end)
@@ -209,7 +215,7 @@ def _parse(block: bytes, line: int, names: list[str], top: _Row, layout: Layout)
     # A row takes one line, and one more for each line break in its cells.
     heights = np.ones(len(table) + len(misfits), dtype=np.int64)
     parsed = np.delete(np.arange(len(heights)), [row.number - 1 for row in misfits])
-    if b'"' in block and len(heights) < block.count(b"\n"):
+    if len(heights) < count_lines(block):
         for column in columns:
             heights[parsed] += arrow.to_numpy(pc.count_substring(column, "\n"))
     lines = line + np.cumsum(heights) - heights
