@@ -15,6 +15,8 @@ between functions that are compiled with ``inline=True``, but not to or from Pyt
     Lane by lane.
 ``multiply_add(a, b, c)``
     ``a * b + c``, rounded once where the processor can: for filters, not for reported distances.
+``pair_products(a, b)``
+    For int16 lanes, the int32 sums of each two neighboring products.
 ``choose(mask, a, b)``, ``bits(mask)``
     `a` where the mask is true and `b` elsewhere; the mask as a uint64, lane 0 lowest.
 ``store_where(array, start, lanes, mask)``
@@ -35,6 +37,7 @@ lesser = Intrinsic("lesser", "simd")
 load = Intrinsic("load", "simd")
 magnitude = Intrinsic("magnitude", "simd")
 multiply_add = Intrinsic("multiply_add", "simd")
+pair_products = Intrinsic("pair_products", "simd")
 places = Intrinsic("places", "simd")
 popcounts = Intrinsic("popcounts", "simd")
 reinterpret = Intrinsic("reinterpret", "simd")

@@ -5,7 +5,7 @@ k-nearest and radius searches, ties, filters and updates. Each function can be c
 code and from plain Python.
 """
 
-from metricspace.core.native.measure import Probe
+from metricspace.core.native.measure import Probe, pulse
 from metricspace.core.native.probe import (
     confirm,
     confirm_row,
@@ -39,6 +39,7 @@ __all__ = [
     "hint_row",
     "lower_bound",
     "offer",
+    "pulse",
     "query_row",
     "radius",
     "ranks",

@@ -63,12 +63,15 @@ class Estimate:
 
 
 class Sifting(NamedTuple):
-    """What a block of queries asks for, as `Algorithm.sift` sees it."""
+    """What a block of queries asks for, as `Algorithm.sift` sees it.
+
+    It is advice: a predicate may rule out more items than `eligible` does.
+    """
 
     k: int
-    """No neighbor is farther than the k-th nearest `eligible` item."""
+    """How many neighbors each query wants."""
     radii: np.ndarray
-    """Nor than its query's radius, in the metric that algorithms prune in."""
+    """Each query's limit, in the metric that algorithms prune in."""
     eligible: np.ndarray | None
     """A mask over the space, or None for all of it."""
 
@@ -91,15 +94,12 @@ class Algorithm(abc.ABC):
         exclude, and must not change the tables.
     table_version
         Raise it when the meaning of the tables changes; saved indexes are then rebuilt.
-    sift_block
-        How many queries `sift` gets at a time; 0 if there is no `sift`.
     """
 
     name: ClassVar[str]
     needs: ClassVar[Needs] = Needs()
     search: ClassVar[Callable[..., None]]
     table_version: ClassVar[int] = 1
-    sift_block: ClassVar[int] = 0
 
     @abc.abstractmethod
     def build(self, space: Space, rng: np.random.Generator) -> Any:
@@ -150,9 +150,17 @@ class Algorithm(abc.ABC):
         """Return an order for packed queries in which neighbors in memory follow each other."""
         return None
 
-    def sift(self, tables: Any, queries: Rows, sifting: Sifting) -> Rows:
-        """Work on a block of packed queries at once; `search` reads its row with ``hint_row``."""
-        raise NotImplementedError(f"{self.name} sets sift_block, so it must define sift")
+    def sift_block(self, tables: Any) -> int:
+        """Return how many queries `sift` should get at a time, or 0 if it should not be called."""
+        return 0
+
+    def sift(self, tables: Any, queries: Rows, sifting: Sifting) -> Rows | None:
+        """Work on a block of a batch's packed queries at once, and return a row of hints for each.
+
+        `search` reads its row with ``hint_row``. That is empty for a single query, or if this
+        returned None, so `search` must be exact without hints too.
+        """
+        return None
 
     @property
     def params(self) -> dict[str, Any]:

@@ -115,7 +115,8 @@ class Engine:
         finally:
             calls, hits = searcher.settle()
             counter.add(0, calls, hits, 1)
-            state.gauge.commit()
+            if calls and state.gauge.cache_option:
+                state.gauge.commit()
         searcher.rest()
         self._idle.append(searcher)
         return Neighbors(ids, distances, calls, state.items_of)
@@ -172,7 +173,7 @@ class Engine:
         compiled = state.gauge.compiled and is_compiled(algorithm.search)
         asks_python = state.gauge.metric.calls_python or (where and where.predicate)
         workers = state.settings.threads(compiled and not asks_python)
-        block = algorithm.sift_block
+        block = state.segments[0].sift_block if state.segments else 0
         with contextlib.nullcontext(progress) if progress else _progress(state, count) as bar:
             bar.announce(count * state.plan.query_seconds / workers)
             first = block or (16 if compiled else 1)
@@ -186,14 +187,14 @@ class Engine:
         try:
             require_room(answers.held / answers.answered * queries.size, answers.held)
         except MemoryError:
-            some = np.linspace(0, queries.size - 1, _TRIAL_QUERIES).astype(np.int64)
+            some = np.arange(0, queries.size, queries.size // _TRIAL_QUERIES + 1)
             limit, own = request.max_distance, request.own_slots
             trial = attrs.evolve(
                 request,
                 max_distance=limit if isinstance(limit, float) else limit[some],
                 own_slots=None if own is None else own[some],
             )
-            found = len(self.many(state, queries.take(some), trial).ids)
+            found = len(self.many(state, queries.select(some), trial).ids)
             require_room(found / len(some) * queries.size, answers.held)
 
 

@@ -31,7 +31,7 @@ Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
 def graph(engine: Engine, state: State, request: Request, **options: Any) -> Batch[Any]:
     """Answer `request` for the items in its `own_slots`."""
     assert request.own_slots is not None
-    queries = state.gauge.as_queries(state.lot.take(request.own_slots))
+    queries = state.gauge.as_queries(state.lot.select(request.own_slots))
     return engine.many(state, queries, request, **options)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import attrs
@@ -12,6 +12,15 @@ from metricspace.core.collection import take
 from metricspace.core.errors import BadItem, brief
 from metricspace.core.growth import appended
 from metricspace.core.rows import Rows
+
+
+@attrs.frozen
+class _Selection:
+    items: Any
+    positions: np.ndarray
+
+    def __getitem__(self, position: int) -> Any:
+        return self.items[int(self.positions[position])]
 
 
 @attrs.define(eq=False)
@@ -46,12 +55,22 @@ class Lot:
         return f"{self.noun} {position if self.ids is None else self.ids[position]}"
 
     def take(self, positions: np.ndarray) -> Lot:
-        originals = take(self.originals, positions)
-        values = originals if self.values is self.originals else take(self.values, positions)
-        packed = None if self.packed is None else self.packed[positions]
-        tags = None if self.tags is None else take(self.tags, positions)
+        """Return a lot of copies, which holds nothing of the other items."""
+        return self._part(positions, take, positions)
+
+    def select(self, positions: np.ndarray) -> Lot:
+        """Return a lot for brief use, at rising `positions`. Only packed rows are ever copied."""
+        is_run = len(positions) and positions[-1] - positions[0] + 1 == len(positions)
+        rows = slice(positions[0], positions[-1] + 1) if is_run else positions
+        return self._part(positions, _Selection, rows)
+
+    def _part(self, positions: np.ndarray, pick: Callable[..., Any], rows: Any) -> Lot:
+        originals = pick(self.originals, positions)
+        values = originals if self.values is self.originals else pick(self.values, positions)
+        packed = None if self.packed is None else self.packed[rows]
+        tags = None if self.tags is None else pick(self.tags, positions)
         ids = positions if self.ids is None else self.ids[positions]
-        return Lot(len(positions), originals, values, packed, tags, ids)
+        return Lot(len(positions), originals, values, packed, tags, ids, self.noun)
 
     def extended(self, more: Lot) -> Lot:
         """Return this lot and then `more`, whose ids are set. This lot stays as it is."""

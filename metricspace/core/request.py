@@ -57,7 +57,7 @@ def make_filter(where: Any, state: State, queries: int, k: int) -> Filter | None
     size = state.lot.size
     if not callable(where):
         mask = _as_mask(where, state.next_id)
-    elif state.gauge.compiled and queries * _ITEMS_A_QUERY < size and not _sifts(state):
+    elif state.gauge.compiled and queries * _ITEMS_A_QUERY < size:
         # These few queries will come near few items, so ask about those alone.
         return Filter(predicate=where, verdicts=np.zeros(size, np.uint8))
     else:
@@ -71,10 +71,6 @@ def make_filter(where: Any, state: State, queries: int, k: int) -> Filter | None
         return Filter(mask)
     kept = np.flatnonzero(mask if state.lot.ids is None else mask[state.lot.ids[:size]])
     return Filter(mask, scan=kept if len(kept) <= few else None)
-
-
-def _sifts(state: State) -> bool:
-    return any(segment.algorithm.sift_block for segment in state.segments)
 
 
 def _as_mask(where: Any, length: int) -> np.ndarray:

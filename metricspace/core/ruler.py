@@ -37,12 +37,9 @@ class Ruler:
         """With a `memo`, remember pairs there, in both directions, instead of in the cache."""
         self.gauge = gauge
         self.cancel: threading.Event | None = None
-        self._record = np.zeros(1, layout.PROBE)
-        self.probe = self._record[0]
-        self.memory = self._record.view(np.uint8).data
-        self.counts = self.memory.cast("q")
-        self._set_items = layout.ITEMS.writer(self.memory)
-        self._set_queries = layout.QUERIES.writer(self.memory)
+        self.probe = layout.ProbeMemory.blank()
+        self._set_items = layout.ITEMS.writer(self.probe)
+        self._set_queries = layout.QUERIES.writer(self.probe)
         self._dtypes: tuple[np.dtype, np.dtype] | None = None
 
         metric = gauge.metric
@@ -65,15 +62,15 @@ class Ruler:
             Ruler._on_invalid: True,
             Ruler._on_pulse: True,
         }
-        layout.HOST.writer(self.memory)(id(self), *(id(f) if on else 0 for f, on in hooks.items()))
+        layout.HOST.writer(self.probe)(id(self), *(id(f) if on else 0 for f, on in hooks.items()))
         self._configure(Entries(0, 0, 0, np.zeros(0)))
 
     def _configure(self, entries: Entries) -> None:
         metric, convert, constants = self.gauge.metric, 0, entries.constants
         if metric.monotone is not None and is_compiled(metric.monotone.to_metric):
             convert = float_entry(metric.monotone.to_metric, machine().FLOAT)
-        layout.KERNEL.writer(self.memory)(entries.distance, entries.focus, entries.lower_bound)
-        layout.METRIC.writer(self.memory)(
+        layout.KERNEL.writer(self.probe)(entries.distance, entries.focus, entries.lower_bound)
+        layout.METRIC.writer(self.probe)(
             *(metric.tolerance, metric.monotone is not None, convert),
             *(address_of(constants), len(constants), constants.itemsize),
         )
@@ -96,9 +93,9 @@ class Ruler:
 
     def settle(self) -> tuple[int, int]:
         """End a piece of work, whether or not it succeeded; return its calls and cache hits."""
-        counts = self.counts
-        done = counts[_CALLS], counts[_HITS]
-        counts[_CALLS] = counts[_HITS] = 0
+        probe = self.probe
+        done = probe[_CALLS], probe[_HITS]
+        probe[_CALLS] = probe[_HITS] = 0
         if self._cache is not None:
             self._close_row()
         return done
@@ -118,7 +115,7 @@ class Ruler:
         if self._cache is not None and tags is not None:
             pairs = [(a, b) for a, b in pairs if self._lookup(tags[a], tags[b]) is None]
         batched: Callable[..., Any] = self.gauge.metric.batched  # type: ignore[assignment]
-        self.counts[_CALLS] += len(pairs)
+        self.probe[_CALLS] += len(pairs)
         operands = ([self._values[slot] for slot in side] for side in zip(*pairs, strict=True))
         self._ready = dict(zip(pairs, batched(*operands) if pairs else (), strict=True))
 
@@ -151,13 +148,13 @@ class Ruler:
             if distance is None and self._looks_further:
                 distance = self._lookup(self._tag, tag)
             if distance is not None:
-                self.counts[_HITS] += 1
+                self.probe[_HITS] += 1
                 return distance
         if self._may_stop or self._ready:
             distance, whole = self._measure_otherwise(slot, limit)
         else:
             item, whole = self._values[slot], True
-            self.counts[_CALLS] += 1
+            self.probe[_CALLS] += 1
             distance = self._distance(self._query, item)
         if type(distance) is not float:
             distance = self._as_float(distance, slot)
@@ -174,7 +171,7 @@ class Ruler:
         if self._ready and (self._number, slot) in self._ready:
             return self._ready[self._number, slot], True
         bounded = self.gauge.metric.bounded
-        self.counts[_CALLS] += 1
+        self.probe[_CALLS] += 1
         if self.gauge.kernel is not None:
             # A kernel gets here only through a cache, which wants a value that it can keep.
             return run_kernel(self.probe, slot, math.inf, 0), True
@@ -192,7 +189,7 @@ class Ruler:
         raise self._refusal(slot, brief(value))
 
     def _refusal(self, slot: int, value: str) -> DistanceError:
-        number = int(self.probe["number"])
+        number = self.probe[layout.NUMBER]
         error = DistanceError(
             f"{self.gauge.metric.label} gave {value} from {self._queries.name(number)} to "
             f"{self._items.name(slot)}; a distance must be a number from 0 to infinity"
@@ -217,7 +214,7 @@ class Ruler:
 
     def _estimate_all(self, vectorized: Callable[[Any, Any], Any]) -> np.ndarray:
         size = self._items.size
-        self.counts[_CALLS] += size
+        self.probe[_CALLS] += size
         estimates = np.asarray(vectorized(self._query, self._values[:size]), np.float64)
         if estimates.shape != (size,):
             raise DistanceError(f"vectorized gave shape {estimates.shape} for {size} items")

@@ -30,13 +30,13 @@ class Searcher(Ruler):
     def __init__(self, gauge: Gauge, memo: DistanceCache | None = None) -> None:
         super().__init__(gauge, memo)
         hooks = (Searcher._on_admit, Searcher._on_search, Searcher._on_grow)
-        layout.SEARCH_HOST.writer(self.memory)(*map(id, hooks))
-        self._set_segments = layout.SEGMENTS.writer(self.memory)
-        self._set_request = layout.REQUEST.writer(self.memory)
-        self._set_filter = layout.FILTER.writer(self.memory)
+        layout.SEARCH_HOST.writer(self.probe)(*map(id, hooks))
+        self._set_segments = layout.SEGMENTS.writer(self.probe)
+        self._set_request = layout.REQUEST.writer(self.probe)
+        self._set_filter = layout.FILTER.writer(self.probe)
         self._state: State | None = None
         self._segments: tuple[Segment, ...] = ()
-        self._sifting: list[int] = []
+        self._hints: list[Rows | None] = []
         self._table = np.zeros((0, layout.SEGMENT_WIDTH), np.int64)
         self._seen = np.zeros(0, np.int64)
         self._was_filtered = False
@@ -45,16 +45,15 @@ class Searcher(Ruler):
     def _resize(self, capacity: int) -> None:
         self._workspace = np.empty((4, capacity), np.int64)
         self.distances, self.ids = self._workspace[0].view(np.float64), self._workspace[1]
-        layout.WORKSPACE.writer(self.memory)(*map(address_of, self._workspace), capacity)
+        layout.WORKSPACE.writer(self.probe)(*map(address_of, self._workspace), capacity)
 
     def _bind(self, state: State) -> None:
         self.hold(state.lot)
         if state.segments is not self._segments:
             self._table = np.array([each.row for each in state.segments], np.int64)
             for row in self._table:
-                row[layout.WORDS + row[layout.WORD_COUNT] - 1] = address_of(self._record)
+                row[layout.WORDS + row[layout.WORD_COUNT] - 1] = self.probe.buffer_info()[0]
             self._segments = state.segments
-            self._sifting = [i for i, s in enumerate(state.segments) if s.algorithm.sift_block]
         if 64 * len(self._seen) <= state.lot.size:
             self._seen = np.zeros(state.lot.size // 48 + 1, np.int64)
         self._set_segments(
@@ -87,13 +86,14 @@ class Searcher(Ruler):
     def rest(self) -> None:
         """Let go of what the last search held, before waiting for the next."""
         del self._queries, self._request
+        if self._hints:
+            self._hints = []
+            self._table[:, layout.HINTS : layout.WORDS] = 0
         if len(self.ids) > _KEPT_CAPACITY:
             self._resize(_FIRST_CAPACITY)
 
     def answer_only(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the ids and distances for a single query."""
-        if self._sifting:
-            self.begin_block(0, 1)
         count = answer.target(self.probe, 0)
         return self.ids[:count].copy(), self.distances[:count].copy()
 
@@ -101,26 +101,27 @@ class Searcher(Ruler):
         """Let the algorithms see a block of queries; return the order to answer them in."""
         packed, where, order = self._queries.packed, self._request.filter, None
         if packed is not None and self._segments and (where is None or where.scan is None):
-            self._hints = [self._sift(index, packed, start, stop) for index in self._sifting]
+            self._hints = [self._sift(i, packed, start, stop) for i in range(len(self._segments))]
+            self._table[:, layout.HINTS : layout.WORDS] = list(map(locations, self._hints))
             if stop - start >= _WORTH_SCHEDULING:
                 largest = self._segments[0]
                 order = largest.algorithm.schedule(largest.tables, packed[start:stop])
-        self.probe["position"] = 0
         if order is None:
             return np.arange(stop - start)
         if len(order) != stop - start or not np.bincount(order, minlength=len(order)).all():
             raise PluginError("an algorithm's schedule must list each query once")
         return np.ascontiguousarray(order, np.int64)
 
-    def _sift(self, index: int, packed: Rows, start: int, stop: int) -> Rows:
+    def _sift(self, index: int, packed: Rows, start: int, stop: int) -> Rows | None:
         segment, state, request = self._segments[index], self._state, self._request
         assert state is not None
-        eligible = None
-        if state.alive is not None or request.filter is not None:
+        if not segment.sift_block:
+            return None
+        eligible, mask = None, request.filter and request.filter.mask
+        if state.alive is not None or mask is not None:
             eligible = state.live_mask()[segment.start : segment.stop]
-        if eligible is not None and request.filter is not None:
-            assert request.filter.mask is not None
-            eligible &= request.filter.mask[state.ids_of(np.arange(segment.start, segment.stop))]
+        if eligible is not None and mask is not None:
+            eligible &= mask[state.ids_of(np.arange(segment.start, segment.stop))]
         limits = request.max_distance
         radii = np.full(stop - start, limits) if isinstance(limits, float) else limits[start:stop]
         radii = self.gauge.metric.to_metric(radii) * (1 + self.gauge.metric.tolerance)
@@ -129,9 +130,8 @@ class Searcher(Ruler):
         hints = segment.algorithm.sift(
             segment.tables, packed[start:stop], Sifting(k, radii, eligible)
         )
-        if len(hints) != stop - start:
+        if hints is not None and len(hints) != stop - start:
             raise PluginError("an algorithm's sift must return a row for each query")
-        self._table[index, layout.HINTS : layout.WORDS] = locations(hints)
         return hints
 
     def _on_admit(self, slot: int, _: float) -> float:

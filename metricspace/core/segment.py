@@ -49,6 +49,10 @@ class Segment:
         return self.stop - self.start
 
     @functools.cached_property
+    def sift_block(self) -> int:
+        return self.algorithm.sift_block(self.tables)
+
+    @functools.cached_property
     def row(self) -> np.ndarray:
         """Its row in a probe's table of segments, but for the last word: the probe's address."""
         row = np.zeros(layout.SEGMENT_WIDTH, np.int64)

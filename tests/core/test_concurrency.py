@@ -103,10 +103,10 @@ def test_a_forked_child_can_search_and_update(python):
             index.add([[5, 5]])
             return bool((index.nearest_batch(points).ids == np.arange(len(points))).all())
 
-        threading.Thread(target=churn, daemon=True).start()
+        (thread := threading.Thread(target=churn)).start()
         with multiprocessing.get_context("fork").Pool(3) as pool:
             print(pool.map(child, range(3)))
-        stop.set()
+        stop.set(), thread.join()
     """
     assert python(program) == "[True, True, True]"
 

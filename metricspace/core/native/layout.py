@@ -9,6 +9,7 @@ A *slot* is an item's place in storage. Slots rise with ids, so both break ties 
 
 from __future__ import annotations
 
+import array
 import functools
 import hashlib
 import struct
@@ -29,11 +30,10 @@ class Group:
     def __init__(self, names: str) -> None:
         fields = [(name.partition(":")[0], name.partition(":")[2] or "q") for name in names.split()]
         self.start = len(_FIELDS)
-        self.stop = self.start + len(fields)
         self._struct = struct.Struct("".join(code for _, code in fields))
         _FIELDS.extend(fields)
 
-    def writer(self, memory: memoryview) -> functools.partial[None]:
+    def writer(self, memory: ProbeMemory) -> functools.partial[None]:
         """Return a function that sets these fields, in order, in one probe's memory."""
         return functools.partial(self._struct.pack_into, memory, 8 * self.start)
 
@@ -51,7 +51,8 @@ WORKSPACE = Group("found_distances found_slots spare_distances spare_slots capac
 REQUEST = Group("k ties max_distance:d max_distances own_slots later_only")
 FILTER = Group("mask verdicts scan scan_count")
 # The rest belongs to compiled code, and describes the query being answered.
-Group("number query query_length context context_length context_step countdown second")
+NUMBER = Group("number").start
+Group("query query_length context context_length context_step countdown second")
 Group("base segment_size segment position own floor filtered")
 Group("limit:d radius:d last_slot found heaped ranked")
 # numba does not notice when the source of a function's callee changes, but it does notice when an
@@ -59,6 +60,20 @@ Group("limit:d radius:d last_slot found heaped ranked")
 Group(f"core_{CORE_DIGEST}")
 
 PROBE = np.dtype(_FIELDS, align=True)
+
+
+class ProbeMemory(array.array):  # type: ignore[type-arg]
+    """A probe as Python holds it. A NumPy record would take microseconds to pass on each call."""
+
+    @classmethod
+    def blank(cls) -> ProbeMemory:
+        return cls("q", bytes(PROBE.itemsize))
+
+    @property
+    def data(self) -> ProbeMemory:
+        """Where numba looks for a record's bytes."""
+        return self
+
 
 # The table of segments has a row for each: these columns, then the words to call `search` with.
 SEARCH, START, SIZE, WORD_COUNT, HINTS, WORDS = 0, 1, 2, 3, 4, 8

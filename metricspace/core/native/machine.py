@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.core import caching, registry, runtime, types
+from numba.core import caching, environment, registry, runtime, types
 from numba.core.errors import NumbaError
+from numba.extending import typeof_impl
 from numba.mviewbuf import memoryview_get_buffer as buffer_address
 
 from metricspace.core.native import layout
@@ -89,6 +90,8 @@ FLOAT = types.float64
 PROBE = numba.from_dtype(layout.PROBE)
 NOTHING = types.none
 
+typeof_impl.register(layout.ProbeMemory)(lambda value, context: PROBE)
+
 
 def _fingerprint(function: Compiled) -> str:
     """Hash the source files of `function` and of every compiled function that it can reach."""
@@ -120,12 +123,33 @@ def _file_digest(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
+class _BareEnvironment:
+    """Pickles as one of numba's environments, less the globals that machine code never reads.
+
+    Restoring those would import the module of each NumPy function used, and with them SciPy.
+    """
+
+    def __init__(self, original: Any) -> None:
+        self._arguments = ("builtins", original.consts, original.env_name)
+
+    def __reduce__(self) -> Any:
+        return environment._rebuild_env, self._arguments
+
+
+class _Reducer(caching.CompileResultCacheImpl):
+    def reduce(self, cres: Any) -> Any:
+        *rest, environments = super().reduce(cres)
+        return (*rest, tuple(map(_BareEnvironment, environments)))
+
+
 class _CodeCache(caching.FunctionCache):
     """numba's cache, with a file of its own for each signature and each version of the callees.
 
     numba numbers the signatures within one index file, so two processes that compile at the same
     time can file one's code under the other's signature.
     """
+
+    _impl_class = _Reducer
 
     def __init__(self, function: Any, fingerprint: str) -> None:
         super().__init__(function)

@@ -87,19 +87,25 @@ def run_kernel(probe: Probe, slot: int, limit: float, copy: int) -> float:
 
 
 @compiled(inline=True)
-def measure(probe: Probe, slot: int, limit: float, copy: int) -> float:
-    """Return the distance from the query to an item, or any value above `limit` if it is.
-
-    `copy` is the address of a copy of the item's row that is quicker to read, or 0.
-    """
+def pulse(probe: Probe) -> None:
+    """Let Ctrl-C through. Measuring does this, so only long stretches without it need to."""
     probe.countdown -= 1
     if probe.countdown <= 0:
-        # Python handles Ctrl-C only while it runs, so let it run once a second.
+        # Python handles signals only while it runs, so let it run once a second.
         probe.countdown = 1 if probe.on_measure else _CALLS_A_PULSE
         second = clock()
         if second != probe.second:
             probe.second = second
             call_python(probe.on_pulse, probe.host, 0, 0.0)
+
+
+@compiled(inline=True)
+def measure(probe: Probe, slot: int, limit: float, copy: int) -> float:
+    """Return the distance from the query to an item, or any value above `limit` if it is.
+
+    `copy` is the address of a copy of the item's row that is quicker to read, or 0.
+    """
+    pulse(probe)
     if probe.on_measure:
         distance = call_python(probe.on_measure, probe.host, slot, limit)
     else:

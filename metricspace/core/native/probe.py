@@ -192,10 +192,10 @@ def query_row(probe: Probe, dtype: Any) -> np.ndarray:
 
 @compiled(inline=True)
 def hint_row(probe: Probe, dtype: Any) -> np.ndarray:
-    """Return this query's row of what the algorithm's ``sift`` returned."""
+    """Return this query's row of what the algorithm's ``sift`` returned, which may be empty."""
     values, offsets, width, step = view(probe.segment + 8 * HINTS, 4, np.int64)
     address, length = locate(values, offsets, width, step, probe.position)
     row = view(address, length, dtype)
-    if row.itemsize != step:
+    if length and row.itemsize != step:
         raise PluginError("the hints are not in the dtype that the algorithm asked for")
     return row

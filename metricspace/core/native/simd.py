@@ -230,6 +230,21 @@ def multiply_add(typing: Any, first: Any, second: Any, addend: Any) -> Any:
 
 
 @intrinsic
+def pair_products(typing: Any, first: Any, second: Any) -> Any:
+    if first != second or first.element != types.int16:
+        return None
+    kind, wide = Lanes(types.int32, first.count // 2), Lanes(types.int32, first.count)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # LLVM knows this shape as one instruction: pmaddwd, or vpdpwssd with the sum that follows.
+        products = builder.mul(*(builder.sext(arg, wide.llvm) for arg in args))
+        picks = (ir.VectorType(_INDEX, kind.count)(list(range(i, wide.count, 2))) for i in (0, 1))
+        return builder.add(*(builder.shuffle_vector(products, products, each) for each in picks))
+
+    return kind(first, second), build
+
+
+@intrinsic
 def popcounts(typing: Any, values: Any) -> Any:
     return _lanewise(lambda b, kind, x: _builtin(b, f"ctpop.{kind.suffix}", kind.llvm, x), values)
 
