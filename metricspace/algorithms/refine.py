@@ -18,6 +18,7 @@ from metricspace.probe import Probe, eligible, excludes, lower_bound, offer
 
 # How tight a bound is cannot be known without measuring, so this is a guess at a fair one.
 _SHARE_MEASURED = 0.2
+_HEAP_SECONDS = 1.5e-7
 _INELIGIBLE = -1.0
 
 
@@ -71,7 +72,8 @@ class FilterAndRefine(ms.Algorithm):
         else:
             bound_seconds = 1e-6
         calls = _SHARE_MEASURED * size if metric.vectorized is None else 2
-        return ms.Estimate(query_calls=max(calls, 1), query_seconds=size * bound_seconds)
+        seconds = size * bound_seconds + calls * _HEAP_SECONDS
+        return ms.Estimate(query_calls=max(calls, 1), query_seconds=seconds)
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
         return Tables(saved.array("size", np.int64, (1,), (len(space), len(space) + 1)))

@@ -49,7 +49,7 @@ def same(found, expected):
     assert found.distances.tolist() == expected.distances.tolist()
 
 
-@pytest.mark.parametrize("size", [5, 4096, 13000])
+@pytest.mark.parametrize("size", [5, 3 * 4096 + 1])
 @pytest.mark.parametrize(
     ("metric", "draw"),
     [
@@ -74,6 +74,18 @@ def test_many_tiles_answer_as_a_scan_does(metric, draw, size):
             same(*(each.nearest_batch(queries, k, **options) for each in (index, scan)))
         radii = scan.nearest_batch(queries, k).to_arrays()[0][:, -1]
         same(index.within_batch(queries, radii), scan.within_batch(queries, radii))
+
+
+@pytest.mark.parametrize("metric", ["jaccard", "hamming"])
+def test_sparse_rows_survive_updates_and_saving(metric, tmp_path):
+    rng = np.random.default_rng(0)
+    items, queries = scattered(rng, 4096 + 50), scattered(rng, 10)
+    index, scan = (ms.Index(items[:4096], metric, algorithm) for algorithm in ("inverted", "full"))
+    for each in (index, scan):
+        each.update(add=items[4096:], remove=range(0, 4096, 3))
+    index.save(tmp_path / "index")
+    for each in (index, ms.load(tmp_path / "index")):
+        same(each.nearest_batch(queries, 5), scan.nearest_batch(queries, 5))
 
 
 def test_auto_picks_it_and_measures_few():

@@ -6,9 +6,11 @@ from metricspace.testing import SCENARIOS, Conformance
 
 
 class TestRefine(Conformance):
+    """Bounds in Python; the time-series plugin's tests cover compiled ones."""
+
     algorithm = "refine"
     size = 80
-    scenarios = [each for each in SCENARIOS if each.metric != "euclidean"]  # noqa: RUF012
+    scenarios = tuple(each for each in SCENARIOS if not isinstance(each.metric, str))
 
 
 def squared(a, b):

@@ -89,7 +89,9 @@ def test_a_wide_radius_costs_no_more_than_a_scan(algorithm, key):
 
 
 def test_sequences_without_numbers_are_sets():
-    index = ms.Index([["a", "b", "a"], (), np.array(["b"]), {"c": 1, 2: 1}.keys()], "jaccard")
+    index = ms.Index(
+        [["a", "b", "a"], (), np.array(["b"], object), {"c": 1, 2: 1}.keys()], "jaccard"
+    )
     assert answer(index.nearest(["b", "a"], 2)) == ([0, 2], [0, 0.5])
     assert answer(index.nearest([2, 2])) == ([3], [0.5])
 
@@ -168,6 +170,8 @@ def test_declared_geometries_are_true():
         ("hamming", [["a", 2], ["b", pd.NA]], "item 1 .* missing"),
         ("hamming", [[1, 2], [1, [2]]], "item 1 .* unhashable"),
         ("hamming", [{1}], "count=True"),
+        (COUNT, [{1}, ["a"]], "item 1 .* not a set"),
+        ("jaccard", pd.DataFrame({"a": ["x", "y"]}), "item 0 .* not a number"),
         ("hamming", [5, 6], "item 0 .* neither"),
     ],
 )

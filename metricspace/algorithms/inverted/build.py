@@ -112,7 +112,7 @@ def build(rows: Any, form: str, divisor: tuple[int, int, int]) -> Tables:
         run_sizes=sizes[run_starts[:-1]],
         tile_runs=np.searchsorted(run_starts, [*tile_starts, count]),
         bitmap_starts=np.cumsum(common) * common * words,
-        bitmaps=_aligned_zeros((np.count_nonzero(common) + 1) * words),
+        bitmaps=_aligned_zeros((int(common.sum()) + 1) * words),
         list_starts=list_starts,
         lists=np.full(list_starts[-1], END, np.int32),
     )

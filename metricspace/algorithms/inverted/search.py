@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from metricspace import lanes
 from metricspace.algorithms.inverted.counters import (
     GROUP,
     PLANE_WORDS,
     add_bitmaps,
+    clear,
+    highest,
     increment,
-    mark_at_least,
 )
 from metricspace.algorithms.inverted.tables import (
     BITS,
@@ -21,20 +23,13 @@ from metricspace.algorithms.inverted.tables import (
     read_terms,
 )
 from metricspace.kernels import compiled, stack, trailing_zeros, wide_vectors
-from metricspace.probe import Probe, excludes, offer, query_row, radius
+from metricspace.probe import Probe, excludes, offer, query_row
 
 
 @compiled(inline=True)
 def _bound(total: int, shared: int, divisor: np.ndarray) -> float:
     """Return the distance of sets whose sizes add up to `total`, rounded as the metric's is."""
     return (total - 2 * shared) / max(divisor[0] + divisor[1] * total + divisor[2] * shared, 1)
-
-
-@compiled(inline=True)
-def _fewest_shared(probe: Probe, total: int, divisor: np.ndarray) -> int:
-    """Solve `_bound` for the radius, erring low."""
-    slack = radius(probe) * (divisor[0] + divisor[1] * total)
-    return int((total - slack) / (2 + radius(probe) * divisor[2])) if slack < total else 0
 
 
 @compiled(inline=True)
@@ -45,19 +40,6 @@ def _first_from(values: np.ndarray, start: int, stop: int, least: int) -> int:
         below = values[np.uint64(middle)] < least
         start, stop = (middle + 1 if below else start), (stop if below else middle)
     return start
-
-
-@compiled(inline=True)
-def _next_mark(marks: np.ndarray, place: int, stop: int) -> int:
-    """Return the first marked place from `place` on; if there is none, `stop` or more."""
-    word = marks[np.uint64(place >> 6) & np.uint64(WORDS - 1)] & (-1 << (place & 63))
-    place &= -64
-    while not word:
-        place += 64
-        if place >= stop:
-            return stop
-        word = marks[np.uint64(place >> 6) & np.uint64(WORDS - 1)]
-    return place + trailing_zeros(word)
 
 
 @compiled(inline=True)
@@ -88,7 +70,34 @@ def _tile_bound(tables: Tables, tile: int, size: int, known: int) -> float:
     return _bound(size + best, min(known, best), tables.divisor)
 
 
-@compiled(_nrt=False)
+@compiled(inline=True)
+def _offer_marked(
+    probe: Probe,
+    ids: np.ndarray,
+    marks: np.ndarray,
+    words: int,
+    start: int,
+    stop: int,
+    bound: float,
+) -> None:
+    """Offer the marked places of a run. `words` has a bit for each word that has any marks."""
+    tile_start = start & -TILE
+    words &= -1 << ((start - tile_start) >> 6)
+    while words:
+        word = trailing_zeros(words)
+        first, bits = tile_start + 64 * word, marks[np.uint64(word)]
+        bits &= -1 << max(start - first, 0)
+        while bits:
+            place = first + trailing_zeros(bits)
+            # Ids rise within a run, so once a tie loses, all that follow it do.
+            if place >= stop or excludes(probe, bound, ids[place]):
+                return
+            offer(probe, ids[place])
+            bits &= bits - 1
+        words &= words - 1
+
+
+@compiled(allocates=False)
 def _search_tile(
     tables: Tables,
     probe: Probe,
@@ -99,16 +108,11 @@ def _search_tile(
     cursors: np.ndarray,
     step: int,
 ) -> None:
-    """Count what each item in a tile shares with the query, and offer those that share enough."""
+    """Count what each item in a tile shares with the query, and offer those that share most."""
     wide_vectors()
-    ids, lists, divisor = tables.ids, tables.lists, tables.divisor
+    ids, lists, run_starts = tables.ids, tables.lists, tables.run_starts
     planes, marks = stack(PLANE_WORDS, np.int64), stack(WORDS, np.int64)
-    depth = 2
-    while (bitmap_count + len(cursors)) >> depth:
-        depth += 1
-    for word in range(depth * WORDS):
-        planes[word] = 0
-    present = bitmap_count
+    depth, present = clear(planes, bitmap_count + len(cursors)), bitmap_count
     for term in range(len(cursors)):
         cursor = cursors[term]
         while lists[np.uint64(cursor)] // TILE == tile:
@@ -116,27 +120,22 @@ def _search_tile(
             cursor += step
         present += cursor != cursors[term]
         cursors[term] = cursor
+    if excludes(probe, _tile_bound(tables, tile, size, present), 0):
+        return
+    add_bitmaps(planes, depth, tables.bitmaps[tile * WORDS :], bitmap_starts)
 
-    marked = -1
-    for run in range(tables.tile_runs[tile], tables.tile_runs[tile + 1]):
-        place, stop = tables.run_starts[run], tables.run_starts[run + 1]
-        total, most = size + tables.run_sizes[run], min(present, tables.run_sizes[run])
-        needed = _fewest_shared(probe, total, divisor)
-        while place < stop:
-            # Ids rise within a run, so what a tie rules out here stays ruled out.
-            while needed <= most and excludes(probe, _bound(total, needed, divisor), ids[place]):
-                needed += 1
-            if needed > most:
-                break
-            if marked < 0:
-                add_bitmaps(planes, depth, tables.bitmaps[tile * WORDS :], bitmap_starts)
-            if marked != needed:
-                mark_at_least(planes, depth, needed, marks)
-                marked = needed
-            found = _next_mark(marks, place, stop)
-            if found == place:
-                offer(probe, ids[place])
-            place = max(found, place + 1)
+    waiting, hopeful = lanes.splat(np.int64(-1), WORDS), True
+    while hopeful:
+        count, sharing = highest(planes, depth, waiting)
+        waiting, words = waiting ^ sharing, np.int64(lanes.bits(sharing != 0))
+        lanes.store(marks, 0, sharing)
+        hopeful = False
+        for run in range(tables.tile_runs[tile], tables.tile_runs[tile + 1]):
+            start, other = run_starts[run], tables.run_sizes[run]
+            bound = _bound(size + other, min(count, other), tables.divisor)
+            if not excludes(probe, bound, ids[start]):
+                _offer_marked(probe, ids, marks, words, start, run_starts[run + 1], bound)
+                hopeful = count > 0
 
 
 @compiled

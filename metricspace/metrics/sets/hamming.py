@@ -22,7 +22,7 @@ def hamming_kernel(count: bool, items: Any) -> ms.Kernel:
         if not count:
             problem = "is a set, which has no length to divide by; use hamming with count=True"
             raise ms.BadItem(0, problem, ms.InvalidTypeError)
-        return Members(Divisor(fixed=1))
+        return Sets(Divisor(fixed=1))
     width = len(first) if isinstance(first, str) else tables.width_of(first)
     divisor = 1 if count else width
     if isinstance(first, str):
@@ -37,6 +37,16 @@ def _is_boolean(row: Any) -> bool:
     if isinstance(row, (list, tuple)):
         return {bool, np.bool_}.issuperset(map(type, row))
     return isinstance(row, np.ndarray) and row.dtype == bool
+
+
+class Sets(Members):
+    """Sets alone: to Hamming distance, a list is a row whatever it holds."""
+
+    def pack(self, items: Any) -> ms.Ragged:
+        for position, item in enumerate(items):
+            if not isinstance(item, Set):
+                raise ms.BadItem(position, "is not a set", ms.InvalidTypeError)
+        return super().pack(items)
 
 
 class Flags(Bits):

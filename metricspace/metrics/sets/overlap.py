@@ -57,10 +57,10 @@ def _between_bits(query: np.ndarray, item: np.ndarray, divisor: np.ndarray, limi
 
 def sorted_rows(numbers: np.ndarray, lengths: Any) -> ms.Ragged:
     """Cut int32 `numbers` into rows, and sort each."""
-    rows = ms.Ragged.from_lengths(numbers, lengths)
-    if len(rows) == 1:
+    if len(lengths) == 1:
         numbers.sort()
-        return rows
+        return ms.Ragged(numbers, np.array([0, len(numbers)], np.int64))
+    rows = ms.Ragged.from_lengths(numbers, lengths)
     # One sort serves all rows, with the row's position in the upper half of the key.
     keys = np.repeat(np.arange(len(rows), dtype=np.int64) << 32, rows.lengths)
     shifts = keys.copy()
@@ -72,7 +72,10 @@ def sorted_rows(numbers: np.ndarray, lengths: Any) -> ms.Ragged:
 def is_set(item: Any) -> bool:
     """Tell whether an item is read as a set: it is one, or a sequence without any numbers."""
     if isinstance(item, np.ndarray):
-        return item.ndim == 1 and item.dtype.kind in "UST"
+        # A DataFrame's columns are positions, whatever they hold.
+        if item.ndim != 1 or item.dtype.kind not in "OUST" or isinstance(item, ms.Row):
+            return False
+        item = item.tolist()
     if isinstance(item, (list, tuple)):
         return not any(issubclass(kind, tables.NUMBERS) for kind in set(map(type, item)))
     return isinstance(item, Set)
@@ -90,7 +93,7 @@ class Overlap(ms.Kernel):
         self.width = width
 
     def seconds(self, length: float) -> float:
-        return 1e-8 + 3e-9 * length
+        return 1e-8 + 5e-9 * length
 
 
 class Members(Overlap):
@@ -156,6 +159,8 @@ class Bits(Overlap):
     def _words(self, table: np.ndarray) -> np.ndarray:
         bits = table if table.dtype.kind in "biu" and table.itemsize == 1 else table != 0
         packed = np.packbits(bits, axis=1, bitorder="little")
+        if self.width and not self.width % 64:
+            return np.ascontiguousarray(packed).view(np.int64)
         words = np.zeros((len(table), max(-(-self.width // 64), 1)), np.int64)
         words.view(np.uint8)[:, : packed.shape[1]] = packed
         return words

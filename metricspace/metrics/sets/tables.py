@@ -30,6 +30,8 @@ def is_sparse(item: Any) -> bool:
 
 def width_of(item: Any, position: int = 0) -> int:
     """Return the length of a row, or raise `BadItem` for anything else."""
+    if isinstance(item, np.ndarray) and item.ndim == 1:
+        return len(item)
     if isinstance(item, str):
         problem = "is a string; pass key=set for its characters, or key=str.split for its words"
         raise ms.BadItem(position, problem, ms.InvalidTypeError)

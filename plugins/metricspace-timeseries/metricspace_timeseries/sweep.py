@@ -10,8 +10,11 @@ Along a diagonal, lanes and the item's steps then rise together.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from metricspace import lanes
 from metricspace.kernels import compiled, wide_vectors
 from metricspace_timeseries.series import LANES, PADDING
 
@@ -37,25 +40,10 @@ def focus(query: np.ndarray, constants: np.ndarray, extra: int) -> np.ndarray:
 
 
 @compiled(inline=True)
-def least(a: float, b: float) -> float:
-    """Unlike ``min``, this is one instruction."""
-    return a if a < b else b
-
-
-@compiled(inline=True)
-def most(a: float, b: float) -> float:
-    return a if a > b else b
-
-
-@compiled(inline=True)
-def outside(value: float, low: float, high: float) -> float:
-    """Return how far `value` is from the range."""
-    return abs(value - most(least(value, high), low))
-
-
-@compiled(inline=True)
-def _split(value: float, a: float, b: float, cost: float) -> float:
-    return cost + outside(value, least(a, b), most(a, b))
+def _split(new: Any, a: Any, b: Any, cost: float) -> Any:
+    """Return the price of making `new` by splitting a value that lies between `a` and `b`."""
+    nearest = lanes.greater(lanes.lesser(new, lanes.greater(a, b)), lanes.lesser(a, b))
+    return lanes.magnitude(new - nearest) + cost
 
 
 @compiled(inline=True)
@@ -74,7 +62,7 @@ def _live(context: np.ndarray, start: int, low: int, high: int, limit: float) ->
     return (low, high) if low <= high else (len(context), -1)
 
 
-@compiled(_nrt=False)
+@compiled(allocates=False)
 def sweep(steps: int, item: np.ndarray, context: np.ndarray, limit: float, scale: float) -> float:
     """Return the cost of the cheapest path, or a value above `limit` if it is.
 
@@ -99,28 +87,26 @@ def sweep(steps: int, item: np.ndarray, context: np.ndarray, limit: float, scale
         low = max(min(last_low, older_low) - 1, steps - ((diagonal + lead) >> 1), 1)
         high = min(max(last_high, older_high - 1), steps - ((diagonal - lag + 1) >> 1))
         high = min(high, steps + item_steps - 1 - diagonal)
-        lanes = (high - low + LANES) & -LANES
-        ours, theirs = HEADER + low, 1 + diagonal - steps + low
-        cells, sides, corners = current + low, last + low, older + low + 1
-        if cost < 0:
-            for lane in range(lanes):
-                gap = (at(context, ours + lane) - at(item, theirs + lane)) * scale
-                side = least(at(context, sides + lane), at(context, sides + lane + 1))
-                best = least(side, at(context, corners + lane))
-                context[np.uint64(cells + lane)] = best + gap * gap
-            for _ in range(1, channels):
-                ours, theirs = ours + stride, theirs + item_stride
-                for lane in range(lanes):
-                    gap = (at(context, ours + lane) - at(item, theirs + lane)) * scale
-                    context[np.uint64(cells + lane)] += gap * gap
-        else:
-            for lane in range(lanes):
-                a, b = at(context, ours + lane), at(item, theirs + lane)
-                a_before, b_before = at(context, ours + lane + 1), at(item, theirs + lane - 1)
-                move = at(context, corners + lane) + abs(a - b)
-                merge = at(context, sides + lane + 1) + _split(a, a_before, b, cost)
-                split = at(context, sides + lane) + _split(b, b_before, a, cost)
-                context[np.uint64(cells + lane)] = least(move, least(merge, split))
+        for lane in range(low, high + 1, LANES):
+            ours, theirs = HEADER + lane, 1 + diagonal - steps + lane
+            a, b = lanes.load(context, ours, LANES), lanes.load(item, theirs, LANES)
+            left = lanes.load(context, last + lane, LANES)
+            above = lanes.load(context, last + lane + 1, LANES)
+            corner = lanes.load(context, older + lane + 1, LANES)
+            if cost < 0:
+                gap = (a - b) * scale
+                squares = gap * gap
+                for _ in range(1, channels):
+                    ours, theirs = ours + stride, theirs + item_stride
+                    a, b = lanes.load(context, ours, LANES), lanes.load(item, theirs, LANES)
+                    gap = (a - b) * scale
+                    squares = squares + gap * gap
+                cells = lanes.lesser(corner, lanes.lesser(left, above)) + squares
+            else:
+                merge = above + _split(a, lanes.load(context, ours + 1, LANES), b, cost)
+                split = left + _split(b, lanes.load(item, theirs - 1, LANES), a, cost)
+                cells = lanes.lesser(corner + lanes.magnitude(a - b), lanes.lesser(merge, split))
+            lanes.store(context, current + lane, cells)
         context[np.uint64(current + low - 1)] = context[np.uint64(current + high + 1)] = np.inf
 
         older, last, current = last, current, older

@@ -9,13 +9,29 @@ import numpy as np
 
 from metricspace.kernels import compiled, wide_vectors
 from metricspace_timeseries.series import PADDING, Series
-from metricspace_timeseries.sweep import CHANNELS, WINDOW, at, focus, least, most, outside, sweep
+from metricspace_timeseries.sweep import CHANNELS, WINDOW, at, focus, sweep
 
 # Below this, squares may have lost digits to underflow.
 _TINY = 1e-280
 _RESCALE = 2.0**600
 _ABOVE_ROUNDING = 1 + 1e-15
 _LAYERS = 3
+
+
+@compiled(inline=True)
+def _least(a: float, b: float) -> float:
+    """Unlike ``min``, this is one instruction."""
+    return a if a < b else b
+
+
+@compiled(inline=True)
+def _most(a: float, b: float) -> float:
+    return a if a > b else b
+
+
+@compiled(inline=True)
+def _outside(value: float, low: float, high: float) -> float:
+    return value - _most(_least(value, high), low)
 
 
 @compiled
@@ -31,7 +47,7 @@ def _focus(query: np.ndarray, constants: np.ndarray) -> np.ndarray:
     for start in range(1, len(query), stride):
         low = high = query[start]
         for place in range(start, start + steps):
-            low, high = least(low, at(query, place)), most(high, at(query, place))
+            low, high = _least(low, at(query, place)), _most(high, at(query, place))
         floor[start - 1], ceiling[start - 1] = low, high
         if constants[WINDOW] < steps:
             values = query[start : start + steps]
@@ -50,8 +66,8 @@ def _envelope(values: np.ndarray, window: int, floor: np.ndarray, ceiling: np.nd
         lows, highs = floor[: last + 1].copy(), ceiling[: last + 1].copy()
         for step in range(len(values)):
             before, after = max(step - jump, 0), min(step + jump, last)
-            floor[step] = least(lows[step], least(at(lows, before), at(lows, after)))
-            ceiling[step] = most(highs[step], most(at(highs, before), at(highs, after)))
+            floor[step] = _least(lows[step], _least(at(lows, before), at(lows, after)))
+            ceiling[step] = _most(highs[step], _most(at(highs, before), at(highs, after)))
         reach += jump
 
 
@@ -63,12 +79,12 @@ def _corner(query: np.ndarray, item: np.ndarray, a: int, b: int, step: int) -> f
         ours, theirs, nearest = at(query, a + step * layer), at(item, b + step * layer), np.inf
         for other in range(layer + 1):
             across, down = ours - at(item, b + step * other), theirs - at(query, a + step * other)
-            nearest = least(nearest, least(across * across, down * down))
+            nearest = _least(nearest, _least(across * across, down * down))
         total += nearest
     return total
 
 
-@compiled(fastmath={"reassoc"}, _nrt=False)
+@compiled(fastmath={"reassoc"}, allocates=False)
 def _lower_bound(query: np.ndarray, item: np.ndarray, context: np.ndarray) -> float:
     """Every path crosses each layer around the two corners, and each of the item's steps between.
 
@@ -91,11 +107,11 @@ def _lower_bound(query: np.ndarray, item: np.ndarray, context: np.ndarray) -> fl
         if banded:
             for step in range(skipped, item_steps - skipped):
                 low, high = at(context, floor + step), at(context, ceiling + step)
-                total += outside(at(item, theirs + step), low, high) ** 2
+                total += _outside(at(item, theirs + step), low, high) ** 2
         else:
             low, high = at(context, floor - 1), at(context, ceiling - 1)
             for step in range(skipped, item_steps - skipped):
-                total += outside(at(item, theirs + step), low, high) ** 2
+                total += _outside(at(item, theirs + step), low, high) ** 2
     return math.sqrt(total) if _TINY < total < np.inf else 0.0
 
 
