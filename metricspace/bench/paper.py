@@ -13,9 +13,14 @@ from metricspace.bench import plots, published, text
 from metricspace.bench.comparing import Choice, compare
 from metricspace.bench.results import OptionalPath, Result
 
-DEFAULT_SETS = 6
 _QUERIES_A_SIZE = 1800
 _ADDITIONS = ("annulus", "balltree", "vptree", "laesa", "pivots", "simplex")
+_LABELS = {"annulus": "annulus, own start"}
+
+
+def sets_at(size: int, sets: int | None) -> int:
+    """Return how many sets to draw: by default, more where they are small, cheap and unalike."""
+    return max(4000 // size, 6) if sets is None else ms.whole_number(sets, "sets")
 
 
 def papers_algorithms() -> dict[str, Choice]:
@@ -58,11 +63,11 @@ def point_sets(rng: np.random.Generator, sets: int, size: int) -> np.ndarray:
     set. So a few sets give the means of very many.
     """
     strips = rng.permuted(np.broadcast_to(np.arange(sets), (size, 2, sets)), axis=2)
-    return np.moveaxis((strips + rng.random(strips.shape)) / sets, 2, 0)
+    return np.moveaxis((strips + rng.random((size, 2, 1))) / sets, 2, 0)
 
 
 def reproduce(
-    sets: int = DEFAULT_SETS,
+    sets: int | None = None,
     sizes: Sequence[int] = published.SIZES,
     *,
     seed: int = 0,
@@ -74,8 +79,8 @@ def reproduce(
     Parameters
     ----------
     sets
-        How many random sets to draw at each size. They share 1,800 queries, and get at least one
-        each, so 1,000 sets is the paper's own experiment.
+        How many random sets to draw at each size; by default from 6 to 40. They share 1,800
+        queries and get at least one each, so 1,000 sets is the paper's own experiment.
     sizes
         Some of the paper's sizes.
     additions
@@ -83,32 +88,29 @@ def reproduce(
     advance
         Called with its size as each set is finished.
     """
-    queries = max(_QUERIES_A_SIZE // ms.whole_number(sets, "sets"), 1)
     if not len(sizes) or not set(sizes) <= set(published.SIZES):
         raise ms.InvalidValueError("sizes must be some of the paper's: 100, 200 and so on to 2000")
     if additions is None:
         additions = [name for name in _ADDITIONS if name in ms.list_algorithms()]
-    algorithms = papers_algorithms() | {name: name for name in additions}
+    algorithms = papers_algorithms() | {_LABELS.get(name, name): name for name in additions}
     calls: dict[str, list[Calls]] = {label: [] for label in algorithms}
     for size in sizes:
         rng = np.random.default_rng([ms.whole_number(seed, "seed", 0), size])
         options: dict[str, Any] = {"seed": seed, "workers": None, "progress": False}
-        comparisons = []
-        for points in point_sets(rng, sets, size):
-            asked = rng.random((queries, 2))
+        comparisons, count = [], sets_at(size, sets)
+        for points in point_sets(rng, count, size):
+            asked = rng.random((max(_QUERIES_A_SIZE // count, 1), 2))
             comparisons.append(compare(points, asked, "euclidean", algorithms, **options))
             advance(size)
         for label, row in calls.items():
             row.append(Calls.pooled([comparison[label] for comparison in comparisons]))
-    return Reproduction(sets, queries, tuple(sizes), calls)
+    return Reproduction(tuple(sizes), calls)
 
 
 @attrs.frozen
 class Reproduction:
     """The counts from `reproduce`: for each algorithm, its `Calls` at each of the sizes."""
 
-    sets: int
-    queries: int
     sizes: tuple[int, ...]
     calls: dict[str, list[Calls]]
 
@@ -175,7 +177,7 @@ class Reproduction:
 
     def plot(self, path: OptionalPath = None) -> Any:
         """Return Figure 1 beside the same plot with the additions, saved to `path` if given."""
-        figure, (left, right) = plots.panels(2, (12.5, 5.2))
+        figure, (left, right) = plots.panels(2, (13, 5.2))
         for number, label in enumerate(published.ALGORITHMS[1:]):
             means, color = [calls.mean for calls in self.calls[label]], f"C{number}"
             deviations = [calls.deviation for calls in self.calls[label]]
@@ -195,8 +197,9 @@ class Reproduction:
             right.plot(self.sizes, [c.mean for c in row], style, color=colors[label], label=legend)
         right.set(title="With later algorithms (solid), on a log scale", yscale="log")
         right.yaxis.set_major_formatter("{x:,.0f}")
-        heading = f"calls a query / to build,\nat n = {self.sizes[-1]:,}"
-        right.legend(title=heading, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+        heading = f"Calls a query / to build, at n = {self.sizes[-1]:,}"
+        beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "alignment": "left"}
+        right.legend(title=heading, frameon=False, **beside)
         for axes in (left, right):
             axes.set(xlabel="n, uniform points in the unit square", ylabel="distance calls a query")
             axes.grid(alpha=0.25)

@@ -8,19 +8,17 @@ import click
 
 import metricspace as ms
 from metricspace.bench import check_plot_path, published
-from metricspace.bench.paper import DEFAULT_SETS, reproduce
+from metricspace.bench.paper import reproduce, sets_at
 from metricspace.bench.scaling import LARGEST, measure_scaling, shapes_up_to
 from metricspace.bench.text import csv_text
-from metricspace.cli.terminal import counted, say
+from metricspace.cli.terminal import say
 
 
 @click.command()
 @click.option(
     "--sets",
-    type=click.IntRange(1, 100_000),
-    default=DEFAULT_SETS,
-    show_default=True,
-    help="Random point sets at each size. The paper has 1000.",
+    type=click.IntRange(1, 10_000),
+    help="Random point sets at each size. The paper has 1000; the default is from 6 to 40.",
 )
 @click.option(
     "--up-to",
@@ -48,7 +46,12 @@ from metricspace.cli.terminal import counted, say
 )
 @click.pass_context
 def paper(
-    ctx: click.Context, sets: int, up_to: int, largest: tuple[int, int], seed: int, output: Path
+    ctx: click.Context,
+    sets: int | None,
+    up_to: int,
+    largest: tuple[int, int],
+    seed: int,
+    output: Path,
 ) -> None:
     """Recompute the paper's tables and figure, with later algorithms added.
 
@@ -72,10 +75,8 @@ def paper(
         shape = "{desc}: {percentage:.0f}%|{bar}| {remaining} left"
         return tqdm(desc=label, total=total, bar_format=shape, leave=False, disable=None)
 
-    with bar("Counting calls", sets * sum(size**2 for size in sizes)) as counting:
+    with bar("Counting calls", sum(sets_at(size, sets) * size**2 for size in sizes)) as counting:
         calls = reproduce(sets, sizes, seed=seed, advance=lambda size: counting.update(size**2))
-    queries = counted(calls.queries, "query", "queries")
-    click.echo(f"At each size, {counted(sets, 'random set')} with {queries} each.\n")
     click.echo(calls.tables() + "\n")
     (output / "figure1.csv").write_text(csv_text(calls.records()), encoding="utf-8")
     if can_plot:
