@@ -89,7 +89,7 @@ def same_distances(ours: Any, theirs: Any, tolerance: float = 1e-5) -> bool:
 
 def race(
     work: str,
-    ours: Callable[[], Any],
+    ours: Callable[[], Any] | Run,
     peers: Mapping[str, Callable[[], Any] | Run],
     agree: Callable[[Any, Any], bool],
     *,
@@ -99,10 +99,10 @@ def race(
 ) -> float:
     """Print a row that sets us against the fastest peer, and return how many times faster we are.
 
-    ``agree(our answer, a peer's answer)`` must hold for every peer. A peer that was timed in
-    another process is given as its `Run`. Times are divided by `per`.
+    ``agree(our answer, a peer's answer)`` must hold for every peer. Work that was timed
+    apart is given as its `Run`. Times are divided by `per`.
     """
-    our_run = run(ours)
+    our_run = ours if isinstance(ours, Run) else run(ours)
     runs = {
         n: peer if isinstance(peer, Run) else run(peer, peer_repeats) for n, peer in peers.items()
     }

@@ -39,6 +39,7 @@ from metricspace.core.registry import (
     register,
     unregister,
 )
+from metricspace.core.request import as_mask
 from metricspace.core.results import Batch, Neighbor, Neighbors
 from metricspace.core.rows import Ragged
 from metricspace.core.space import Space
@@ -86,6 +87,7 @@ __all__ = [
     "UnknownIdError",
     "UnknownNameError",
     "as_collection",
+    "as_mask",
     "as_metric",
     "at_least",
     "check_metric",

@@ -56,7 +56,7 @@ def make_filter(where: Any, state: State, queries: int, k: int) -> Filter | None
         return None
     size = state.lot.size
     if not callable(where):
-        mask = _as_mask(where, state.next_id)
+        mask = as_mask(where, state.next_id)
     elif state.gauge.compiled and queries * _ITEMS_A_QUERY < size:
         # These few queries will come near few items, so ask about those alone.
         return Filter(predicate=where, verdicts=np.zeros(size, np.uint8))
@@ -73,7 +73,8 @@ def make_filter(where: Any, state: State, queries: int, k: int) -> Filter | None
     return Filter(mask, scan=kept if len(kept) <= few else None)
 
 
-def _as_mask(where: Any, length: int) -> np.ndarray:
+def as_mask(where: Any, length: int) -> np.ndarray:
+    """Return a ``where`` that is not a predicate as a boolean array, or raise."""
     is_sequence = isinstance(where, (list, tuple)) or hasattr(where, "__array__")
     mask = np.asarray(where) if is_sequence else None
     if mask is None or mask.ndim != 1 or (mask.dtype != bool and len(mask)):

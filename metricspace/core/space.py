@@ -90,7 +90,7 @@ class Space:
 
     @property
     def rows(self) -> Any:
-        """The items as the kernel packed them: a 2-D array or `Ragged`. They must not be changed."""
+        """The items as the kernel packed them, not to be changed: a 2-D array or `Ragged`."""
         if self._lot.packed is None:
             raise PluginError(f"{self.metric.label} has no kernel, so its items have no rows")
         return self._lot.packed[self._start : self._lot.size]

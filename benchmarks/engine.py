@@ -1,0 +1,157 @@
+"""The core's own costs: calling a user's function, starting up, updating and filtering."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+import numba
+import numpy as np
+from harness import data_lines, duration, main, race, run, same_distances
+from sklearn.neighbors import BallTree
+
+import metricspace as ms
+
+
+def python_overhead() -> None:
+    def distance(a: float, b: float) -> float:
+        return abs(a - b)
+
+    rng = np.random.default_rng(0)
+    items = rng.random(20_000).tolist()
+    bare = run(lambda: [distance(0.5, item) for item in items]).seconds / len(items)
+    for algorithm, count, k in (("full", 20, 1), ("vptree", 2000, 100)):
+        for cache in (None, False):
+            index = ms.Index(items, ms.Metric(distance, geometry="metric"), algorithm, cache=cache)
+
+            def search(index: Any = index, count: int = count, k: int = k) -> int:
+                return index.nearest_batch(rng.random(count).tolist(), k).calls.sum()
+
+            timed = run(search)
+            ours = duration(timed.seconds / timed.answer - bare)
+            print(f"| overhead a call, {algorithm}, cache={cache} | | {ours} | | under 1 µs | |")
+
+
+def jitted() -> None:
+    @numba.njit
+    def manhattan(a: np.ndarray, b: np.ndarray) -> float:
+        total = 0.0
+        for axis in range(len(a)):
+            total += abs(a[axis] - b[axis])
+        return total
+
+    rng = np.random.default_rng(0)
+    points, queries = rng.random((50_000, 4)), rng.random((2000, 4))
+    index = ms.Index(points, ms.Metric(manhattan, geometry="metric"))
+    tree = BallTree(points, metric=manhattan)
+    race(
+        "a jitted metric, 50,000 4-d points, k = 10",
+        lambda: index.nearest_batch(queries, 10).distances,
+        {"BallTree": lambda: tree.query(queries, 10)[0]},
+        same_distances,
+        target=20,
+        per=len(queries),
+        peer_repeats=0,
+    )
+
+
+def _python(program: str, **variables: str) -> None:
+    subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | variables)
+
+
+def start_up() -> None:
+    race(
+        "import, in a new process",
+        lambda: _python("import metricspace"),
+        {"import numpy": lambda: _python("import numpy")},
+        lambda ours, theirs: ours is theirs,
+        target=0.5,
+    )
+
+
+def first_use() -> None:
+    programs = {
+        "points": "x = np.random.rand(9999, 3); ms.Index(x, 'euclidean').nearest_batch(x)",
+        "words": "x = list(map(str, range(9999))); ms.Index(x, 'levenshtein').nearest_batch(x)",
+    }
+    for name, program in programs.items():
+        program = f"import numpy as np, metricspace as ms; {program}"
+        with tempfile.TemporaryDirectory() as empty:
+            for label, target in (("first ever", "under 15 s"), ("next", "")):
+                timed = run(lambda p=program: _python(p, NUMBA_CACHE_DIR=empty), 0)
+                print(f"| {name}, {label} process | | {duration(timed.seconds)} | | {target} | |")
+
+
+def _collections(size: int) -> list[tuple[str, Any, str, Any]]:
+    rng = np.random.default_rng(0)
+    words = [line.split("\t")[0] for line in data_lines("words_en_80k_books.tsv.gz")]
+    typos = [line.split("\t")[0] for line in data_lines("misspellings_wikipedia.tsv")]
+    return [
+        ("3-d points", rng.random((size, 3)), "euclidean", rng.random((20_000, 3))),
+        ("words", rng.permutation(words).tolist(), "levenshtein", typos),
+    ]
+
+
+def _updates(name: str, items: Any, metric: str, queries: Any) -> None:
+    ms.Index(items[:5000], metric).nearest(queries[0])
+    index, adding, asking = ms.Index([], metric), np.zeros(len(items)), np.zeros(len(items))
+    for number, item in enumerate(items):
+        began = time.perf_counter()
+        index.add([item])
+        added = time.perf_counter()
+        index.nearest(queries[number % len(queries)])
+        adding[number], asking[number] = added - began, time.perf_counter() - added
+    tenth = len(items) // 10
+    early, overall = duration(adding[:tenth].mean()), duration(adding.mean())
+    print(f"| {name}, one add: first tenth, all {len(items):,} | | {early}, {overall} | | | |")
+    print(
+        f"| {name}, a query after each add, last tenth | | {duration(asking[-tenth:].mean())} | | | |"
+    )
+    fresh, some = ms.Index(items, metric), list(queries[:2000])
+    for label, ask, count in (
+        ("one query", lambda on: [on.nearest(query).ids[0] for query in some], len(some)),
+        ("a batch", lambda on: on.nearest_batch(queries).ids, len(queries)),
+    ):
+        race(
+            f"{name}, {label} after the adds",
+            lambda ask=ask: ask(index),
+            {"a fresh index": lambda ask=ask: ask(fresh)},
+            np.array_equal,
+            target=0.5,
+            per=count,
+        )
+
+
+def updates() -> None:
+    for collection in _collections(100_000):
+        _updates(*collection)
+
+
+def _filter(name: str, index: Any, items: Any, queries: Any, share: float) -> None:
+    mask = np.random.default_rng(0).random(len(items)) < share
+    kept = np.flatnonzero(mask)
+    scan = ms.Index([items[id] for id in kept], index.metric, "full")
+    some = queries[: max(int(3e7 / len(kept) / 10), 16)]
+    ours = run(lambda: index.nearest_batch(queries, where=mask).ids)
+    scanned = run(lambda: kept[scan.nearest_batch(some).ids])
+    assert np.array_equal(ours.answer[: len(some)], scanned.answer)
+    unfiltered = run(lambda: index.nearest_batch(queries)).seconds / len(queries)
+    allowed = max(1.5 * scanned.seconds / len(some), 3 * unfiltered)
+    taken = ours.seconds / len(queries)
+    times = f"allowed: {duration(allowed)} | {duration(taken)}"
+    print(f"| {name}, a filter keeping {share:.2%} | {times} | {allowed / taken:.2f}× | 1× | |")
+
+
+def filters() -> None:
+    for name, items, metric, queries in _collections(300_000):
+        index = ms.Index(items, metric)
+        for share in (0.5, 0.01, 0.0001):
+            _filter(name, index, items, queries, share)
+
+
+if __name__ == "__main__":
+    main(python_overhead, jitted, start_up, first_use, updates, filters)

@@ -1,0 +1,273 @@
+"""`ShardedIndex`: the client's side."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import pickle
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, Self, TypeVar
+
+import cloudpickle
+import dask
+import distributed
+import numpy as np
+
+import metricspace as ms
+from metricspace_dask import tasks
+from metricspace_dask.merging import kth_distances, merge
+
+Item = TypeVar("Item")
+
+_WAIT_FOR_A_WORKER_SECONDS = 60
+
+
+def _local_client(workers: int | None, closing: contextlib.ExitStack) -> Any:
+    cores = dask.system.CPU_COUNT
+    cluster = distributed.LocalCluster(
+        n_workers=min(workers or cores, cores),
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        # Without a dashboard the scheduler still serves HTTP, by default on every interface.
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+    )
+    closing.callback(cluster.close)
+    client = distributed.Client(cluster, set_as_default=False)
+    closing.callback(client.close)
+    return client
+
+
+class ShardedIndex(Generic[Item]):
+    """An exact index on Dask workers, with the results, ids and tie order of one `ms.Index`.
+
+    Parameters
+    ----------
+    items
+        A local collection, or a Dask bag or array, which then never passes through the client.
+    metric, algorithm, **index_options
+        As for `ms.Index`. ``max_build_calls`` is divided among the shards.
+    client
+        A ``distributed.Client``. Without one, a cluster is started on this machine, and closed by
+        `close`, at the end of a ``with`` block, or when the program ends.
+    shards
+        How many parts to cut the items into; by default, one for each worker.
+    replicate
+        Give each worker the whole index and split the queries instead, for a costly metric on a
+        small collection. The build's distance calls are spread over the workers too.
+    """
+
+    def __init__(
+        self,
+        items: Iterable[Item],
+        metric: str | ms.Metric | Callable[[Any, Any], float],
+        algorithm: str | ms.Algorithm = "auto",
+        *,
+        client: Any = None,
+        shards: int | None = None,
+        replicate: bool = False,
+        **index_options: Any,
+    ) -> None:
+        # An empty index checks the arguments here, before any worker is troubled with them.
+        self._checker: ms.Index[Any] = ms.Index([], metric, algorithm, **index_options)
+        shards = None if shards is None else ms.whole_number(shards, "shards")
+        remote = dask.is_dask_collection(items)
+        self._items = None if remote else ms.as_collection(items, "items", own=True)
+        self._replicate, self._lock = replicate, threading.Lock()
+        self._shards: list[Any] = []
+        closing = contextlib.ExitStack()
+        self._finalizer = weakref.finalize(self, _close, closing, os.getpid())
+        try:
+            self._client = client or _local_client(shards, closing)
+            self._client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER_SECONDS)
+            count = 1 if replicate else shards or len(self._client.nthreads())
+            recipe = tasks.Recipe(self._checker.metric, _portable(algorithm), index_options)
+            with warnings.catch_warnings():
+                # Scattering would be lighter, but Dask cannot rebuild scattered data.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self._build(items, count, recipe)
+        except BaseException:
+            self.close()
+            raise
+
+    def _build(self, items: Any, count: int, recipe: tasks.Recipe) -> None:
+        client, metric, options = self._client, recipe.metric, {"progress": False} | recipe.options
+        if self._items is None:
+            pieces = self._remote_pieces(items, count)
+            sizes = client.gather([tasks.submit(client, None, len, piece) for piece in pieces])
+            if metric.fit is not None:
+                job = tasks.submit(client, None, tasks.learn, cloudpickle.dumps(recipe), *pieces)
+                metric = pickle.loads(job.result())
+        else:
+            runs = tasks.runs(len(self._items), max(min(count, len(self._items)), 1))
+            pieces = [cloudpickle.dumps(self._items[run]) for run in runs]
+            sizes = [run.stop - run.start for run in runs]
+            if metric.fit is not None:
+                metric = tasks.fitted(metric, self._items, options.get("key"))
+        self._starts = [0, *itertools.accumulate(sizes)]
+        if options.get("expected_queries") is None:
+            options["expected_queries"] = len(self)
+        if options.get("max_build_calls") is not None:
+            options["max_build_calls"] //= len(pieces)
+        job = cloudpickle.dumps(tasks.Recipe(metric, recipe.algorithm, options))
+        self._shards = [
+            tasks.submit(client, worker, tasks.build, job, piece, start, self._replicate)
+            for worker, piece, start in zip(self._workers(), pieces, self._starts, strict=False)
+        ]
+        described = [tasks.submit(client, None, tasks.describe, shard) for shard in self._shards]
+        stats, self._explanations = zip(*client.gather(described), strict=True)
+        self._stats: ms.Stats = sum(stats, ms.Stats())
+        self.metric: ms.Metric = metric
+
+    def _remote_pieces(self, items: Any, count: int) -> list[Any]:
+        if hasattr(items, "rechunk"):
+            whole_rows = items.rechunk(dict.fromkeys(range(1, items.ndim), -1))
+            if items.numblocks[0] < count and items.shape[0] >= count:
+                whole_rows = whole_rows.rechunk({0: -(-items.shape[0] // count)})
+            partitions = list(whole_rows.to_delayed().ravel())
+        elif hasattr(items, "take") and not hasattr(items, "dtypes"):
+            partitions = items.to_delayed()
+        else:
+            raise ms.InvalidTypeError(
+                f"items must be a Dask array or bag, not a {type(items).__name__}; "
+                "convert a DataFrame with to_dask_array() or to_bag()"
+            )
+        runs = tasks.runs(len(partitions), min(count, len(partitions)))
+        return self._client.compute([dask.delayed(tasks.join)(*partitions[run]) for run in runs])
+
+    def _workers(self) -> Iterable[str | None]:
+        return itertools.cycle(list(self._client.nthreads()) or [None])
+
+    def nearest(
+        self,
+        query: Any,
+        k: int = 1,
+        *,
+        max_distance: float | None = None,
+        ties: bool = False,
+        where: Any = None,
+    ) -> ms.Neighbors[Item]:
+        """As `ms.Index.nearest`."""
+        return self.nearest_batch([query], k, max_distance=max_distance, ties=ties, where=where)[0]
+
+    def within(self, query: Any, radius: float, *, where: Any = None) -> ms.Neighbors[Item]:
+        """As `ms.Index.within`."""
+        return self.within_batch([query], radius, where=where)[0]
+
+    def nearest_batch(
+        self,
+        queries: Iterable[Any],
+        k: int = 1,
+        *,
+        max_distance: Any = None,
+        ties: bool = False,
+        where: Any = None,
+    ) -> ms.Batch[Item]:
+        """As `ms.Index.nearest_batch`."""
+        queries = ms.as_collection(queries, "queries", own=False)
+        self._checker.nearest_batch(queries, k, max_distance=max_distance)
+        limit = np.inf if max_distance is None else max_distance
+        return self._search(queries, int(k), limit, ties, where)
+
+    def within_batch(
+        self, queries: Iterable[Any], radius: Any, *, where: Any = None
+    ) -> ms.Batch[Item]:
+        """As `ms.Index.within_batch`."""
+        queries = ms.as_collection(queries, "queries", own=False)
+        self._checker.within_batch(queries, radius)
+        return self._search(queries, None, radius, False, where)
+
+    def _search(
+        self, queries: Any, k: int | None, limit: Any, ties: bool, where: Any
+    ) -> ms.Batch[Item]:
+        if not self._shards:
+            raise ms.InvalidValueError("the index is closed")
+        numbers, shards = np.arange(len(queries)), range(len(self._shards))
+        limits = np.broadcast_to(np.asarray(limit, np.float64), numbers.shape)
+        mask = None if where is None or callable(where) else ms.as_mask(where, len(self))
+
+        def ask(jobs: Iterable[tuple[int, np.ndarray, str | None]]) -> list[tasks.Part]:
+            futures = []
+            for shard, some, worker in jobs:
+                if len(some):
+                    kept = where if mask is None else mask[slice(*self._starts[shard : shard + 2])]
+                    job = cloudpickle.dumps(
+                        (some, _take(queries, some), k, limits[some], ties, kept)
+                    )
+                    arguments = self._shards[shard], job, self._items is None
+                    futures.append(tasks.submit(self._client, worker, tasks.search, *arguments))
+            return self._client.gather(futures)
+
+        if self._replicate:
+            workers = list(self._client.nthreads()) or [None]
+            parts = ask((0, numbers[i :: len(workers)], at) for i, at in enumerate(workers))
+        elif k is None:
+            parts = ask((shard, numbers, None) for shard in shards)
+        else:
+            # Each query asks one shard first, and what that finds bounds its search of the rest.
+            home = numbers % len(shards)
+            parts = ask((shard, numbers[home == shard], None) for shard in shards)
+            limits = kth_distances(parts, k, limits)
+            parts += ask((shard, numbers[home != shard], None) for shard in shards)
+
+        ids, distances, offsets, calls = merge(parts, len(numbers), k, ties)
+        hits = sum(part.cache_hits for part in parts)
+        with self._lock:
+            self._stats += ms.Stats(0, int(calls.sum()), hits, len(numbers))
+        items = self._items
+        if items is None:
+            items = {id: item for part in parts for id, item in part.items.items()}
+        return ms.Batch(
+            ids, distances, offsets, calls, len(self), lambda ids: [items[i] for i in ids.tolist()]
+        )
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    @property
+    def next_id(self) -> int:
+        """The length that a ``where`` mask must have."""
+        return len(self)
+
+    @property
+    def stats(self) -> ms.Stats:
+        """Calls and hits summed over the shards, less any work that was lost with a worker."""
+        return self._stats
+
+    def explain(self) -> str:
+        """Say which algorithm each shard uses, and why."""
+        return "\n".join(f"Shard {n}: {text}" for n, text in enumerate(self._explanations))
+
+    def close(self) -> None:
+        """Release the shards, and stop the cluster if this index started it."""
+        self._shards = []
+        self._finalizer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _close(closing: contextlib.ExitStack, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child must not stop its parent's cluster.
+        closing.close()
+
+
+def _portable(algorithm: str | ms.Algorithm) -> str | ms.Algorithm:
+    """Workers know nothing of what this program registered, so that travels by value."""
+    local = {p.name for p in ms.list_plugins() if p.kind == "algorithm" and p.package is None}
+    return (
+        ms.get_algorithm(algorithm)
+        if isinstance(algorithm, str) and algorithm in local
+        else algorithm
+    )
+
+
+def _take(queries: Any, numbers: np.ndarray) -> Any:
+    return [queries[n] for n in numbers.tolist()] if isinstance(queries, list) else queries[numbers]

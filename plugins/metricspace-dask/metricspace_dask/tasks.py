@@ -1,0 +1,171 @@
+"""What runs on the workers.
+
+Users' data and functions arrive as pickled bytes. Dask then cannot take a tuple for a task or a
+string for a key, and a plugin that the worker lacks fails inside the task, where it can be named.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import pickle
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import attrs
+import cloudpickle
+import distributed
+import numpy as np
+from dask.sizeof import sizeof
+
+import metricspace as ms
+
+_WORTH_A_TASK_SECONDS = 0.05
+
+# A Python function may not be thread-safe, and a compiled one brings its own threads.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Recipe(NamedTuple):
+    metric: ms.Metric
+    algorithm: str | ms.Algorithm
+    options: dict[str, Any]
+
+
+@attrs.frozen
+class Shard:
+    """An index over the items from the id `start`."""
+
+    index: ms.Index[Any]
+    start: int
+    item_bytes: int
+
+    def __sizeof__(self) -> int:
+        # Dask places and spills by this. Items are held as given and, at most, packed again.
+        return 2 * self.item_bytes + self.index.table_bytes
+
+
+class Part(NamedTuple):
+    """One task's answers, for the queries `numbers` of a batch, with the whole index's ids."""
+
+    numbers: np.ndarray
+    counts: np.ndarray
+    ids: np.ndarray
+    distances: np.ndarray
+    calls: np.ndarray
+    cache_hits: int
+    items: dict[int, Any]
+
+
+@contextlib.contextmanager
+def _renumbering(start: int, queries: np.ndarray | None = None) -> Iterator[None]:
+    """Make our errors name items and queries by their places in the whole, not in this part."""
+
+    def renumber(match: re.Match[str]) -> str:
+        if match["item"]:
+            return f"item {start + int(match['item'])} ("
+        return match[0] if queries is None else f"query {queries[int(match['query'] or 0)]} ("
+
+    try:
+        yield
+    except ms.MetricSpaceError as error:
+        pattern = r"\b(?:item (?P<item>\d+)|query (?P<query>\d+)|the query) \("
+        error.args = (re.sub(pattern, renumber, str(error)),)
+        if error.position is not None:
+            error.position = start + error.position if queries is None else queries[error.position]
+        raise
+
+
+def join(*partitions: Any) -> Any:
+    """Return consecutive partitions of a Dask array or bag as one collection."""
+    if isinstance(partitions[0], np.ndarray):
+        return np.concatenate(partitions)
+    return list(itertools.chain.from_iterable(partitions))
+
+
+def learn(recipe: bytes, *pieces: Any) -> bytes:
+    """Return the metric with the parameters that it learns from all the items."""
+    metric, _, options = pickle.loads(recipe)
+    return cloudpickle.dumps(fitted(metric, join(*pieces), options.get("key")))
+
+
+def fitted(metric: ms.Metric, items: Any, key: Any) -> ms.Metric:
+    return ms.Index(items, metric, "full", key=key).metric
+
+
+def build(recipe: bytes, items: Any, start: int, spread: bool) -> Shard:
+    metric, algorithm, options = pickle.loads(recipe)
+    items = pickle.loads(items) if isinstance(items, bytes) else items
+    if metric.kernel is not None and options.get("workers") is None:
+        options["workers"] = distributed.get_worker().state.nthreads
+    turn: Any = _ONE_AT_A_TIME
+    if spread and metric.kernel is None and metric.batched is None:
+        metric = attrs.evolve(metric, batched=_Spread(metric.distance))
+        turn = distributed.worker_client()  # Gives up this task's place while it waits for others.
+    with turn, _renumbering(start):
+        return Shard(ms.Index(items, metric, algorithm, **options), start, sizeof(items))
+
+
+@attrs.frozen
+class _Spread:
+    """A metric's ``batched``: measures a build's pairs on every worker."""
+
+    distance: Callable[[Any, Any], float]
+
+    def __call__(self, queries: list[Any], items: list[Any]) -> list[float]:
+        began = time.perf_counter()
+        with _ONE_AT_A_TIME:
+            first = self.distance(queries[0], items[0])
+        pairs = list(zip(queries, items, strict=True))[1:]
+        if (time.perf_counter() - began) * len(pairs) < _WORTH_A_TASK_SECONDS:
+            return [first, *_measure(self.distance, pairs)]
+        client = distributed.get_client()
+        workers = list(client.nthreads())
+        jobs = [
+            submit(client, worker, _measure_pickled, cloudpickle.dumps((self.distance, pairs[run])))
+            for worker, run in zip(workers, runs(len(pairs), len(workers)), strict=True)
+        ]
+        return [first, *itertools.chain.from_iterable(client.gather(jobs))]
+
+
+def _measure(distance: Callable[[Any, Any], float], pairs: list[Any]) -> list[float]:
+    with _ONE_AT_A_TIME:
+        return list(itertools.starmap(distance, pairs))
+
+
+def _measure_pickled(job: bytes) -> list[float]:
+    return _measure(*pickle.loads(job))
+
+
+def describe(shard: Shard) -> tuple[ms.Stats, str]:
+    return shard.index.stats, shard.index.explain()
+
+
+def search(shard: Shard, job: bytes, with_items: bool) -> Part:
+    numbers, queries, k, limits, ties, where = pickle.loads(job)
+    index = shard.index
+    with _ONE_AT_A_TIME, _renumbering(shard.start, numbers):
+        hits = index.stats.cache_hits
+        if k is None:
+            batch = index.within_batch(queries, limits, where=where)
+        else:
+            batch = index.nearest_batch(queries, k, max_distance=limits, ties=ties, where=where)
+        hits = index.stats.cache_hits - hits
+    distinct = np.unique(batch.ids).tolist() if with_items else []
+    items = {shard.start + id: index[id] for id in distinct}
+    counts, ids = np.diff(batch.offsets), shard.start + batch.ids
+    return Part(numbers, counts, ids, batch.distances, batch.calls, hits, items)
+
+
+def runs(count: int, parts: int) -> list[slice]:
+    """Cut ``range(count)`` into even, consecutive slices."""
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+def submit(client: Any, worker: str | None, task: Any, *arguments: Any) -> Any:
+    """Run a task, on `worker` if it is still there. Dask runs it again if its result is lost."""
+    place = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
+    return client.submit(task, *arguments, pure=False, **place)
