@@ -12,8 +12,11 @@ from metricspace.algorithms.bktree import BKTree
 from metricspace.algorithms.full import FullSearch
 from metricspace.algorithms.inverted import InvertedIndex
 from metricspace.algorithms.kdtree import KDTree
+from metricspace.algorithms.postings import Postings
 from metricspace.algorithms.orchard import MarkedOrchard, Orchard
+from metricspace.algorithms.pivots import Pivots
 from metricspace.algorithms.refine import FilterAndRefine
+from metricspace.algorithms.simplex import SimplexSearch
 from metricspace.algorithms.strings import Subsequences, Words
 from metricspace.algorithms.vptree import VPTree
 
@@ -22,6 +25,9 @@ from metricspace.algorithms.vptree import VPTree
 def register_algorithms(register: Callable[..., None]) -> None:
     register(FullSearch)
     register(KDTree)
+    register(Postings)
+    register(Pivots)
+    register(SimplexSearch)
     register(VPTree)
     register(Words)
     register(Subsequences)

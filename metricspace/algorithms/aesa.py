@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace.algorithms import forecasts
 from metricspace.algorithms.pairwise import (
     Pairwise,
     PairwiseAlgorithm,
@@ -71,7 +72,8 @@ class AESA(PairwiseAlgorithm):
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, pairs = len(space), pair_count(len(space))
-        calls = min(size, 1.5 + sample.dimension * 1.2 ** min(sample.dimension, 100) / 1.6)
+        missed = forecasts.hard_items(space, sample) / 50
+        calls = forecasts.short_of_a_scan(space, 1.3 + sample.dimension + missed)
         return ms.Estimate(
             build_calls=pairs,
             query_calls=calls,

@@ -19,6 +19,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace.algorithms import forecasts
 from metricspace.kernels import compiled, stack
 from metricspace.probe import Probe, excludes, gap, offer, shell_gap, visit
 
@@ -149,7 +150,7 @@ class BallTree(ms.Algorithm):
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size = len(space)
         levels = 1 + max(math.log2(size / min(self.leaf_size, size)), 0)
-        calls = min(size, 2 * levels + 3 * 2 ** min(sample.dimension, 40))
+        calls = forecasts.tree_calls(space, sample, descent=3, miss=2)
         return ms.Estimate(
             build_calls=3 * (size - 1) * levels,
             query_calls=calls,

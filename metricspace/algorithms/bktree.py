@@ -19,6 +19,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace.algorithms import forecasts
 from metricspace.kernels import compiled, stack
 from metricspace.probe import Probe, excludes, gap, offer, visit
 
@@ -114,7 +115,7 @@ class BKTree(ms.Algorithm):
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size = len(space)
         depth = 1 + math.log(size, 5)
-        calls = min(size, depth + 3 * 2 ** min(sample.dimension, 40))
+        calls = forecasts.tree_calls(space, sample, descent=2, miss=0.7)
         return ms.Estimate(
             build_calls=(size - 1) * depth,
             query_calls=calls,

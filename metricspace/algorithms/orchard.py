@@ -1,9 +1,12 @@
 """Orchard's algorithm (Orchard, 1991), plain and with mark bits, for any metric.
 
-Each item has a list of all the others, nearest first. A search starts at a candidate ``c`` that the
-seed picks and walks its list. An item nearer to the query becomes the candidate, and the walk
-starts again on its list. The walk ends before an item ``s`` with ``d(c, s) > d(c, query) + r``,
-where ``r`` is the search radius: by the triangle inequality, it and all after it are too far.
+Each item has a list of all the others, nearest first. A search starts at a random candidate ``c``
+and walks its list. An item nearer to the query becomes the candidate, and the walk starts again on
+its list. The walk ends before an item ``s`` with ``d(c, s) > d(c, query) + r``, where ``r`` is the
+search radius: by the triangle inequality, it and all after it are too far.
+
+Drawing each query's own start takes one call. One start for all queries would save it, but the
+cost of every search would then hang on where that item happens to lie.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace.algorithms import forecasts
 from metricspace.algorithms.pairwise import (
     PairwiseAlgorithm,
     code_of,
@@ -22,26 +26,30 @@ from metricspace.algorithms.pairwise import (
     pair_count,
     row_blocks,
 )
+from metricspace.algorithms.starts import draw_multiplier, random_place
 from metricspace.kernels import compiled
 from metricspace.probe import Probe, eligible, excludes, shell_gap, visit
 
 
 class Tables(NamedTuple):
-    """The two of `Pairwise`, and each item's list. Lists hold ids alone, to save memory."""
+    """The two of `Pairwise`, each item's list (of ids alone), and what picks the starts."""
 
     codes: np.ndarray
     header: np.ndarray
     lists: np.ndarray
+    multiplier: np.ndarray
 
 
 @compiled
 def _walk(tables: Tables, probe: Probe, marks: np.ndarray) -> None:
     """Search, skipping the items that are set in `marks`. If that is empty, none is ever set."""
-    codes, (size, candidate, dropped), lists = tables
-    marking = len(marks) > 0
+    codes, (size, first, dropped), lists, (multiplier,) = tables
+    nearest, marking, place = visit(probe, first), len(marks) > 0, 0
+    candidate = random_place(nearest, multiplier, size)
+    if candidate != first:
+        nearest = visit(probe, candidate)
     if marking:
-        marks[candidate] = True
-    nearest, place = visit(probe, candidate), 0
+        marks[first] = marks[candidate] = True
     while place < size - 1:
         id = np.int64(lists[candidate, place])
         place += 1
@@ -111,12 +119,12 @@ class Orchard(PairwiseAlgorithm):
             _fill_sort_keys(pairs.codes, rows, keys)
             keys.sort()
             lists[rows] = keys  # The narrow dtype keeps the id and drops the distance.
-        return Tables(*pairs, lists)
+        return Tables(*pairs, lists, np.array([draw_multiplier(rng)]))
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, pairs = len(space), pair_count(len(space))
         walk = self._calls_each_step * math.sqrt(size)
-        calls = min(size, walk + 2 ** min(sample.dimension, 40))
+        calls = forecasts.short_of_a_scan(space, walk + forecasts.hard_items(space, sample) / 5)
         return ms.Estimate(
             build_calls=pairs,
             query_calls=calls,
@@ -130,7 +138,8 @@ class Orchard(PairwiseAlgorithm):
         # The table of pairs has no entry for an item and itself.
         others = all((lists[rows] != rows[:, None]).all() for rows in row_blocks(size))
         saved.require(others, "an item is in its own list")
-        return Tables(*self.restore_pairs(saved, space), lists)
+        multiplier = saved.array("multiplier", np.int64, (1,))
+        return Tables(*self.restore_pairs(saved, space), lists, multiplier)
 
 
 @attrs.frozen

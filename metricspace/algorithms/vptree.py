@@ -16,6 +16,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace.algorithms import forecasts
 from metricspace.kernels import compiled, stack
 from metricspace.probe import Probe, excludes, offer, shell_gap, visit
 
@@ -105,7 +106,7 @@ class VPTree(ms.Algorithm):
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, depth = len(space), math.log2(len(space))
-        calls = min(size, depth + 3 * 2 ** min(sample.dimension, 40))
+        calls = forecasts.tree_calls(space, sample)
         return ms.Estimate(
             build_calls=size * depth,
             query_calls=calls,

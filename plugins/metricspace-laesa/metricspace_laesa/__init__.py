@@ -90,10 +90,8 @@ class LAESA(ms.Algorithm):
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, pivots = len(space), min(self.pivots, len(space))
-        # A rule of thumb: each pivot lets through a share of the items, which nears 1 as the
-        # dimension grows.
-        share = sample.dimension**2 / (sample.dimension**2 + 15)
-        survivors = size * share**pivots
+        # A rule of thumb: the items that pivots let through grow steeply with the dimension.
+        survivors = 0.06 * sample.dimension**4 * size ** (1 / 3) / pivots
         return ms.Estimate(
             build_calls=pivots * size,
             query_calls=min(size, min(pivots, 3 * sample.dimension) + survivors),
