@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import importlib
 import os
+import signal
 import sys
 import warnings
 from typing import NoReturn
@@ -72,7 +73,21 @@ def main() -> NoReturn:
     """Run the command line and exit."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-    status = run(sys.argv[1:])
+    interrupts = []
+
+    def interrupt(number: int, frame: object) -> None:
+        interrupts.append(number)
+        raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        status = run(sys.argv[1:])
+    except Exception:
+        # An extension module that is interrupted as it loads reports that as an ImportError.
+        if not interrupts:
+            raise
+        status = INTERRUPTED
     # Python flushes once more as it exits, and complains if the pipe or the disk has failed.
     for stream in (sys.stdout, sys.stderr):
         try:
