@@ -16,9 +16,9 @@ for finding in speller.check_text(text):
     print(f"line {finding.line}, column {finding.column}: {finding.word}")
 
 # A scanner reads "m" as "rn", which no typist does.
-print("before training:", speller.correct("tirne"))
+print("before training:", speller.correct("sarne"))
 speller.train([("rnap", "map"), ("narne", "name"), ("srnall", "small"), ("horne", "home")])
-print("after training:", speller.correct("tirne"))
+print("after training:", speller.correct("sarne"))
 
 speller.add("Kubernetes")
 with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""Make the speller's English error model and its extra words, in metricspace/data.
+"""Make the speller's English error model and its extra word lists, in metricspace/data.
 
     pip install --no-deps --target sources codespell==2.4.3 nlpaug==1.1.11
     apt-get install scowl
@@ -35,8 +35,10 @@ DEAREST_RULE = 11.5
 LEAST_GAIN = 0.1
 
 # SCOWL's lists go by dialect, kind and size. Size 60 is the one it advises for spell checking.
-SCOWL_LIST = re.compile(r"(english|american|british(_z)?|canadian|variant_1)-([a-z-]+)\.(\d+)")
+DIALECTS = "english|american|british|british_z|canadian|variant_1"
 LARGEST_SIZE = 60
+RARE_DIALECTS = DIALECTS + "|variant_2|british_variant_[12]"
+LARGEST_RARE_SIZE = 70
 IS_CONTRACTED = re.compile("(s?he|it|that|t?here|what|where|who|let)'s")
 
 
@@ -101,19 +103,25 @@ def learn(weighted: list[tuple[set[tuple[str, str]], float]]) -> dict[Rule, floa
     }
 
 
+def scowl_words(scowl: Path, dialects: str, largest: int) -> Iterator[tuple[str, int, bool]]:
+    """Yield each word but the possessives, the size of its list, and whether it is contracted."""
+    for path in scowl.iterdir():
+        name = re.fullmatch(rf"(?:{dialects})-([a-z-]+)\.(\d+)", path.name)
+        if name and int(name[2]) <= largest:
+            for word in map(fold, lines(path)):
+                contracted = name[1] == "contractions" or bool(IS_CONTRACTED.fullmatch(word))
+                if contracted or not word.endswith("'s"):
+                    yield word, int(name[2]), contracted
+
+
 def extra_words(scowl: Path, words: dict[str, int]) -> dict[str, int]:
     """Return SCOWL's words that `words` lacks, each with a count typical of its size of list."""
     sizes: dict[str, int] = {}
     contractions = set()
-    for path in scowl.iterdir():
-        name = SCOWL_LIST.fullmatch(path.name)
-        if name and int(name[4]) <= LARGEST_SIZE:
-            for word in map(fold, lines(path)):
-                if name[3] == "contractions" or IS_CONTRACTED.fullmatch(word):
-                    contractions.add(word)
-                elif word.endswith("'s"):
-                    continue
-                sizes[word] = min(int(name[4]), sizes.get(word, LARGEST_SIZE))
+    for word, size, contracted in scowl_words(scowl, DIALECTS, LARGEST_SIZE):
+        sizes[word] = min(size, sizes.get(word, size))
+        if contracted:
+            contractions.add(word)
     typical = {
         size: statistics.median_low(
             words[word] for word in sizes if sizes[word] == size and word in words
@@ -141,7 +149,10 @@ def main() -> None:
     arguments = parser.parse_args()
 
     words = english_words()
-    write("words_en_extra.tsv.gz", sorted(extra_words(arguments.scowl, words).items()))
+    extra = extra_words(arguments.scowl, words)
+    write("words_en_extra.tsv.gz", sorted(extra.items()))
+    rare = {word for word, _, _ in scowl_words(arguments.scowl, RARE_DIALECTS, LARGEST_RARE_SIZE)}
+    write("words_en_rare.txt.gz", ([word] for word in sorted(rare.difference(words, extra))))
 
     barred = {line.split("\t")[0] for path in arguments.held_out for line in lines(path)}
     barred.update(words)

@@ -16,7 +16,8 @@ from metricspace.textfiles import open_text
 
 FOUND = 1
 
-# Small enough that no block can pass the speller's limits for one text.
+# Small enough that no block can pass the speller's limits for one text, and longer than any
+# run without a space that it would look into.
 _BLOCK = 90_000
 _UP_TO_LAST_LINE = re.compile(r".*(?:\n|\r(?=[^\n]))", re.DOTALL)  # Never inside a CR LF.
 _UP_TO_LAST_SPACE = re.compile(r".*[^\S\r]", re.DOTALL)
@@ -75,8 +76,9 @@ def spell(
         with open_text(path or "-", encoding) as file:
             speller = _speller(dictionary, dictionary_encoding)
             if fix:
-                sys.stdout.writelines(map(speller.correct_text, _blocks(file)))
-            found = not fix and _report_text(speller, _blocks(file), path or "-", k)
+                for block, is_prose in _blocks(file):
+                    sys.stdout.write(speller.correct_text(block) if is_prose else block)
+            found = not fix and _report_text(speller, file, path or "-", k)
     ctx.exit(FOUND if found else 0)
 
 
@@ -110,11 +112,11 @@ def _fix_or_report_words(
     return found
 
 
-def _report_text(speller: Speller, blocks: Iterable[str], name: str, k: int) -> bool:
+def _report_text(speller: Speller, file: TextIO, name: str, k: int) -> bool:
     found = False
     origin = (1, 1)
-    for block in blocks:
-        for finding in speller.check_text(block, k):
+    for block, is_prose in _blocks(file):
+        for finding in speller.check_text(block, k) if is_prose else ():
             line, column = _moved(origin, finding.line, finding.column)
             print(printable(f"{name}:{line}:{column}: {_described(finding)}"))
             found = True
@@ -136,13 +138,20 @@ def _listed(suggestions: list[str]) -> str:
     return ", ".join(suggestions) or "(no suggestions)"
 
 
-def _blocks(file: TextIO) -> Iterator[str]:
-    """Cut a text into blocks of bounded size, at line ends if it has any, or else at spaces."""
-    text = file.read(_BLOCK)
-    while len(text) == _BLOCK:
-        whole = _UP_TO_LAST_LINE.match(text) or _UP_TO_LAST_SPACE.match(text)
-        if whole is None:
-            raise click.ClickException(f"the text runs for {_BLOCK:,} characters without a space")
-        yield whole[0]
-        text = text[whole.end() :] + file.read(whole.end())
-    yield text
+def _blocks(file: TextIO) -> Iterator[tuple[str, bool]]:
+    """Cut a text into blocks of bounded size, at line ends if it has any, or else at spaces.
+
+    Each comes with whether it is prose, and not part of a run too long for any block.
+    """
+    text, mid_run = file.read(_BLOCK), False
+    while text:
+        if mid_run:
+            space = re.search(r"\s", text)
+            cut, is_prose, mid_run = space.start() if space else len(text), False, not space
+        elif len(text) < _BLOCK:
+            cut, is_prose = len(text), True
+        else:
+            whole = _UP_TO_LAST_LINE.match(text) or _UP_TO_LAST_SPACE.match(text)
+            cut, is_prose, mid_run = (whole.end(), True, False) if whole else (1, False, True)
+        yield text[:cut], is_prose
+        text = text[cut:] + file.read(cut)

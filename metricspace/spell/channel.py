@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from metricspace import InvalidValueError
 from metricspace.kernels import compiled
 
 #: The most letters on either side of a learned rule, counting edge marks.
@@ -28,11 +29,15 @@ _CODE_BITS = np.uint64(21)
 _INTENDED_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _TYPED_MIXER = np.uint64(0xC2B2AE3D27D4EB4F)
 _HALF = np.uint64(32)
+_ONE = np.uint64(1)  # Set in every key, since 0 marks an empty slot.
+_NEVER = np.float32(np.inf)
+_MOST_EVICTIONS = 500
+_MOST_DOUBLINGS = 7
 
-RULE = np.dtype([("key", np.uint32), ("cost", np.float32)])
+RULE = np.dtype([("check", np.uint32), ("cost", np.float32)])
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def base_letter(letter: int, base_letters: np.ndarray) -> int:
     return base_letters[letter] if letter < len(base_letters) else letter
 
@@ -43,20 +48,32 @@ def _extended(fragment: np.uint64, letter: int) -> np.uint64:
 
 
 @compiled(inline=True)
-def _find(rules: np.ndarray, intended: np.uint64, typed: np.uint64) -> tuple[np.uint64, np.uint32]:
-    """Return the slot that holds a rule or would hold it, and the rule's key, which is never 0."""
+def _key(intended: np.uint64, typed: np.uint64) -> np.uint64:
     mixed = intended * _INTENDED_MIXER + typed * _TYPED_MIXER
-    mixed = (mixed ^ (mixed >> _HALF)) * _INTENDED_MIXER
-    key = np.uint32(np.uint32(mixed) | np.uint32(1))
-    last = np.uint64(len(rules) - 1)
-    slot = (mixed >> _HALF) & last
-    while rules[slot].key != 0 and rules[slot].key != key:
-        slot = (slot + np.uint64(1)) & last
-    return slot, key
+    return (mixed ^ (mixed >> _HALF)) * _INTENDED_MIXER | _ONE
 
 
-@compiled
-def _fill(rules: np.ndarray, sides: np.ndarray, costs: np.ndarray) -> None:
+@compiled(inline=True)
+def _slots(key: np.uint64, size: int) -> tuple[np.uint64, np.uint64]:
+    """Return the two places where a rule may be (cuckoo hashing: look-ups need no branch)."""
+    last = np.uint64(size - 1)
+    return (key >> _HALF) & last, ((key * _TYPED_MIXER) >> _HALF) & last
+
+
+@compiled(inline=True, allocates=False)
+def _rule_cost(rules: np.ndarray, intended: np.uint64, typed: np.uint64) -> float:
+    key = _key(intended, typed)
+    first, second = _slots(key, len(rules))
+    one, other = rules[first], rules[second]
+    check, cost, other_cost = np.uint32(key), one.cost, other.cost
+    return min(
+        cost if one.check == check else _NEVER, other_cost if other.check == check else _NEVER
+    )
+
+
+@compiled(allocates=False)
+def _fill(rules: np.ndarray, keys: np.ndarray, sides: np.ndarray, costs: np.ndarray) -> bool:
+    """Place each rule, and the key of each slot's rule; return False if there is no room."""
     for row in range(len(costs)):
         intended = typed = np.uint64(0)
         for place in range(FRAGMENT):
@@ -64,26 +81,38 @@ def _fill(rules: np.ndarray, sides: np.ndarray, costs: np.ndarray) -> None:
                 intended = _extended(intended, sides[row, 0, place])
             if sides[row, 1, place]:
                 typed = _extended(typed, sides[row, 1, place])
-        slot, key = _find(rules, intended, typed)
-        rules[slot].key = key
-        rules[slot].cost = costs[row]
+        key, cost = _key(intended, typed), costs[row]
+        slot = _slots(key, len(rules))[0]
+        for _ in range(_MOST_EVICTIONS):
+            evicted, evicted_cost = keys[slot], rules[slot].cost
+            keys[slot], rules[slot].check, rules[slot].cost = key, np.uint32(key), cost
+            if evicted == 0 or evicted == key:
+                break
+            key, cost = evicted, evicted_cost
+            first, second = _slots(key, len(rules))
+            slot = second if slot == first else first
+        else:
+            return False
+    return True
 
 
 def rule_table(fragments: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """Hash the rules, given as rows of (intended, typed) strings, for `channel_cost`."""
-    # Most look-ups find nothing, and in a sparse table they learn that from the first slot.
-    rules = np.zeros(4 << len(costs).bit_length(), RULE)
     sides = np.array(fragments, f"U{FRAGMENT}").view(np.uint32).reshape(-1, 2, FRAGMENT)
-    _fill(rules, sides, np.array(costs, np.float32))
-    return rules
+    for doublings in range(1, _MOST_DOUBLINGS):
+        rules = np.zeros(1 << len(costs).bit_length() + doublings, RULE)
+        if _fill(rules, np.zeros(len(rules), np.uint64), sides, np.array(costs, np.float32)):
+            return rules
+    raise InvalidValueError("the error model's rules collide, as if they were chosen to")
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def _lower(grid: np.ndarray, row: int, column: int, cost: float) -> None:
-    grid[row, column] = min(grid[row, column], cost)
+    cell = np.uint64(row), np.uint64(column)  # Unsigned, to skip the check for negative indices.
+    grid[cell] = min(grid[cell], cost)
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def _substitution(meant: int, hit: int, surcharge: float, base_letters: np.ndarray) -> float:
     base = base_letter(meant, base_letters)
     if meant == hit:
@@ -95,7 +124,7 @@ def _substitution(meant: int, hit: int, surcharge: float, base_letters: np.ndarr
     return _WRONG_LETTER + surcharge
 
 
-@compiled(inline=True)
+@compiled(allocates=False)
 def channel_cost(
     intended: np.ndarray,
     typed: np.ndarray,
@@ -124,11 +153,15 @@ def channel_cost(
         for column in range(head, columns + 1):
             grid[row, column] = np.inf
     grid[head, head] = 0.0
+    reached = head
     for row in range(head, rows):
+        if row > reached:
+            break
         for column in range(head, columns):
             cost = grid[row, column]
             if cost > limit:
                 continue
+            reached = row + FRAGMENT
             meant, hit = intended[row], typed[column]
             change = _substitution(meant, hit, surcharge, base_letters)
             _lower(grid, row + 1, column + 1, cost + change)
@@ -150,7 +183,6 @@ def channel_cost(
                 for across in range(min(FRAGMENT, columns - column) + 1):
                     if across:
                         target = _extended(target, typed[column + across - 1])
-                    rule = rules[_find(rules, source, target)[0]]
-                    if rule.key:
-                        _lower(grid, row + down, column + across, cost + rule.cost)
+                    learned = _rule_cost(rules, source, target)
+                    _lower(grid, row + down, column + across, cost + learned)
     return grid[rows, columns]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from metricspace.spell.dictionary import Dictionary
+from metricspace.spell.english import rare_words
 from metricspace.spell.letters import fold, styled_like, unaccented
 from metricspace.spell.model import ErrorModel
 from metricspace.spell.novelty import LetterModel
@@ -31,6 +32,7 @@ _BY_LOOK = {Look.WORD: 0.0, Look.OPENER: -1.0, Look.NAME: -3.0, Look.ACRONYM: -m
 # Two words that cost less than this together are a phrase, such as "of the", not a compound.
 _DEAREST_PHRASE = 10.0
 
+_DIGRAPHS = str.maketrans({"æ": "ae", "œ": "oe"})
 _PREFIXES = ("anti", "de", "multi", "non", "pre", "re", "sub", "un")
 _SUFFIXES = ("able", "er", "ers", "ish", "ism", "ize", "less", "ness", "s")
 
@@ -45,9 +47,9 @@ class Judge:
 
     def verdict(self, word: str, look: Look) -> str | None:
         """Return what to put in place of an unknown `word`, or None to leave it."""
-        if look is Look.FRAGMENT:
-            return None
         folded = fold(word)
+        if look is Look.FRAGMENT or folded.translate(_DIGRAPHS) in self._dictionary.ids:
+            return None
         found = candidates(self._dictionary, self._model, folded, 2, None)
         if not found or (len(found) > 1 and found[1][0] - found[0][0] < _LEAD):
             return None
@@ -68,7 +70,8 @@ class Judge:
         )
         if not self._model.english:
             return odds
-        if not word.isascii():  # Accents and other scripts mark a name or a foreign word.
+        # Accents and other scripts mark a name or a foreign word.
+        if not word.isascii() or word in rare_words():
             return -math.inf
         shorter, longer = sorted((word, best), key=len)
         if longer == shorter + "s" and not shorter.endswith("s"):

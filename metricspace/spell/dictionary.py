@@ -69,7 +69,9 @@ class Dictionary:
         self.index = Index(map(unaccented, counts), "levenshtein") if index is None else index
         self.ids = dict(zip(counts, range(len(counts)), strict=True))
         self.total = math.fsum(counts.values())
-        self.usual_count = float(np.median(self.entries["count"])) if counts else 1.0
+        self.usual_count = (
+            float(np.sort(self.entries["count"])[len(counts) // 2]) if counts else 1.0
+        )
 
     def rarity(self, word: str) -> float:
         """Return the negative log probability of a folded word; infinity if it is unknown."""

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
+import csv
 import functools
 import gzip
 import heapq
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib import resources
 from zlib import crc32
 
-import numpy as np
-
-from metricspace.spell.channel import FRAGMENT
 from metricspace.spell.letters import EDGE, code_points, fold
 from metricspace.spell.model import RuleValues
 
@@ -23,14 +21,14 @@ _SAMPLE = 1000
 _ENGLISH_SHARE = 0.7
 
 
-def _fields(name: str) -> list[str]:
-    packed = (resources.files("metricspace") / "data" / name).read_bytes()
-    return gzip.decompress(packed).decode().replace("\n", "\t").split("\t")[:-1]
+def _rows(name: str) -> Iterator[list[str]]:
+    file = resources.files("metricspace") / "data" / name
+    with file.open("rb") as packed, gzip.open(packed, "rt", encoding="utf-8") as lines:
+        yield from csv.reader(lines, delimiter="\t")
 
 
 def _counts(name: str) -> dict[str, int]:
-    fields = _fields(name)
-    return dict(zip(fields[::2], map(int, fields[1::2]), strict=True))
+    return {word: int(count) for word, count in _rows(name)}
 
 
 def english_words() -> dict[str, int]:
@@ -46,11 +44,20 @@ def english_dictionary() -> dict[str, int]:
 
 
 @functools.cache
+def rare_words() -> frozenset[str]:
+    """Return words and variant spellings that are right, but more often typed by mistake."""
+    return frozenset(word for (word,) in _rows("words_en_rare.txt.gz"))
+
+
+@functools.cache
 def english_rules() -> RuleValues:
     """Return the costs of the edits that writers of English make."""
-    fields = [field.replace(WRITTEN_EDGE, EDGE) for field in _fields("errors_en.tsv.gz")]
-    fragments = np.array([fields[::3], fields[1::3]], f"U{FRAGMENT}").T.copy()
-    return RuleValues(fragments, np.array(fields[2::3], np.float64))
+    return RuleValues.of(
+        {
+            (intended.replace(WRITTEN_EDGE, EDGE), typed.replace(WRITTEN_EDGE, EDGE)): float(cost)
+            for intended, typed, cost in _rows("errors_en.tsv.gz")
+        }
+    )
 
 
 def looks_english(counts: Mapping[str, float]) -> bool:

@@ -10,6 +10,9 @@ import numpy as np
 EDGE = "\n"
 
 _STROKED = dict(zip("đħıłø", "dhilo", strict=True))
+_TYPESETTING = str.maketrans(
+    {"’": "'", "\xad": ""} | {joined: unicodedata.normalize("NFKC", joined) for joined in "ﬀﬁﬂﬃﬄ"}
+)
 
 
 def _base_letter(letter: str) -> str:
@@ -24,12 +27,12 @@ _UNACCENTED = "".join(_base_letter(chr(code)) for code in range(0x2000))
 
 
 def fold(word: str) -> str:
-    """Return the form in which words are compared: lower case, composed, one apostrophe."""
+    """Return the form in which words are compared: lower case, composed, no typesetting."""
     word = word.lower()
     if word.isascii():
         return word
-    # Lowering a dotted capital I leaves its dot behind; a soft hyphen is only typesetting.
-    word = word.replace("’", "'").replace("i\u0307", "i").replace("\xad", "")
+    # Lowering a dotted capital I leaves its dot behind.
+    word = word.replace("i\u0307", "i").translate(_TYPESETTING)
     return unicodedata.normalize("NFC", word)
 
 

@@ -10,8 +10,11 @@ from collections.abc import Container, Iterator
 
 from metricspace.spell.letters import fold
 
+# More characters than this without a space are data, such as an embedded image, and not text.
+_LONGEST_RUN = 40_000
+
 _STRETCH = 2048
-_REMEMBERED = 50_000
+_REMEMBERED = 1_000_000
 
 _SPACE = re.compile(r"\s")
 _RUN = re.compile(r"\S+")
@@ -22,7 +25,9 @@ _ELISION = re.compile(r"(?:[cdjlmnst]|[^']{0,6}(?:qu|ll))['’](?=[^'’]{3,}$)"
 _HYPHENS = r"\-\u2010\u2011"
 _PART = re.compile(f"[^{_HYPHENS}]+")
 _MID_SENTENCE = re.compile(r"[\w,;&][ \t]*(?:\r?\n[ \t]*)?[(\"“'‘]?\Z")
-_BROKEN_OFF = re.compile(rf"\w[{_HYPHENS}][ \t]*[\r\n]+[ \t]*\Z")
+_AFTER_TITLE = re.compile(r"\b(?:Mrs?|Ms|Mme|Dr|Prof|Rev|St|Mt|[A-Z])\.\s*\Z")
+_APOSTROPHE = re.compile(r"['’]\w")
+_BROKEN_OFF = re.compile(rf"[{_HYPHENS}](?<=\w.)[ \t]*[\r\n]+[ \t]*\Z")
 _CONTEXT = 24
 _LONGEST_ACRONYM = 5
 
@@ -76,7 +81,7 @@ def is_made_of(known: Container[str], token: str) -> bool:
 
 
 def _unknown_in_run(known: Container[str], run: str) -> Iterator[tuple[int, str]]:
-    if _NOT_PROSE.search(run):
+    if len(run) > _LONGEST_RUN or _NOT_PROSE.search(run):
         return
     for token in _word_pattern().finditer(run):
         clipped = run.startswith(("'", "’"), token.end()) and fold(token[0]) + "g" in known
@@ -89,22 +94,26 @@ def _unknown_in_run(known: Container[str], run: str) -> Iterator[tuple[int, str]
 
 def unknown_words(text: str, known: Container[str]) -> Iterator[tuple[int, str]]:
     """Yield the position and text of each word whose folded form is not in `known`."""
-    # Text repeats itself, so a stretch of it is first tried as a set against the runs seen to be
-    # right, which is several times faster than visiting each.
+    # Text repeats itself, so each run is examined once, and a stretch of runs that are known to be
+    # right is passed over as a set, which is several times faster than visiting each.
     right: set[str] = set()
-    start = 0
+    wrong: dict[str, list[tuple[int, str]]] = {}
+    start = remembered = 0
     while start < len(text):
         space = _SPACE.search(text, start + _STRETCH)
         stop = space.end() if space else len(text)
-        if len(right) > _REMEMBERED:
-            right.clear()
-        wrong: set[str] = set()
-        for run in set(text[start:stop].split()) - right:
-            (wrong if any(_unknown_in_run(known, run)) else right).add(run)
-        for match in _RUN.finditer(text, start, stop) if wrong else ():
-            if match[0] in wrong:
-                for offset, word in _unknown_in_run(known, match[0]):
-                    yield match.start() + offset, word
+        if remembered > _REMEMBERED:
+            right, wrong, remembered = set(), {}, 0
+        doubtful = set(text[start:stop].split()) - right
+        for run in doubtful.difference(wrong):
+            remembered += len(run)
+            if unknown := list(_unknown_in_run(known, run)):
+                wrong[run] = unknown
+            else:
+                right.add(run)
+        for match in () if doubtful <= right else _RUN.finditer(text, start, stop):
+            for offset, word in wrong.get(match[0], ()):
+                yield match.start() + offset, word
         start = stop
 
 
@@ -112,7 +121,7 @@ def look_of(text: str, start: int, word: str) -> Look:
     """Classify the `word` that is at `start` in `text`."""
     stop = start + len(word)
     before, after = text[max(start - _CONTEXT, 0) : start], text[stop : stop + _CONTEXT]
-    if re.search(r"\w['’]\w", word + after[:2]) or _BROKEN_OFF.search(before):
+    if _APOSTROPHE.search(word + after[:2]) or _BROKEN_OFF.search(before):
         return Look.FRAGMENT
     if not word[0].istitle():
         return Look.WORD
@@ -121,7 +130,8 @@ def look_of(text: str, start: int, word: str) -> Look:
         if around == around.upper() and len(word) > 1:
             return Look.OPENER
         return Look.ACRONYM if len(word) <= _LONGEST_ACRONYM else Look.NAME
-    return Look.NAME if _MID_SENTENCE.search(before) else Look.OPENER
+    is_name = _MID_SENTENCE.search(before) or _AFTER_TITLE.search(before)
+    return Look.NAME if is_name else Look.OPENER
 
 
 class Locator:

@@ -11,7 +11,7 @@ import string
 
 import numpy as np
 
-from metricspace.kernels import compiled, popcount
+from metricspace.kernels import compiled, popcount, prefetch
 from metricspace.spell.channel import base_letter, channel_cost
 
 #: A dictionary word: where its code points lie, edge marks included, its count and its traits.
@@ -21,7 +21,8 @@ ENTRY = np.dtype(
         ("stop", np.uint32),
         ("count", np.float64),
         ("letters", np.uint64),
-        ("sound", np.uint32),
+        ("initial", np.uint16),
+        ("sound", np.uint16),
         ("sounds", np.uint32),
     ]
 )
@@ -35,6 +36,10 @@ _PER_LETTER = 0.25
 _OTHER_SOUND = 1.0
 _PER_SOUND = 0.4
 _PER_EDIT = -0.6  # Someone who makes one mistake in a word is likely to make another.
+
+# Guesses at the cost of an edit and of a whole misspelling. They affect only the speed.
+_USUAL_EDIT = 3.0
+_USUAL_LIMIT = 8.0
 
 # With more places than this to fill, tracking the worst of them costs more than it saves.
 _MOST_TRACKED = 64
@@ -79,9 +84,11 @@ def _place(letter: int) -> int:
     return letter - _BEFORE_A if _BEFORE_A < letter <= _BEFORE_A + _Z else 0
 
 
-@compiled
-def _traits(word: np.ndarray, base_letters: np.ndarray) -> tuple[np.uint64, np.uint32, np.uint32]:
-    """Return the letters seen once and twice, a hash of the sounds in order, and their set."""
+@compiled(allocates=False)
+def _traits(
+    word: np.ndarray, base_letters: np.ndarray
+) -> tuple[np.uint16, np.uint64, np.uint16, np.uint32]:
+    """Return the initial, the letters seen once and twice, a hash of the sounds, and their set."""
     letters = sound = sounds = previous = 0
     for at in range(1, len(word) - 1):
         place = _place(base_letter(word[at], base_letters))
@@ -89,18 +96,19 @@ def _traits(word: np.ndarray, base_letters: np.ndarray) -> tuple[np.uint64, np.u
         heard = _SOUNDS[place, _place(word[at + 1]), _place(word[min(at + 2, len(word) - 1)])]
         for part in (_K, _S) if heard == _X else (int(heard), int(heard)):
             if part and part != previous:
-                sound = (sound * 31 + part) & 0xFFFFFFFF
+                sound = (sound * 31 + part) & 0xFFFF
                 sounds |= 1 << part
             previous = part
-    return np.uint64(letters), np.uint32(sound), np.uint32(sounds)
+    initial = base_letter(word[1], base_letters)
+    return np.uint16(initial), np.uint64(letters), np.uint16(sound), np.uint32(sounds)
 
 
-@compiled
+@compiled(allocates=False)
 def fill_traits(entries: np.ndarray, codes: np.ndarray, base_letters: np.ndarray) -> None:
     """Work out the traits of entries whose `start` and `stop` are set."""
     for entry in entries:
         traits = _traits(codes[entry.start : entry.stop], base_letters)
-        entry.letters, entry.sound, entry.sounds = traits
+        entry.initial, entry.letters, entry.sound, entry.sounds = traits
 
 
 @compiled
@@ -123,22 +131,24 @@ def shortlist(
     the letters is left out if its channel cost is above `allowance`. Costs leave out the
     dictionary's total count, which is common to all.
     """
-    letters, sound, sounds = _traits(typed, base_letters)
-    initial = base_letter(typed[1], base_letters)
+    initial, letters, sound, sounds = _traits(typed, base_letters)
+    for id in ids:
+        prefetch(entries.ctypes.data + entries.itemsize * id)
     head_starts = np.empty(len(ids))
     favorite, favorite_cost, longest = 0, np.inf, 0
     for at in range(len(ids)):
         entry = entries[ids[at]]
+        prefetch(codes.ctypes.data + codes.itemsize * entry.start)
         cues = (
-            _OTHER_INITIAL * (base_letter(codes[entry.start + 1], base_letters) != initial)
+            _OTHER_INITIAL * (entry.initial != initial)
             + _PER_LETTER * popcount(entry.letters ^ letters)
             + _OTHER_SOUND * (entry.sound != sound)
             + _PER_SOUND * popcount(np.uint64(entry.sounds ^ sounds))
             + _PER_EDIT * edits[at]
         )
         head_starts[at] = cue_weight * cues - RARITY_WEIGHT * np.log(entry.count)
-        longest = max(longest, len(codes[entry.start : entry.stop]))
-        guess = head_starts[at] + 3.0 * edits[at]
+        longest = max(longest, int(np.int64(entry.stop - entry.start)))
+        guess = head_starts[at] + _USUAL_EDIT * edits[at]
         if guess < favorite_cost:
             favorite, favorite_cost = at, guess
 
@@ -156,7 +166,10 @@ def shortlist(
             continue
         entry = entries[ids[at]]
         word = codes[entry.start : entry.stop]
-        channel = channel_cost(word, typed, limit, rules, surcharge, base_letters, grid)
+        tried = min(limit, _USUAL_LIMIT) if turn == 0 else limit
+        channel = channel_cost(word, typed, tried, rules, surcharge, base_letters, grid)
+        if tried < min(channel, limit):
+            channel = channel_cost(word, typed, limit, rules, surcharge, base_letters, grid)
         if channel <= limit:
             found.append((head_starts[at] + channel, ids[at]))
             if places <= _MOST_TRACKED:

@@ -74,7 +74,7 @@ def _within(
         return []
     typed = code_points(EDGE + word + EDGE)
     ranked = shortlist(
-        typed, ids, edits, places, allowance,
+        typed, ids, edits, min(places, len(ids)), allowance,
         dictionary.entries, dictionary.codes, *model.settings, BASE_LETTERS,
     )  # fmt: skip
     scale = RARITY_WEIGHT * math.log(dictionary.total or 1)

@@ -32,8 +32,9 @@ from metricspace.spell.wordlist import Words, checked_counts, checked_word, read
 
 #: The most different unknown words in one text. Each takes a search of its own.
 MOST_UNKNOWN = 50_000
-#: The most findings that `Speller.check_text` will hold in memory.
+#: The most unknown words in all, for a text that is checked and for one that is corrected.
 MOST_FINDINGS = 1_000_000
+MOST_CORRECTIONS = 3_000_000
 
 
 class Suggestion(NamedTuple):
@@ -203,9 +204,9 @@ class Speller:
         Raises
         ------
         LimitError
-            If the text has over 50,000 different unknown words.
+            If the text has over 50,000 different unknown words, or three million in all.
         """
-        unknown = self._unknown_words(text, None)
+        unknown = self._unknown_words(text, MOST_CORRECTIONS)
         verdict = functools.cache(lambda word, look: self._current_judge().verdict(word, look))
         corrected, copied = io.StringIO(newline=""), 0
         for start, word in unknown:
@@ -214,14 +215,14 @@ class Speller:
                 copied = start + len(word)
         return corrected.getvalue() + text[copied:]
 
-    def _unknown_words(self, text: str, most: int | None) -> Iterator[tuple[int, str]]:
+    def _unknown_words(self, text: str, most: int) -> Iterator[tuple[int, str]]:
         """Find them all before any is searched for, so that too many are refused at once."""
         starts, words = array("q"), []
         distinct: dict[str, str] = {}
         for start, word in unknown_words(_text(text, "text"), self._dictionary.ids):
             starts.append(start)
             words.append(distinct.setdefault(word, word))
-            if len(distinct) > MOST_UNKNOWN or len(words) - 1 == most:
+            if len(distinct) > MOST_UNKNOWN or len(words) > most:
                 raise LimitError(
                     f"the text has {len(words):,} unknown words so far, {len(distinct):,} of them "
                     "different, which is too many for one call; check that it is in the "

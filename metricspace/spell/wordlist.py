@@ -22,7 +22,7 @@ LONGEST_WORD = 100
 _CONTROL = re.compile("[\x00-\x1f]")
 _LONGEST_LINE = 10_000
 
-_WORD = r"""(?P<quote>"?)(?P<word>[^\t,;"/]+?)(?P=quote)"""
+_WORD = r"""(?P<quote>"?)(?P<word>[^\x00-\x1f,;"/]+?)(?P=quote)"""
 _COUNT = r""""?(?P<count>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"?"""
 _GAP = r"(?:\s*[,;]\s*|\s+)"
 _LINE_FORMS = [re.compile(form) for form in (_WORD + _GAP + _COUNT, _COUNT + _GAP + _WORD, _WORD)]
@@ -100,15 +100,18 @@ def _rows(file: TextIO) -> Iterator[tuple[int, str]]:
 
 def _names_columns(first: str, second: str) -> bool:
     has_fields = re.search(r"[\s,;]", first) and not re.search(r"\d", first)
-    return bool(has_fields) and _parsed(second)[1] is not None
+    word, count = _parsed(second)
+    return bool(has_fields) and (word is None or count is not None)
 
 
 def _parsed(line: str) -> tuple[str | None, float | None]:
     """Return a line's word and count; None stands for either one that it lacks."""
+    if len(line) > 2 * LONGEST_WORD:
+        return None, None
     if line.isalpha():
         return line, None
     for form in _LINE_FORMS:
-        if len(line) < 2 * LONGEST_WORD and (match := form.fullmatch(line)):
+        if match := form.fullmatch(line):
             if _STRAY_NUMBER.search(match["word"]):
                 break
             count = match.groupdict().get("count")

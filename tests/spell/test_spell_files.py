@@ -40,9 +40,10 @@ def test_dictionaries_as_people_save_them(tmp_path, content):
     "line", ["cat 1,200", "cat\t1 200", "cat,noun,3", "cat/SM", "cat\tmany", "cat -3", "c" * 20_000]
 )
 def test_a_line_that_cannot_be_read_is_named(tmp_path, line):
-    (tmp_path / "words").write_text(f"bat 2\n{line}\n")
-    with pytest.raises(ms.InvalidValueError, match="words, line 2"):
-        Speller.from_file(tmp_path / "words")
+    for first in ("bat 2", "word,count"):
+        (tmp_path / "words").write_text(f"{first}\n{line}\n")
+        with pytest.raises(ms.InvalidValueError, match="words, line 2"):
+            Speller.from_file(tmp_path / "words")
 
 
 @pytest.fixture
@@ -78,12 +79,21 @@ def test_blocks_do_not_show(run, monkeypatch, size):
     expected = [run("--file", "text", *more, text=text) for more in ([], ["--fix"])]
     monkeypatch.setattr(command, "_BLOCK", size)
     assert [run("--file", "text", *more, text=text) for more in ([], ["--fix"])] == expected
-    assert max(map(len, command._blocks(io.StringIO(text.decode(), newline="")))) <= size
+    assert max(len(block) for block, _ in command._blocks(io.StringIO(text.decode()))) <= size
+
+
+@pytest.mark.parametrize("length", [9_000, 18_000, 18_001, 50_000])
+@pytest.mark.parametrize("space", [" ", "\r", "\r\n"])
+def test_a_long_run_of_data_passes_through(run, length, space):
+    data = "helo," * (length - 1) + "helo"
+    text = f"wrld{space}{data}{space}wrld"
+    assert run("--file", "text", "--fix", text=text.encode()) == (0, text.replace("wrld", "world"))
+    place = f"1:{len(data) + 7}" if space == " " else "3:1"
+    assert run("--file", "text", text=text.encode())[1].endswith(f"\ntext:{place}: wrld: world\n")
 
 
 def test_mistakes_in_use(run):
     assert "not both" in run("helo", "--file", "text")[1]
-    assert "without a space" in run("--file", "text", text=b"x" * 100_000)[1]
     assert "has no words" in run("helo", "--dictionary", "text")[1]
     assert "--dictionary-encoding cp1252" in run("helo", "--dictionary", "text", text=b"\xe9\n")[1]
 

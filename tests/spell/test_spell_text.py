@@ -44,7 +44,7 @@ def test_clear_mistakes_are_corrected(english):
         "don't shouldn’t we'll y'all o'clock mightn't walrus's walruses' Cat’s goin'",
         "well-known mother-in-law co-operate e-mail",
         "The neighbour's favourite colour was grey, she realised, and blogged a selfie.",
-        "cafe\u0301 café hy\xadphen",
+        "cafe\u0301 café hy\xadphen ﬁne",
         "",
     ],
 )
@@ -57,6 +57,9 @@ def test_right_text_has_no_findings(english, text):
     ("text", "word"),
     [
         ("We met Kaylen there.", "Kaylen"),
+        ("Ask Mr. Bennet now.", "Bennet"),
+        ("It is territorially ours.", "territorially"),
+        ("Her whole œuvre.", "œuvre"),
         ("It uses numpy inside.", "numpy"),
         ("Ask the WRLD about it.", "WRLD"),
         ("Set a breakpoint here.", "breakpoint"),
