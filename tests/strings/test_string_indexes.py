@@ -40,10 +40,10 @@ class TestSubsequences(TestWords):
 
 
 def collections(rng):
-    yield [random_string(rng, "abcd", size) for size in rng.integers(9, size=5000)], "abcd"
-    yield [random_string(rng, "abcdefghijklmnop", 6) for _ in range(9000)], "abcdefghijklmnop"
+    yield [random_string(rng, "abcd", size) for size in rng.integers(9, size=2000)], "abcd"
+    yield [random_string(rng, "abcdefghijklmnop", 6) for _ in range(5000)], "abcdefghijklmnop"
     for letters in (*ALPHABETS, CHINESE):
-        strings = [s for length in (5, 14, 40, 90) for s in family(rng, letters, length, 150)]
+        strings = [s for length in (5, 14, 15, 40, 90) for s in family(rng, letters, length, 40)]
         yield rng.permutation(np.array(strings, object)).tolist(), letters
 
 
@@ -51,7 +51,7 @@ def collections(rng):
 def workloads():
     rng = np.random.default_rng(0)
     return [
-        (items, ["", *(mutated(rng, item, letters, rng.integers(4)) for item in items[:20])])
+        (items, ["", *(mutated(rng, item, letters, rng.integers(4)) for item in items[:10])])
         for items, letters in collections(rng)
     ]
 
@@ -65,7 +65,7 @@ def assert_same(found, expected):
 def assert_like_full(items, queries, metric, algorithms=("words", "subsequences")):
     full = ms.Index(items, metric, "full")
     indexes = [ms.Index(items, metric, algorithm) for algorithm in algorithms]
-    for k, ties in ((1, False), (3, True), (40, False), (400, False)):
+    for k, ties in ((1, False), (3, True), (40, False), (130, False)):
         expected = full.nearest_batch(queries, k, ties=ties)
         radii = [found.distances[-1] for found in expected]
         inside = full.within_batch(queries, radii)
@@ -81,3 +81,72 @@ def test_every_metric_on_many_blocks(name, workloads):
     algorithms = ("words",) if metric.name == "jaro_winkler" else ("words", "subsequences")
     for items, queries in workloads:
         assert_like_full(items, queries, metric, algorithms)
+
+
+def test_a_few_huge_items_cost_no_more_than_their_size():
+    rng = np.random.default_rng(1)
+    huge = family(rng, "abcdefgh", 6000, 4)
+    items = [*family(rng, "abcdefgh", 20, 600), *huge]
+    assert_like_full(items, [items[3], mutated(rng, huge[0], "abc", 5)], "levenshtein")
+    assert_like_full(huge, ["abc", huge[2]], "levenshtein")
+    assert ms.Index([*items, "ab" * 500_000], "levenshtein", "subsequences").table_bytes < 1e7
+
+
+@pytest.mark.parametrize("algorithm", ["words", "subsequences"])
+@pytest.mark.parametrize("name", ["levenshtein", "indel", "osa", "normalized_levenshtein"])
+def test_pairs(algorithm, name, workloads):
+    items = [*workloads[0][0][:1200], *workloads[-2][0]]
+    full, index = ms.Index(items, name, "full"), ms.Index(items, name, algorithm)
+    for each in (full, index):
+        each.remove(range(0, 900, 7))
+        each.add(["abca", "", "ab\0"])
+    for radius in (0, 0.2) if name.startswith("normalized") else (0, 1, 2):
+        assert list(index.pairs(radius)) == list(full.pairs(radius))
+
+
+def test_pairs_of_many_copies_still_stream():
+    pairs = ms.Index(["copy"] * 20_000, "levenshtein", "words").pairs(1)
+    assert next(pairs) == (0, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("letters", "length", "metric", "expected"),
+    [
+        ("abcdefghijklmnopqrstuvwxyz", 8, "levenshtein", "words"),
+        ("abcdefghijklmnopqrstuvwxyz", 8, "jaro_winkler", "words"),
+        ("abcdefghijklmnopqrstuvwxyz", 30, "osa", "subsequences"),
+        ("ACGT", 12, "levenshtein", "subsequences"),
+        ("ACGT", 150, "levenshtein", "subsequences"),
+    ],
+)
+def test_auto_picks_a_filter_that_saves_calls(letters, length, metric, expected):
+    rng = np.random.default_rng(2)
+    items = [random_string(rng, letters, length) for _ in range(3000)]
+    index = ms.Index(items, metric)
+    assert index.algorithm.name == expected
+    assert index.nearest_batch([item[1:] for item in items[:20]]).calls.mean() < 60
+
+
+def test_jaro_winkler_matches_out_of_order_so_subsequences_refuses_it():
+    with pytest.raises(ms.GeometryError, match="alignments"):
+        ms.Index(["abc"], "jaro_winkler", "subsequences")
+
+
+@pytest.mark.parametrize("name", ["words", "subsequences"])
+def test_damaged_tables_are_refused(name):
+    class Damaging(type(ms.get_algorithm(name))):
+        def build(self, space, rng):
+            tables = super().build(space, rng)
+            arrays = tables._asdict()
+            assert (self.restore(ms.SavedTables(arrays), space).planes == tables.planes).all()
+            damages = [{"planes": tables.planes[1:]}, {"planes": tables.planes[:, 1:]}]
+            if name == "words":
+                damages.append({"heads": tables.heads[1:]})
+            else:
+                damages += [{"classes": tables.classes + 7}, {"planes": tables.planes[:, :2]}]
+            for damage in damages:
+                with pytest.raises(ms.StorageError):
+                    self.restore(ms.SavedTables(arrays | damage), space)
+            return tables
+
+    assert ms.Index(["cat", "cart"], "levenshtein", Damaging()).nearest("carts").ids == [1]

@@ -13,7 +13,7 @@ import metricspace as ms
 from metricspace import lanes
 from metricspace.kernels import compiled, trailing_zeros
 from metricspace.metrics.strings.bounds import least_distance
-from metricspace.probe import Probe, excludes, expect, offer, radius, ranks
+from metricspace.probe import Probe, excludes, expect, first_eligible, offer, radius, ranks
 
 BLOCK = 512
 WORDS = BLOCK // 64
@@ -30,6 +30,7 @@ GROUP_SIZE = GROUP * BLOCK
 Lanes = Any
 
 _AHEAD = 8
+_SAMPLED_SYMBOLS = 20_000
 _HORIZON_GROWTH = 1.2
 
 
@@ -44,10 +45,8 @@ class Buckets(NamedTuple):
     @classmethod
     def of(cls, space: ms.Space) -> Buckets:
         assert space.views is not None
-        lengths = rows_of(space).lengths
-        # NumPy sorts narrow integers by radix.
-        order = np.argsort(lengths.astype(np.min_scalar_type(lengths.max())), kind="stable")
-        lengths = lengths[order]
+        order = by_length(rows_of(space))
+        lengths = rows_of(space).lengths[order]
         starts = np.flatnonzero(np.diff(lengths, prepend=-1, append=-1))
         rule = np.array(space.views["symbols"], np.float64)
         return cls(rule, order.astype(np.uint32), lengths[starts[:-1]], starts)
@@ -67,6 +66,13 @@ def mean_length(space: ms.Space) -> float:
     return float(offsets[-1] - offsets[0]) / len(space)
 
 
+def by_length(rows: Any) -> np.ndarray:
+    """Return the order that sorts rows by length, keeping those of one length in order."""
+    lengths = rows.lengths
+    # NumPy sorts narrow integers by radix.
+    return np.argsort(lengths.astype(np.min_scalar_type(lengths.max())), kind="stable")
+
+
 def blank_planes(*shape: int) -> np.ndarray:
     """Return zeroed uint64 words that start on a line of the cache, as each block then does."""
     size = int(np.prod(shape))
@@ -83,8 +89,21 @@ def saved_planes(saved: ms.SavedTables, *shape: Any) -> np.ndarray:
 
 
 @compiled(inline=True, allocates=False)
-def hashed(symbol: int) -> int:
+def hashed(symbol: int) -> np.int64:
     return (np.int64(symbol) + 101 * (np.int64(symbol) >> 8)) & (HASHES - 1)
+
+
+@compiled(allocates=False)
+def _count_hashes(values: np.ndarray, step: int, counts: np.ndarray) -> None:
+    for place in range(0, len(values), step):
+        counts[hashed(values[place])] += 1
+
+
+def hash_counts(rows: ms.Ragged) -> np.ndarray:
+    """Count the symbols by hash, in an evenly spaced sample."""
+    values, counts = rows.values[rows.offsets[0] : rows.offsets[-1]], np.zeros(HASHES, np.int64)
+    _count_hashes(values, len(values) // _SAMPLED_SYMBOLS | 1, counts)
+    return counts
 
 
 @compiled(inline=True, allocates=False)
@@ -104,7 +123,7 @@ def fill(bit: int) -> Lanes:
 
 
 @compiled(inline=True, allocates=False)
-def occupied_words(bits: Lanes) -> int:
+def occupied_words(bits: Lanes) -> Any:
     """Return a mask of the words of a block that are not 0."""
     return np.int64(lanes.bits(bits != 0))
 
@@ -134,7 +153,19 @@ def next_horizon(probe: Probe, horizon: float, nearest: float) -> float:
 @compiled(inline=True, allocates=False)
 def bound_below(rule: np.ndarray, length: int, other: int, offered: int) -> float:
     """Bound the items that have fewer than `offered` common symbols; infinity if none can."""
-    return least_distance(rule, length, other, offered - 1) if offered else np.inf
+    return least_distance(rule, length, other, offered - 1, 0) if offered else np.inf
+
+
+@compiled(inline=True, allocates=False)
+def span(probe: Probe, order: np.ndarray, starts: np.ndarray, bucket: int) -> tuple[int, int]:
+    """Return where a bucket starts and stops, less most of the ids too early to be eligible."""
+    start, stop, first = starts[bucket], starts[bucket + 1], first_eligible(probe)
+    unsure = stop - start if first else 0
+    while unsure > 64:
+        half = unsure >> 1
+        start += half * (order[np.uint64(start + half)] < first)
+        unsure -= half
+    return start, stop
 
 
 @compiled(inline=True, allocates=False)
@@ -159,7 +190,7 @@ def gather(
         words &= words - np.uint64(rest == 0)
         place = first * BLOCK + 64 * np.int64(word) + trailing_zeros(marked)
         places[np.uint64(count)] = place
-        count += np.uint64(place - start) < np.uint64(stop - start)
+        count += bool(np.uint64(place - start) < np.uint64(stop - start))
     return count
 
 

@@ -33,6 +33,7 @@ from metricspace.algorithms.strings.buckets import (
     fill,
     first_horizon,
     gather,
+    hash_counts,
     hashed,
     load_block,
     majority,
@@ -42,17 +43,25 @@ from metricspace.algorithms.strings.buckets import (
     offer_places,
     rows_of,
     saved_planes,
+    span,
     store_block,
 )
+from metricspace.algorithms.strings.filter import StringFilter
 from metricspace.kernels import compiled, stack
-from metricspace.metrics.strings.bounds import diagonals_within, fewest_within, least_distance
+from metricspace.metrics.strings.bounds import (
+    detours_within,
+    diagonals,
+    fewest_within,
+    least_distance,
+)
 from metricspace.metrics.strings.pattern import low_bits
-from metricspace.probe import Probe, excludes, offer, query_row, radius
+from metricspace.probe import Probe, excludes, offer, pulse, query_row, radius
 
 _LARGEST_SIDE = 8
 _SHARE_TOLD_APART = 0.995
 _ROWS = 4
 """How many rows of the table are filled in one pass over its columns."""
+_ROWS_A_PULSE = 256
 _FAR = 1 << 40
 _FIRST_EDITS = 2
 _EDITS_GROWTH = 3
@@ -92,15 +101,9 @@ class _Work(NamedTuple):
 _LOW, _HIGH, _ALLOWED = range(3)
 
 
-@compiled(allocates=False)
-def _count_hashes(values: np.ndarray, counts: np.ndarray) -> None:
-    for symbol in values:
-        counts[hashed(symbol)] += 1
-
-
 @compiled(inline=True, allocates=False)
 def _planes_of(tables: Tables, symbol: int) -> tuple[int, int]:
-    kind, side = np.int64(tables.classes[hashed(symbol)]), tables.planes.shape[1] // 2
+    kind, side = tables.classes[hashed(symbol)], tables.planes.shape[1] // 2
     return kind // _LARGEST_SIDE, side + kind % _LARGEST_SIDE
 
 
@@ -149,7 +152,7 @@ def _add_four(misses: np.ndarray, block: int, a: Lanes, b: Lanes, c: Lanes, d: L
 
 
 @compiled(allocates=False)
-def _sweep_block(tables: Tables, work: _Work, block: int, padding: int) -> bool:
+def _sweep_block(tables: Tables, work: _Work, probe: Probe, block: int, padding: int) -> bool:
     """Count a block's misses, and tell whether any waiting item has as few as are allowed."""
     planes, (rows, unmatched, misses, waiting, bands) = tables.planes, work
     origin, width = tables.columns[block], tables.columns[block + 1] - tables.columns[block]
@@ -158,6 +161,8 @@ def _sweep_block(tables: Tables, work: _Work, block: int, padding: int) -> bool:
         store_block(misses, block * misses.shape[1] + bit, fill(0))
     reached = 0
     for row in range(0, len(rows) // 2, _ROWS):
+        if row % _ROWS_A_PULSE == _ROWS_A_PULSE // 2:
+            pulse(probe)
         stop = min(row + _ROWS - low, width)
         for column in range(reached, stop):
             store_block(unmatched, column, fill(1))
@@ -179,7 +184,9 @@ def _sweep_block(tables: Tables, work: _Work, block: int, padding: int) -> bool:
 
 
 @compiled(allocates=False)
-def _sweep(tables: Tables, work: _Work, length: int, offered: np.ndarray, reach: float) -> None:
+def _sweep(
+    tables: Tables, work: _Work, probe: Probe, length: int, offered: np.ndarray, reach: float
+) -> None:
     """Count the misses of all the items that may be within `reach`."""
     rule, lengths, starts, bands = tables.rule, tables.lengths, tables.starts, work.bands
     for block in range(len(bands)):
@@ -188,16 +195,18 @@ def _sweep(tables: Tables, work: _Work, length: int, offered: np.ndarray, reach:
         other = lengths[bucket]
         shorter = min(length, other)
         offered[bucket] = shorter + 1
-        fewest = fewest_within(rule, length, other, shorter + 1, reach)
+        fewest = fewest_within(rule, length, other, shorter + 1, 0, reach)
         if fewest > shorter:
             continue
-        low, high = diagonals_within(rule, length, other, reach)
-        for block in range(starts[bucket] // BLOCK, -(-starts[bucket + 1] // BLOCK)):
+        low, high = diagonals(rule, length, other, detours_within(rule, length, other, reach))
+        start, stop = span(probe, tables.order, starts, bucket)
+        for block in range(start // BLOCK, -(-stop // BLOCK)):
             bands[block, _LOW] = min(bands[block, _LOW], low)
             bands[block, _HIGH] = max(bands[block, _HIGH], high)
             bands[block, _ALLOWED] = max(bands[block, _ALLOWED], length - fewest)
+    padding = -length % _ROWS
     for block in range(len(bands)):
-        if bands[block, _ALLOWED] >= 0 and not _sweep_block(tables, work, block, -length % _ROWS):
+        if bands[block, _ALLOWED] >= 0 and not _sweep_block(tables, work, probe, block, padding):
             bands[block, _ALLOWED] = -1
 
 
@@ -207,7 +216,7 @@ def _offer_missing(
 ) -> None:
     """Offer a bucket's waiting items that have `allowed` misses or fewer."""
     order, waiting, marks = tables.order, work.waiting, stack(64, np.uint64)
-    start, stop = tables.starts[bucket], tables.starts[bucket + 1]
+    start, stop = span(probe, order, tables.starts, bucket)
     places, end = stack(GROUP_SIZE, np.uint32), -(-stop // BLOCK)
     for first in range(start // BLOCK, end, GROUP):
         occupied = 0
@@ -257,9 +266,9 @@ def search(tables: Tables, probe: Probe) -> None:
     edits, horizon = _FIRST_EDITS, 0.0
     while True:
         narrow = _EDITS_GROWTH * edits < length
-        reach = least_distance(rule, length, length, length - edits) if narrow else np.inf
+        reach = least_distance(rule, length, length, length - edits, 0) if narrow else np.inf
         reach = first_horizon(probe, reach)
-        _sweep(tables, work, length, offered, reach)
+        _sweep(tables, work, probe, length, offered, reach)
         horizon = min(first_horizon(probe, horizon), reach)
         while True:
             nearest = np.inf
@@ -267,7 +276,7 @@ def search(tables: Tables, probe: Probe) -> None:
                 other, most = lengths[bucket], offered[bucket] - 1
                 bound = bound_below(rule, length, other, most + 1)
                 if most >= 0 and bound <= horizon:
-                    offered[bucket] = fewest_within(rule, length, other, most, horizon)
+                    offered[bucket] = fewest_within(rule, length, other, most, 0, horizon)
                     allowed = len(work.rows) // 2 - offered[bucket]
                     _offer_missing(tables, work, probe, bucket, allowed, bound)
                     bound = bound_below(rule, length, other, offered[bucket])
@@ -280,7 +289,7 @@ def search(tables: Tables, probe: Probe) -> None:
         edits *= _EDITS_GROWTH
 
     for bucket in range(covered, len(lengths)):
-        bound = least_distance(rule, length, lengths[bucket], min(length, lengths[bucket]))
+        bound = least_distance(rule, length, lengths[bucket], min(length, lengths[bucket]), 0)
         for place in range(starts[bucket], starts[bucket + 1]):
             if not excludes(probe, bound, order[place]):
                 offer(probe, order[place])
@@ -295,8 +304,7 @@ def _columns(buckets: Buckets) -> np.ndarray:
 
 def _classes(rows: ms.Ragged) -> tuple[np.ndarray, int]:
     """Give the common symbols a class each. Returns ``8 * first + second`` by hash, and `side`."""
-    counts = np.zeros(HASHES, np.int64)
-    _count_hashes(rows.values[rows.offsets[0] : rows.offsets[-1]], counts)
+    counts = hash_counts(rows)
     by_rank = np.argsort(-counts, kind="stable")
     common = np.searchsorted(np.cumsum(counts[by_rank]), _SHARE_TOLD_APART * counts.sum())
     side = min(max(math.isqrt(common) + 1, 2), _LARGEST_SIDE)
@@ -307,7 +315,7 @@ def _classes(rows: ms.Ragged) -> tuple[np.ndarray, int]:
 
 
 @attrs.frozen
-class Subsequences(ms.Algorithm):
+class Subsequences(StringFilter):
     """Filters names, lines and DNA by their longest common subsequence with the query."""
 
     name = "subsequences"
@@ -325,8 +333,8 @@ class Subsequences(ms.Algorithm):
         size, length = len(space), mean_length(space)
         return ms.Estimate(
             query_calls=min(size, 4 + 2e-3 * size),
-            build_seconds=2e-4 + size * (3e-8 + 4e-9 * length),
-            query_seconds=1e-6 + -(-size // BLOCK) * (1e-7 + 3e-10 * length**2),
+            build_seconds=2e-4 + size * (3e-8 + 6e-9 * length),
+            query_seconds=1e-6 + -(-size // BLOCK) * (2e-7 + 1e-9 * length * min(length, 40)),
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

@@ -4,9 +4,7 @@ There is a plane for "has an e", one for "has a second e", and so on. Each lette
 a plane, and a bit-sliced counter adds up those that each item lacks. The rest are all that the two
 can have in common: the bag distance of Bartolini, Ciaccia and Patella (2002).
 
-Most of the items that pass have the right letters in the wrong places. So each item's *head*, its
-first eight letters in one word, is then compared with the query at every shift that the radius
-allows, as in the shifted Hamming distance of Xin and others (2015).
+Most items that pass have the right letters in the wrong places, and `heads` sieves those out.
 """
 
 from __future__ import annotations
@@ -31,6 +29,7 @@ from metricspace.algorithms.strings.buckets import (
     fill,
     first_horizon,
     gather,
+    hash_counts,
     hashed,
     load_block,
     majority,
@@ -40,11 +39,19 @@ from metricspace.algorithms.strings.buckets import (
     offer_places,
     rows_of,
     saved_planes,
+    span,
     store_block,
 )
-from metricspace.kernels import compiled, popcount, stack
-from metricspace.metrics.strings.bounds import diagonals_within, fewest_within
-from metricspace.metrics.strings.pattern import low_bits
+from metricspace.algorithms.strings.filter import StringFilter
+from metricspace.algorithms.strings.heads import (
+    SHIFTS,
+    head_of,
+    shift_heads,
+    sieve_by_prefix,
+    sieve_by_shifts,
+)
+from metricspace.kernels import compiled, stack
+from metricspace.metrics.strings.bounds import FORM, JARO, fewest_within, prefix_within
 from metricspace.probe import Probe, excludes, query_row, radius
 
 # A letter's repeats are this many planes apart, so those of an alphabet of 33 stay separate.
@@ -53,10 +60,7 @@ _EVERY_ITEM = HASHES
 _MOST_LETTERS = 64
 _COUNTER_TOP = 15
 _WORTH_OFFERING = 128
-_ROOM = GROUP_SIZE + _WORTH_OFFERING
-_HEAD = 8
-_SEVEN_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
-_MOST_SHIFTS = 7
+_ROOM = GROUP_SIZE + _WORTH_OFFERING + WORDS
 
 
 class Tables(NamedTuple):
@@ -70,21 +74,20 @@ class Tables(NamedTuple):
     planes: np.ndarray
 
 
+class _Query(NamedTuple):
+    length: int
+    rows: np.ndarray
+    """The first block of each of its planes, an even number of them."""
+    shifted: np.ndarray
+    """Its head at each shift."""
+
+
 @compiled(inline=True, allocates=False)
-def _plane(symbol: int, seen: np.ndarray) -> int:
+def _plane(symbol: int, seen: np.ndarray) -> np.int64:
     """Return the plane for the next letter of a string, counting it in `seen`."""
     letter = hashed(symbol)
     seen[letter] += 1
     return (letter + _REPEAT_STEP * np.int64(seen[letter])) & (HASHES - 1)
-
-
-@compiled(inline=True, allocates=False)
-def _head(letters: np.ndarray, shift: int) -> np.uint64:
-    """Return seven bits of each of the eight letters from `shift`, and 0 where there is none."""
-    head = np.uint64(0)
-    for place in range(max(shift, 0), min(shift + _HEAD, len(letters))):
-        head |= np.uint64(letters[np.uint64(place)] & 0x7F) << np.uint64(8 * (place - shift))
-    return head
 
 
 @compiled(allocates=False)
@@ -95,45 +98,21 @@ def _fill(tables: Tables, values: np.ndarray, offsets: np.ndarray) -> None:
         for letter in range(HASHES):
             seen[letter] = 0
         letters = values[offsets[order[place]] : offsets[order[place] + 1]]
-        heads[place] = _head(letters, 0)
+        heads[place] = head_of(letters)
         for symbol in letters:
             planes[_plane(symbol, seen), place >> 6] |= ONE << np.uint64(place & 63)
 
 
 @compiled(inline=True, allocates=False)
-def _sieve(tables: Tables, probe: Probe, other: int, places: np.ndarray) -> int:
-    """Move to the front the places whose heads may be within the radius; return how many."""
-    rule, heads, query = tables.rule, tables.heads, query_row(probe, np.uint32)
-    length, limit = len(query), radius(probe)
-    low, high = diagonals_within(rule, length, other, limit)
-    if high - low >= _MOST_SHIFTS:
-        return len(places)
-    allowed = other - fewest_within(rule, length, other, min(length, other) + 1, limit)
-    shifted = stack(_MOST_SHIFTS, np.uint64)
-    for shift in range(low, high + 1):
-        shifted[shift - low] = _head(query, shift)
-    letters, kept = low_bits(8 * other) & ~_SEVEN_BITS, 0
-    for candidate in range(len(places)):
-        place = places[candidate]
-        unmatched = letters
-        for shift in range(high - low + 1):
-            # The sum carries into a byte's top bit unless the two letters are equal.
-            unmatched &= (heads[place] ^ shifted[shift]) + _SEVEN_BITS
-        places[np.uint64(kept)] = place
-        kept += popcount(unmatched) <= allowed
-    return kept
-
-
-@compiled(inline=True, allocates=False)
 def _offer_lacking(
-    tables: Tables, probe: Probe, rows: np.ndarray, bucket: int, low: int, high: int, bound: float
+    tables: Tables, probe: Probe, query: _Query, bucket: int, low: int, high: int, bound: float
 ) -> None:
-    """Offer a bucket's items that lack from `low` to `high` of the planes that start at `rows`.
+    """Offer a bucket's items that lack from `low` to `high` of the query's planes.
 
     The counter starts so as to overflow above `high`. If it cannot hold that, there is no limit.
     """
-    _, order, lengths, starts, _, planes = tables
-    marks, start, stop = stack(64, np.uint64), starts[bucket], starts[bucket + 1]
+    (rule, order, lengths, starts, heads, planes), (length, rows, shifted) = tables, query
+    marks, (start, stop) = stack(64, np.uint64), span(probe, order, starts, bucket)
     zero, unlimited = max(_COUNTER_TOP - high, 0), fill(high >= _COUNTER_TOP)
     places, count = stack(_ROOM, np.uint32), 0
     floor, end = zero + low, -(-stop // BLOCK)
@@ -156,7 +135,13 @@ def _offer_lacking(
             occupied |= occupied_words(picked) << WORDS * (block - first)
         count = gather(marks, occupied, first, start, stop, places, count)
         if count >= _WORTH_OFFERING or (count and first + GROUP >= end):
-            kept, count = _sieve(tables, probe, lengths[bucket], places[:count]), 0
+            other, limit = lengths[bucket], radius(probe)
+            if rule[FORM] == JARO:
+                prefix = prefix_within(rule, length, other, min(length - low, other), limit)
+                kept = sieve_by_prefix(heads, shifted, prefix, places, count)
+            else:
+                kept = sieve_by_shifts(rule, heads, shifted, length, other, limit, places, count)
+            count = 0
             if kept and not offer_places(probe, order, places[:kept], bound):
                 return
 
@@ -164,16 +149,18 @@ def _offer_lacking(
 @compiled
 def search(tables: Tables, probe: Probe) -> None:
     rule, _, lengths, _, _, planes = tables
-    query = query_row(probe, np.uint32)
-    length, counted = len(query), min(len(query), _MOST_LETTERS - 1)
+    letters = query_row(probe, np.uint32)
+    length, counted = len(letters), min(len(letters), _MOST_LETTERS - 1)
     seen, rows = stack(HASHES, np.uint8), stack(_MOST_LETTERS, np.int64)
     for letter in range(HASHES):
         seen[letter] = 0
     blocks = planes.shape[1] // WORDS
     for place in range(counted):
-        rows[place] = blocks * _plane(query[place], seen)
+        rows[place] = blocks * _plane(letters[place], seen)
     rows[counted] = blocks * _EVERY_ITEM  # Planes are added in pairs.
-    rows = rows[: counted + counted % 2]
+    shifted = stack(SHIFTS, np.uint64)
+    shift_heads(letters, shifted)
+    query = _Query(length, rows[: counted + counted % 2], shifted)
 
     # Each bucket's items with this many common letters, or more, have been offered.
     offered = np.empty(len(lengths), np.int64)
@@ -186,9 +173,9 @@ def search(tables: Tables, probe: Probe) -> None:
             other, most = lengths[bucket], offered[bucket] - 1
             bound = bound_below(rule, length, other, most + 1)
             if most >= 0 and bound <= horizon:
-                fewest = fewest_within(rule, length, other, most, min(horizon, radius(probe)))
+                fewest = fewest_within(rule, length, other, most, 0, min(horizon, radius(probe)))
                 low = 0 if most == min(length, other) else length - most
-                _offer_lacking(tables, probe, rows, bucket, low, length - fewest, bound)
+                _offer_lacking(tables, probe, query, bucket, low, length - fewest, bound)
                 offered[bucket] = 0 if length - fewest >= _COUNTER_TOP else fewest
                 bound = bound_below(rule, length, other, offered[bucket])
             nearest = min(nearest, bound)
@@ -198,7 +185,7 @@ def search(tables: Tables, probe: Probe) -> None:
 
 
 @attrs.frozen
-class Words(ms.Algorithm):
+class Words(StringFilter):
     """Filters short strings by their letters; for any string metric, at any radius."""
 
     name = "words"
@@ -215,12 +202,15 @@ class Words(ms.Algorithm):
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, length = len(space), mean_length(space)
-        # Long strings have every letter, so more and more of them get through.
-        passed = min(5e-4 * 10 ** min(max(length - 9, 0) / 7, 4), 0.7)
+        counts = hash_counts(rows_of(space))
+        # How often a string holds a given letter of another; 0.55 for English words. Long strings
+        # and those of a small alphabet all have the same letters, and get through.
+        crowding = length * np.square(counts / max(counts.sum(), 1)).sum()
+        passed = min(5e-4 * 10 ** min(length / 4 - 2, 4) * (crowding / 0.55) ** 4, 0.5)
         return ms.Estimate(
             query_calls=min(size, 4 + passed * size),
             build_seconds=1e-4 + size * (3e-8 + 3e-9 * length),
-            query_seconds=3e-7 + 3e-11 * size,
+            query_seconds=5e-7 + 3e-11 * size,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

@@ -31,7 +31,7 @@ _BAND_GROWTH = 4
 @compiled(inline=True, allocates=False)
 def whole_limit(limit: float, query: np.ndarray, item: np.ndarray) -> int:
     """Return the most edits that `limit` allows."""
-    return np.int64(min(limit, float(len(query) + len(item))))
+    return int(min(limit, float(len(query) + len(item))))
 
 
 @compiled(inline=True, allocates=False)
@@ -109,7 +109,7 @@ def _banded_edits(
             )
         row = column + surplus
         if row >= 0:
-            distance += np.int64((~levels[np.uint64(row >> 6)] >> np.uint64(row & 63)) & ONE)
+            distance += not (levels[np.uint64(row >> 6)] >> np.uint64(row & 63)) & ONE
             if distance > most:
                 break
     return distance

@@ -47,40 +47,58 @@ def jaro_winkler_from(
 
 
 @compiled(inline=True, allocates=False)
-def _least(rule: np.ndarray, length: int, other: int, common: int, unmatched: float) -> float:
-    """Bound a distance where a pair of symbols that do not match costs `unmatched`."""
-    cost = (min(length, other) - common) * unmatched
-    cost += max(other - length, 0) * rule[INSERTION] + max(length - other, 0) * rule[DELETION]
+def least_jaro_winkler(length: int, other: int, common: int, boost: float) -> float:
+    return max(jaro_winkler_from(length, other, common, 0, boost) - _ROUNDING, 0.0)
+
+
+@compiled(inline=True, allocates=False)
+def least_distance(rule: np.ndarray, length: int, other: int, common: int, detours: int) -> float:
+    """Bound the distance from a query of `length` to an item of `other` with `common` matches.
+
+    At least `detours` of the pairs of unmatched symbols are deleted and inserted, not substituted.
+    """
+    if rule[FORM] == JARO:
+        return least_jaro_winkler(length, other, common, LONGEST_PREFIX * rule[PREFIX_WEIGHT])
+    cost = (min(length, other) - common - detours) * rule[SUBSTITUTION]
+    cost += (max(other - length, 0) + detours) * rule[INSERTION]
+    cost += (max(length - other, 0) + detours) * rule[DELETION]
     if rule[FORM] == EDITS or cost == 0.0:
         return cost
     return cost / (max(length, other) if rule[FORM] == PER_LONGER else length + other)
 
 
 @compiled(inline=True, allocates=False)
-def least_distance(rule: np.ndarray, length: int, other: int, common: int) -> float:
-    """Bound the distance from a query of `length` to an item of `other` with `common` matches."""
-    if rule[FORM] == JARO:
-        boost = LONGEST_PREFIX * rule[PREFIX_WEIGHT]
-        return max(jaro_winkler_from(length, other, common, 0, boost) - _ROUNDING, 0.0)
-    return _least(rule, length, other, common, rule[SUBSTITUTION])
-
-
-@compiled(inline=True, allocates=False)
-def fewest_within(rule: np.ndarray, length: int, other: int, enough: int, limit: float) -> int:
+def fewest_within(
+    rule: np.ndarray, length: int, other: int, enough: int, detours: int, limit: float
+) -> int:
     """Lower `enough` to the fewest matches that can give a distance within `limit`."""
-    while enough and least_distance(rule, length, other, enough - 1) <= limit:
+    while enough and least_distance(rule, length, other, enough - 1, detours) <= limit:
         enough -= 1
     return enough
 
 
 @compiled(inline=True, allocates=False)
-def diagonals_within(rule: np.ndarray, length: int, other: int, limit: float) -> tuple[int, int]:
+def detours_within(rule: np.ndarray, length: int, other: int, limit: float) -> int:
+    """Return the most detours that an alignment within `limit` can take."""
+    shorter, detours = min(length, other), 1
+    while detours <= shorter:
+        if least_distance(rule, length, other, shorter - detours, detours) > limit:
+            break
+        detours += 1
+    return detours - 1
+
+
+@compiled(inline=True, allocates=False)
+def prefix_within(rule: np.ndarray, length: int, other: int, common: int, limit: float) -> int:
+    """Return the shortest common prefix that can bring a Jaro-Winkler distance within `limit`."""
+    for prefix in range(LONGEST_PREFIX):
+        if least_jaro_winkler(length, other, common, prefix * rule[PREFIX_WEIGHT]) <= limit:
+            return prefix
+    return LONGEST_PREFIX
+
+
+@compiled(inline=True, allocates=False)
+def diagonals(rule: np.ndarray, length: int, other: int, detours: int) -> tuple[int, int]:
     """Return the least and greatest ``i - j`` at which ``query[i]`` can match ``item[j]``."""
-    if rule[FORM] == JARO:
-        return -other, length
-    # Leaving the diagonals between the two corners takes a deletion and an insertion.
-    shorter, detour, spare = min(length, other), rule[INSERTION] + rule[DELETION], 0
-    while spare < shorter and _least(rule, length, other, shorter - spare - 1, detour) <= limit:
-        spare += 1
-    spare += np.int64(rule[TRANSPOSES])
+    spare = detours + int(rule[TRANSPOSES])
     return min(length - other, 0) - spare, max(length - other, 0) + spare

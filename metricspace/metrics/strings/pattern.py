@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from metricspace.kernels import compiled, popcount, view
-from metricspace.metrics.strings.bounds import RULE_SIZE, least_distance
+from metricspace.metrics.strings.bounds import least_distance
 
 ONE, NONE, ALL = np.uint64(1), np.uint64(0), np.uint64(2**64 - 1)
 
@@ -103,4 +103,4 @@ def lower_bound(query: np.ndarray, item: np.ndarray, pattern: np.ndarray) -> flo
             free = places(pattern, 0, item[column]) & unused
             unused ^= free & (NONE - free)
         common = popcount(~unused)
-    return least_distance(constants_of(pattern)[:RULE_SIZE], len(query), len(item), common)
+    return least_distance(constants_of(pattern), len(query), len(item), common, 0)

@@ -71,10 +71,10 @@ def code_points(text: str, shape: Any) -> np.ndarray:
 def _tokens(item: Any, position: int) -> Sequence[Any]:
     if isinstance(item, (bytes, bytearray)):
         return item.decode("latin-1")
-    if isinstance(item, np.ndarray) and item.ndim == 1:
-        return item.tolist()
-    if isinstance(item, ms.Row):
+    if isinstance(item, ms.Row) and item.columns:
         problem = "is a row of a table; pass its column of strings, or pick that with key="
+    elif isinstance(item, np.ndarray) and item.ndim == 1:
+        return item.tolist()
     elif isinstance(item, Sequence):
         return item
     else:

@@ -12,7 +12,7 @@ import numpy as np
 import metricspace as ms
 from metricspace.kernels import compiled
 from metricspace.metrics.strings.bitparallel import indels
-from metricspace.metrics.strings.bounds import EDITS, RULE_SIZE, Rule, least_distance
+from metricspace.metrics.strings.bounds import EDITS, RULE_SIZE, Rule, fewest_within, least_distance
 from metricspace.metrics.strings.kernel import SequenceKernel
 from metricspace.metrics.strings.pattern import constants_of, scratch
 
@@ -99,6 +99,12 @@ class WeightedKernel(SequenceKernel):
 
     def __init__(self, costs: Costs, items: Any) -> None:
         super().__init__(_weighted, costs.rule, 2e-9, items)
+        pieces = [token for token in costs.named if isinstance(token, str) and len(token) > 1]
+        if pieces and len(items) and all(isinstance(item, str) for item in items):
+            raise ms.InvalidValueError(
+                f"costs names {pieces[0]!r}, but strings are edited one character at a time; "
+                "name single characters, or split the strings into tokens with key="
+            )
         named = np.array([self.alphabet.symbol(token, learn=True) for token in costs.named], int)
         symbols = np.append([-2, -1], named)
         order = np.argsort(symbols)
@@ -113,7 +119,7 @@ class WeightedKernel(SequenceKernel):
 @compiled(inline=True, allocates=False)
 def _class_of(constants: np.ndarray, classes: int, symbol: int) -> int:
     if symbol < _LISTED:
-        return np.int64(constants[RULE_SIZE + 1 + symbol])
+        return int(constants[RULE_SIZE + 1 + symbol])
     symbols = constants[RULE_SIZE + 1 + _LISTED :]
     low, high = _OTHER, classes
     while high - low > 1:
@@ -125,8 +131,9 @@ def _class_of(constants: np.ndarray, classes: int, symbol: int) -> int:
 @compiled(allocates=False)
 def _weighted(query: np.ndarray, item: np.ndarray, pattern: np.ndarray, limit: float) -> float:
     constants, length, total = constants_of(pattern), len(query), len(query) + len(item)
-    common = (total - indels(length, item, pattern, total)) // 2
-    bound = least_distance(constants, length, len(item), common)
+    fewest = fewest_within(constants, length, len(item), min(length, len(item)) + 1, 0, limit)
+    common = (total - indels(length, item, pattern, total - 2 * fewest)) // 2
+    bound = least_distance(constants, length, len(item), common, 0)
     if bound > limit:
         return bound
     # Low limits come first, so that long and similar strings fill a narrow strip of the table.

@@ -1,0 +1,89 @@
+"""Finds the pairs one edit apart by sorting, with no search for each item.
+
+Such strings become equal when each loses at most one symbol (Mor and Fraenkel, 1982). So every
+string is hashed whole and with each symbol left out, and equal hashes make the candidate pairs.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+import metricspace as ms
+from metricspace.algorithms.strings.buckets import rows_of
+from metricspace.kernels import compiled
+from metricspace.metrics.strings.bounds import EDITS
+
+_BASE = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+_MOST_KEYS = 1 << 25
+
+
+@compiled(inline=True, allocates=False)
+def _key(variant: np.uint64, id_mask: np.uint64, id: int) -> np.uint64:
+    return (((variant ^ (variant >> _HALF)) * _BASE) & ~id_mask) | np.uint64(id)
+
+
+@compiled(allocates=False)
+def _hash_variants(
+    values: np.ndarray, offsets: np.ndarray, id_mask: np.uint64, keys: np.ndarray
+) -> int:
+    """Write a key for each variant, a hash above its string's id; return how many there are."""
+    count = 0
+    for id in range(len(offsets) - 1):
+        symbols = values[offsets[id] : offsets[id + 1]]
+        # A variant is the polynomial of its symbols, lowest power first. Each is raised by 1, so
+        # that a trailing NUL counts.
+        whole = variant = np.uint64(0)
+        for place in range(len(symbols) - 1, -1, -1):
+            variant, whole = whole, whole * _BASE + np.uint64(symbols[place]) + np.uint64(1)
+        keys[np.uint64(count)] = _key(whole, id_mask, id)
+        count += 1
+        power = np.uint64(1)
+        for place in range(len(symbols)):
+            keys[np.uint64(count)] = _key(variant, id_mask, id)
+            following = symbols[np.uint64(min(place + 1, len(symbols) - 1))]
+            # Leaving out any one of a run of equal symbols gives the same variant.
+            count += (symbols[place] != following) | (place + 1 == len(symbols))
+            variant += (np.uint64(symbols[place]) - np.uint64(following)) * power
+            power *= _BASE
+    return count
+
+
+@compiled(allocates=False)
+def _pair_up(keys: np.ndarray, id_mask: np.uint64, pairs: np.ndarray) -> int:
+    """Write ``first << 32 | second`` for sorted keys that share a hash; -1 if they do not fit."""
+    count = start = 0
+    for place in range(1, len(keys)):
+        if (keys[place] ^ keys[place - 1]) > id_mask:
+            start = place
+            continue
+        if count + place - start > len(pairs):
+            return -1
+        second = keys[place] & id_mask
+        for key in keys[start:place]:
+            pairs[np.uint64(count)] = ((key & id_mask) << _HALF) | second
+            count += (key & id_mask) != second
+    return count
+
+
+def one_edit_apart(
+    space: ms.Space, radius: float, most: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Implement `Algorithm.candidate_pairs` where the radius allows no second edit."""
+    assert space.views is not None
+    rule, rows = space.views["symbols"], rows_of(space)
+    cheapest = min(rule.substitution, rule.insertion, rule.deletion)
+    room = len(rows) + int(rows.offsets[-1] - rows.offsets[0])
+    if rule.form != EDITS or radius >= 2 * cheapest or room > _MOST_KEYS:
+        return None
+    id_mask, keys = np.uint64(2 ** len(rows).bit_length() - 1), np.empty(room, np.uint64)
+    keys = keys[: _hash_variants(rows.values, rows.offsets, id_mask, keys)]
+    keys.sort()
+    pairs = np.empty(most, np.uint64)
+    count = _pair_up(keys, id_mask, pairs)
+    if count < 0:
+        return None
+    pairs = pairs[:count].view(np.int64)
+    pairs.sort()
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    return pairs >> 32, pairs & 0xFFFFFFFF
