@@ -1,107 +1,22 @@
 """Exact nearest-neighbor search over any item under any distance."""
 
-from metricspace.core.algorithm import Algorithm, Estimate, Needs, SavedTables, Sifting
-from metricspace.core.arguments import at_least, whole_number
-from metricspace.core.cache import DistanceCache
-from metricspace.core.checks import MetricReport, check_metric
-from metricspace.core.collection import as_collection
-from metricspace.core.errors import (
-    BadItem,
-    DistanceError,
-    GeometryError,
-    InvalidTypeError,
-    InvalidValueError,
-    LimitError,
-    MetricSpaceError,
-    MissingExtraError,
-    PluginError,
-    StorageError,
-    TooLargeError,
-    UnknownIdError,
-    UnknownNameError,
-    require,
-)
-from metricspace.core.frames import Frame, Row, SparseRows
-from metricspace.core.hookspecs import hookimpl
-from metricspace.core.index import Index, load
-from metricspace.core.joins import Pairs
-from metricspace.core.kernel import Kernel
-from metricspace.core.metric import GEOMETRIES, Metric, Monotone, reaches
-from metricspace.core.planner import Sample
-from metricspace.core.registry import (
-    Plugin,
-    as_metric,
-    get_algorithm,
-    get_metric,
-    list_algorithms,
-    list_metrics,
-    list_plugins,
-    register,
-    unregister,
-)
-from metricspace.core.request import as_mask
-from metricspace.core.results import Batch, Neighbor, Neighbors
-from metricspace.core.rows import Ragged
-from metricspace.core.space import Space
-from metricspace.core.stats import Stats
-from metricspace.core.storage.container import is_index_file
+import importlib
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "GEOMETRIES",
-    "Algorithm",
-    "BadItem",
-    "Batch",
-    "DistanceCache",
-    "DistanceError",
-    "Estimate",
-    "Frame",
-    "GeometryError",
-    "Index",
-    "InvalidTypeError",
-    "InvalidValueError",
-    "Kernel",
-    "LimitError",
-    "Metric",
-    "MetricReport",
-    "MetricSpaceError",
-    "MissingExtraError",
-    "Monotone",
-    "Needs",
-    "Neighbor",
-    "Neighbors",
-    "Pairs",
-    "Plugin",
-    "PluginError",
-    "Ragged",
-    "Row",
-    "Sample",
-    "SavedTables",
-    "Sifting",
-    "Space",
-    "SparseRows",
-    "Stats",
-    "StorageError",
-    "TooLargeError",
-    "UnknownIdError",
-    "UnknownNameError",
-    "as_collection",
-    "as_mask",
-    "as_metric",
-    "at_least",
-    "check_metric",
-    "get_algorithm",
-    "get_metric",
-    "hookimpl",
-    "is_index_file",
-    "list_algorithms",
-    "list_metrics",
-    "list_plugins",
-    "load",
-    "reaches",
-    "register",
-    "require",
-    "unregister",
-    "whole_number",
-]
+if TYPE_CHECKING:
+    from metricspace._api import *  # noqa: F403
+else:
+    # The core loads at the first use of a name, so the command line starts, and can take a Ctrl-C,
+    # before NumPy is imported.
+    def __getattr__(name: str) -> Any:
+        if name == "__all__" or not name.startswith("_"):
+            api = importlib.import_module("metricspace._api")
+            globals().update({each: getattr(api, each) for each in ("__all__", *api.__all__)})
+        if name not in globals():
+            raise AttributeError(f"module 'metricspace' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

@@ -150,6 +150,16 @@ class Algorithm(abc.ABC):
         """Return an order for packed queries in which neighbors in memory follow each other."""
         return None
 
+    def candidate_pairs(
+        self, space: Space, radius: float, most: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return ids ``(firsts, seconds)`` that include every pair within `radius`, for ``pairs``.
+
+        They are sorted and distinct, each first below its second. Measure nothing. Return None to
+        have each item searched for instead, as whenever there would be more than `most`.
+        """
+        return None
+
     def sift_block(self, tables: Any) -> int:
         """Return how many queries `sift` should get at a time, or 0 if it should not be called."""
         return 0

@@ -47,13 +47,13 @@ class _Answers:
         order, counts = searcher.begin_block(start, stop), self.offsets[1:]
         if self.width:
             out = self.distances, self.ids, counts, self.calls
-            answer_many(searcher.probe, start, order, self.width, *out)
+            searcher.entry(answer_many)(searcher.probe, start, order, self.width, *out)
             return
         while len(order):
             typical = 1.25 * self.held / self.answered if self.answered else 8
             room = min(int(typical * len(order)) + 64, _LARGEST_PIECE)
             distances, ids = np.empty(room), np.empty(room, np.int64)
-            done, used = answer_many(
+            done, used = searcher.entry(answer_many)(
                 searcher.probe, start, order, 0, distances, ids, counts, self.calls
             )
             self._keep(start + order[:done], distances[:used], ids[:used])

@@ -34,7 +34,7 @@ from metricspace.core.segment import named_arrays
 from metricspace.core.space import Settings
 from metricspace.core.state import State
 from metricspace.core.stats import Stats
-from metricspace.core.storage import loading, pickling, saving
+from metricspace.core.storage import pickling, saving
 
 Where = Any
 """A boolean mask of length ``next_id``, or a predicate on items."""
@@ -355,6 +355,8 @@ def load(
     workers, cache, progress
         As for `Index`.
     """
+    from metricspace.core.storage import loading
+
     settings = Settings(workers=optional_number(workers, "workers"), progress=progress)
     index: Index[Any] = Index.__new__(Index)
     index._start(*loading.load(path, metric, items, key, algorithm, cache, settings))

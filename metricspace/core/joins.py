@@ -20,7 +20,9 @@ from metricspace.core.native.layout import UNLIMITED
 from metricspace.core.progress import Progress
 from metricspace.core.request import Filter, Request
 from metricspace.core.results import Batch
+from metricspace.core.space import Space
 from metricspace.core.state import State
+from metricspace.core.stats import Counter, Stats
 
 _PAIRS_AT_ONCE = 1 << 20
 _TUPLES_AT_ONCE = 1 << 12
@@ -52,6 +54,9 @@ def edges(
     Between blocks the caller may clear ids in `wanted`, to leave them out from then on.
     """
     memo, gauge = None, state.gauge
+    if gauge.compiled and len(state) and (listed := _listed_edges(state, radius)) is not None:
+        yield listed
+        return
     if not gauge.compiled and not gauge.shared:
         # A pivot is measured again from the other end; that distance prunes and is not reported.
         memo = DistanceCache() if gauge.cache is None else gauge.cache
@@ -77,6 +82,28 @@ def edges(
             growth = min(8.0, _PAIRS_AT_ONCE / max(len(found.ids), 1))
             size = max(1, min(int(size * growth), largest))
             yield np.repeat(state.ids_of(block), np.diff(found.offsets)), found.ids, found.distances
+
+
+def _listed_edges(state: State, radius: float) -> Edges | None:
+    """Measure the pairs that the algorithm can list without searching, if it can."""
+    # These calls answer a query, so they are counted apart from the build's.
+    settings = attrs.evolve(state.settings, max_build_calls=None, counter=Counter(Stats()))
+    space, metric = Space(state.gauge, state.lot, 0, settings), state.gauge.metric
+    reach = metric.to_metric(np.array([radius]))[0] * (1 + metric.tolerance)
+    candidates = state.plan.algorithm.candidate_pairs(space, float(reach), 2 * _PAIRS_AT_ONCE)
+    if candidates is None:
+        return None
+    firsts, seconds = candidates
+    if state.removed:
+        live = state.live_mask()
+        both = live[firsts] & live[seconds]
+        firsts, seconds = firsts[both], seconds[both]
+    try:
+        distances = space.reported_distances(firsts, seconds)
+    finally:
+        state.settings.counter.add(0, settings.counter.build_calls, 0, len(state))
+    near = distances <= radius
+    return state.ids_of(firsts[near]), state.ids_of(seconds[near]), distances[near]
 
 
 class Pairs(Iterator[tuple[int, int, float]]):

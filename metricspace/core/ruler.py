@@ -17,7 +17,7 @@ from metricspace.core.kernel import Entries, float_entry
 from metricspace.core.lot import Lot
 from metricspace.core.metric import reaches
 from metricspace.core.native import layout
-from metricspace.core.native.jit import address_of, is_compiled, machine
+from metricspace.core.native.jit import Compiled, address_of, is_compiled, machine
 from metricspace.core.native.measure import measure_pairs, run_kernel
 from metricspace.core.rows import locations
 from metricspace.core.threads import Cancelled
@@ -63,6 +63,7 @@ class Ruler:
             Ruler._on_pulse: True,
         }
         layout.HOST.writer(self.probe)(id(self), *(id(f) if on else 0 for f, on in hooks.items()))
+        self._in_python = in_python
         self._configure(Entries(0, 0, 0, np.zeros(0)))
 
     def _configure(self, entries: Entries) -> None:
@@ -74,6 +75,10 @@ class Ruler:
             *(metric.tolerance, metric.monotone is not None, convert),
             *(address_of(constants), len(constants), constants.itemsize),
         )
+
+    def entry(self, loop: Compiled) -> Any:
+        """Return one of the compiled loops, in the form that suits this metric."""
+        return (loop.holding_gil if self._in_python else loop).target
 
     def hold(self, items: Lot) -> None:
         """Set the stored items."""
@@ -105,7 +110,7 @@ class Ruler:
         if self.gauge.metric.batched is not None and self.gauge.kernel is None:
             self._measure_ahead(sources.tolist(), targets.tolist())
         distances = np.empty(len(sources))
-        measure_pairs(self.probe, sources, targets, convert, distances)
+        self.entry(measure_pairs)(self.probe, sources, targets, convert, distances)
         return distances
 
     def _measure_ahead(self, sources: list[int], targets: list[int]) -> None:

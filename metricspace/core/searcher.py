@@ -40,6 +40,7 @@ class Searcher(Ruler):
         self._table = np.zeros((0, layout.SEGMENT_WIDTH), np.int64)
         self._seen = np.zeros(0, np.int64)
         self._was_filtered = False
+        self._answer = self.entry(answer)
         self._resize(_FIRST_CAPACITY)
 
     def _resize(self, capacity: int) -> None:
@@ -94,7 +95,7 @@ class Searcher(Ruler):
 
     def answer_only(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the ids and distances for a single query."""
-        count = answer.target(self.probe, 0)
+        count = self._answer(self.probe, 0)
         return self.ids[:count].copy(), self.distances[:count].copy()
 
     def begin_block(self, start: int, stop: int) -> np.ndarray:

@@ -15,6 +15,8 @@ from metricspace.core.native import layout
 from metricspace.core.native.jit import address_of, is_compiled, machine
 from metricspace.core.rows import read_only
 
+_ADDRESSES: dict[Any, int] = {}
+
 
 def named_arrays(tables: Any) -> dict[str, np.ndarray]:
     return dict(tables) if isinstance(tables, Mapping) else tables._asdict()
@@ -67,15 +69,20 @@ class Segment:
         ]
         if len(words) >= layout.MAX_WORDS:
             raise PluginError(f"{self.algorithm.name} has too many tables; 17 always fit")
-        numba = machine()
-        address, returns = numba.entry(
-            self.algorithm.search, numba.typeof(self.tables), numba.PROBE
-        )
-        if returns != numba.NOTHING:
-            raise PluginError(f"{self.algorithm.name}'s search must return nothing")
-        row[layout.SEARCH], row[layout.WORD_COUNT] = address, len(words) + 1
+        shapes = tuple((array.dtype, array.ndim) for array in self.tables)
+        key = self.algorithm.search, type(self.tables), shapes
+        if key not in _ADDRESSES:
+            _ADDRESSES[key] = self._compile()
+        row[layout.SEARCH], row[layout.WORD_COUNT] = _ADDRESSES[key], len(words) + 1
         row[layout.WORDS : layout.WORDS + len(words)] = words
         return row
+
+    def _compile(self) -> int:
+        numba, search = machine(), self.algorithm.search
+        address, returns = numba.entry(search, numba.typeof(self.tables), numba.PROBE)
+        if returns != numba.NOTHING:
+            raise PluginError(f"{self.algorithm.name}'s search must return nothing")
+        return address
 
 
 def _layout(array: np.ndarray) -> tuple[int, ...]:

@@ -24,7 +24,9 @@ from metricspace.core.segment import Segment
 from metricspace.core.space import Settings, Space
 
 _MOST_UNINDEXED = 32
-_MERGE_RATIO = 4
+# Fewer segments are quicker to search and dearer to keep, which a compiled metric can afford.
+_MERGE_RATIO, _COMPILED_MERGE_RATIO = 4, 8
+_NO_SLOTS = np.zeros(0, np.int64)
 
 
 @attrs.define(eq=False)
@@ -96,10 +98,12 @@ class State:
 
     def find(self, ids: Any) -> np.ndarray:
         """Return the slots of one id or several from a user, or raise for any not stored."""
+        if type(ids) is tuple and not ids:
+            return _NO_SLOTS
         several = hasattr(ids, "__iter__") and not hasattr(ids, "__array__")
         wanted = np.atleast_1d(list(ids) if several else ids)
         if not wanted.size:
-            return np.zeros(0, np.int64)
+            return _NO_SLOTS
         if wanted.ndim != 1 or wanted.dtype.kind not in "iu":
             raise InvalidTypeError(f"ids must be whole numbers, not {brief(ids)}")
         slots = self.slots_of(wanted.astype(np.int64))
@@ -156,7 +160,8 @@ class State:
         if self.lot.size - self.indexed <= _MOST_UNINDEXED:
             return self
         kept, start = list(self.segments), self.indexed
-        while kept and len(kept[-1]) <= _MERGE_RATIO * (self.lot.size - start):
+        ratio = _COMPILED_MERGE_RATIO if self.gauge.compiled else _MERGE_RATIO
+        while kept and len(kept[-1]) <= ratio * (self.lot.size - start):
             start = kept.pop().start
         try:
             if kept:

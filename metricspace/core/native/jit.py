@@ -47,6 +47,15 @@ class Compiled(Deferred):
     def load(self) -> Any:
         return machine().dispatcher(self)
 
+    @functools.cached_property
+    def holding_gil(self) -> Compiled:
+        """The same function for work that calls Python all the time.
+
+        Releasing the GIL between calls costs each of them a switch interval, 5 ms, whenever
+        another Python thread is busy.
+        """
+        return Compiled(self.py_func, self.options | {"nogil": False})
+
 
 class Intrinsic(Deferred):
     """One of the intrinsics in `raw` or `simd`, by name."""

@@ -30,7 +30,9 @@ def dispatcher(function: Compiled) -> Any:
     jitted = numba.njit(**function.options)(function.py_func)
     # numba raises RuntimeError when no folder is writable, or the function has no source file.
     with contextlib.suppress(RuntimeError, OSError):
-        jitted._cache = _CodeCache(function.py_func, _fingerprint(function))
+        jitted._cache = _CodeCache(
+            function.py_func, f"{_fingerprint(function)}{function.options['nogil']}"
+        )
     return jitted
 
 
