@@ -13,6 +13,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace.algorithms.starts import draw_multiplier, random_place
 from metricspace.kernels import compiled
 from metricspace.probe import Probe, excludes, offer, shell_gap, visit
 
@@ -31,15 +32,6 @@ class Tables(NamedTuple):
 
 
 @compiled(inline=True)
-def _random_place(distance: float, multiplier: int, places: int) -> int:
-    """Hash the query's distance, so that its start depends on no other query and no thread."""
-    mixed = np.float64(distance).view(np.uint64)
-    for _ in range(2):
-        mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(multiplier)
-    return int(np.int64(mixed >> np.uint64(16)) % places)
-
-
-@compiled(inline=True)
 def _step(probe: Probe, id: int, bound: float) -> bool:
     """Offer the next item on one side, and tell whether that side stays open."""
     if not excludes(probe, bound, id):
@@ -52,7 +44,7 @@ def search(tables: Tables, probe: Probe) -> None:
     order, distances, (pivot, multiplier) = tables
     distance, size = visit(probe, pivot), len(order)
     if multiplier:
-        upper = _random_place(distance, multiplier, size + 1)
+        upper = random_place(distance, multiplier, size + 1)
     else:
         upper = np.searchsorted(distances, distance)
     lower = upper - 1
@@ -93,7 +85,7 @@ class Annulus(ms.Algorithm):
         distances = space.distances(pivot, np.arange(len(space)))
         order = np.argsort(distances, kind="stable")
         order = order[order != pivot]
-        multiplier = rng.integers(1 << 62, 1 << 63) | 1 if self.start == "random" else 0
+        multiplier = draw_multiplier(rng) if self.start == "random" else 0
         return Tables(order, distances[order], np.array([pivot, multiplier]))
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:

@@ -24,7 +24,7 @@ _INFINITY = int(np.float64(np.inf).view(np.int64))
 
 
 class Pairwise(NamedTuple):
-    """`header` holds the number of items, the item that searches start at, and the mask."""
+    """`header` holds the number of items, the item that searches measure first, and the mask."""
 
     codes: np.ndarray
     header: np.ndarray

@@ -20,7 +20,7 @@ _LABELS = {"annulus": "annulus, own start"}
 
 def sets_at(size: int, sets: int | None) -> int:
     """Return how many sets to draw: by default, more where they are small, cheap and unalike."""
-    return max(4000 // size, 6) if sets is None else ms.whole_number(sets, "sets")
+    return max(3000 // size, 4) if sets is None else ms.whole_number(sets, "sets")
 
 
 def papers_algorithms() -> dict[str, Choice]:
@@ -58,9 +58,9 @@ class Calls:
 def point_sets(rng: np.random.Generator, sets: int, size: int) -> np.ndarray:
     """Draw sets of uniform points, as a Latin hypercube across the sets.
 
-    Each set by itself is independent uniform points. But the item that a seed picks as a start or a
-    pivot, whose place sways all of a set's queries, lies in another strip of the square in each
-    set. So a few sets give the means of very many.
+    Each set by itself is independent uniform points. But the item that a seed picks as a pivot,
+    whose place sways all of a set's queries, lies in another strip of the square in each set. So a
+    few sets give the means of very many.
     """
     strips = rng.permuted(np.broadcast_to(np.arange(sets), (size, 2, sets)), axis=2)
     return np.moveaxis((strips + rng.random((size, 2, 1))) / sets, 2, 0)
@@ -79,7 +79,7 @@ def reproduce(
     Parameters
     ----------
     sets
-        How many random sets to draw at each size; by default from 6 to 40. They share 1,800
+        How many random sets to draw at each size; by default from 4 to 30. They share 1,800
         queries and get at least one each, so 1,000 sets is the paper's own experiment.
     sizes
         Some of the paper's sizes.

@@ -18,7 +18,7 @@ from metricspace.cli.terminal import say
 @click.option(
     "--sets",
     type=click.IntRange(1, 10_000),
-    help="Random point sets at each size. The paper has 1000; the default is from 6 to 40.",
+    help="Random point sets at each size. The paper has 1000; the default is from 4 to 30.",
 )
 @click.option(
     "--up-to",
