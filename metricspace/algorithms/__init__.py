@@ -13,6 +13,7 @@ from metricspace.algorithms.full import FullSearch
 from metricspace.algorithms.inverted import InvertedIndex
 from metricspace.algorithms.kdtree import KDTree
 from metricspace.algorithms.postings import Postings
+from metricspace.algorithms.projection import Projection
 from metricspace.algorithms.orchard import MarkedOrchard, Orchard
 from metricspace.algorithms.pivots import Pivots
 from metricspace.algorithms.refine import FilterAndRefine
@@ -26,6 +27,7 @@ def register_algorithms(register: Callable[..., None]) -> None:
     register(FullSearch)
     register(KDTree)
     register(Postings)
+    register(Projection)
     register(Pivots)
     register(SimplexSearch)
     register(VPTree)

@@ -13,7 +13,7 @@ from metricspace.bench import plots, text
 from metricspace.bench.comparing import compare
 from metricspace.bench.results import Comparison, OptionalPath
 
-SMALLEST, LARGEST = (500, 2), (100_000, 100)
+SMALLEST = (500, 2)
 DATA_SETS = 10
 _QUERIES = 100
 _ALGORITHMS = {"brute force": "full", "KD-tree": "kdtree", "ball tree": "balltree"}

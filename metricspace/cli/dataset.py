@@ -15,12 +15,12 @@ import click
 import numpy as np
 
 import metricspace as ms
-from metricspace.cli.items import Recipe, form_for, measured_columns, numeric_columns
+from metricspace.cli.items import Recipe, field_kinds, measured_columns, recipe_for
 from metricspace.cli.layout import Layout
 from metricspace.cli.numbers import NumberReader
 from metricspace.cli.options import Options, layout_of
 from metricspace.cli.reading import read_all
-from metricspace.cli.rows import Rows, listed
+from metricspace.cli.rows import Rows, fold, listed
 from metricspace.cli.specs import parse_algorithm, parse_metric
 from metricspace.cli.terminal import counted
 
@@ -82,6 +82,10 @@ def read_dataset(options: Options, label: str | None = None) -> Dataset:
     if options["metric"] is None:
         raise click.UsageError("--metric is missing; `metricspace plugins` lists the names")
     metric = parse_metric(options["metric"], options["geometry"])
+    fields = field_kinds(metric)
+    if fields and layout.columns and {*map(fold, fields)} != {*map(fold, layout.columns)}:
+        raise click.UsageError(f"the metric measures {listed(fields)}; leave out --columns")
+    layout = attrs.evolve(layout, columns=layout.columns or tuple(fields))
     labels = [] if label is None else [label]
     with _library_loading(layout.path):
         rows = read_all(layout, [*layout.columns, *labels])
@@ -89,15 +93,8 @@ def read_dataset(options: Options, label: str | None = None) -> Dataset:
     names = measured_columns(rows, layout.columns, besides=labels)
     if set(labels) & set(names):
         raise click.UsageError(f"the label {label!r} cannot also be one of --columns")
-    form = options["form"] or form_for(metric, rows, names)
-    require_choice(form, names, layout)
-    recipe = Recipe(
-        form,
-        names,
-        numeric=numeric_columns(rows, names) if form == "record" else [],
-        split=options["split"],
-        missing=metric.label.startswith("nan_"),
-    )
+    recipe = recipe_for(metric, rows, names, options["form"], options["split"])
+    require_choice(recipe.form, names, layout)
     items = recipe.make(rows, names, NumberReader(layout.decimal))
     return Dataset(metric, recipe, items, rows.without(names))
 

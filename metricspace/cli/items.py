@@ -14,7 +14,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from metricspace import InvalidValueError, Metric
+from metricspace import InvalidValueError, Metric, as_metric
 from metricspace.cli import arrow
 from metricspace.cli.numbers import MISSING, Cells, NumberReader
 from metricspace.cli.reading import json_values
@@ -24,8 +24,8 @@ from metricspace.cli.terminal import counted
 
 FORMS = ("text", "number", "vector", "bits", "set", "record", "row", "json")
 
-# A leading zero marks a code such as 007, not a quantity.
-_QUANTITY = re.compile(r"[-+−]?(0|[1-9]\d*|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?")
+# A leading zero marks a code such as 007, not a quantity; so do more digits than a float holds.
+_QUANTITY = re.compile(r"[-+−]?(0|[1-9]\d{0,14}|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?")
 _BITS = {"0": False, "1": True, "0.0": False, "1.0": True, "false": False, "true": True}
 
 
@@ -39,8 +39,8 @@ class Recipe:
         One of `FORMS`.
     columns
         The measured columns of the items' file.
-    numeric
-        Those of a record's fields that are numbers.
+    numeric, sets
+        Those of a record's fields that are numbers, and those that are sets.
     split
         What separates a set's members; by default spaces and commas.
     missing
@@ -50,6 +50,7 @@ class Recipe:
     form: str
     columns: list[str]
     numeric: list[str] = attrs.Factory(list)
+    sets: list[str] = attrs.Factory(list)
     split: str | None = None
     missing: bool = False
 
@@ -101,10 +102,11 @@ class Recipe:
             rows, names = _spread(rows, self.columns), self.columns
         source = dict(zip(self.columns, names, strict=True))
         parsed = _numbers(rows, [source[field] for field in self.numeric], numbers, missing=True)
-        fields = {
+        fields: dict[str, list[Any]] = {
             field: [None if math.isnan(number) else number for number in column.tolist()]
             for field, column in zip(self.numeric, parsed, strict=True)
         }
+        fields |= {field: self._sets(rows, [source[field]]) for field in self.sets}
         for field in source.keys() - fields.keys():
             fields[field] = [None if cell == "" else cell for cell in rows.values(source[field])]
         cells = zip(*(fields[field] for field in source), strict=True)
@@ -122,7 +124,36 @@ def measured_columns(rows: Rows, wanted: Sequence[str], besides: Sequence[str] =
     return names
 
 
-def form_for(metric: Metric, rows: Rows, names: Sequence[str]) -> str:
+def field_kinds(metric: Metric) -> dict[str, str]:
+    """Return the kind of item that each column is, if the metric is a sum over named fields."""
+    parts = metric.params.get("metrics")
+    return {
+        str(column): as_metric(part).kind
+        for field, part in (parts.items() if isinstance(parts, dict) else ())
+        for column in (field if isinstance(field, tuple) else [field])
+    }
+
+
+def recipe_for(
+    metric: Metric, rows: Rows, names: list[str], form: str | None, split: str | None
+) -> Recipe:
+    """Return how to make items for `metric` of the columns `names`."""
+    form = form or _form_for(metric, rows, names)
+    if form != "record":
+        return Recipe(form, names, split=split, missing=metric.label.startswith("nan_"))
+    if not rows.named:
+        raise InvalidValueError(f"records need a table or JSON objects; {rows.origin} is neither")
+    kinds = field_kinds(metric)
+    # A field keeps the spelling that the metric knows it by.
+    fields = {name: name for name in names} | {rows.find(field): field for field in kinds}
+    undeclared = [name for name in names if kinds.get(fields[name], "any") == "any"]
+    numeric = [fields[name] for name in numeric_columns(rows, undeclared)]
+    numeric += [field for field, kind in kinds.items() if kind == "vector"]
+    sets = [field for field, kind in kinds.items() if kind == "set"]
+    return Recipe(form, [fields[name] for name in names], numeric, sets, split)
+
+
+def _form_for(metric: Metric, rows: Rows, names: Sequence[str]) -> str:
     """Return the form of item that suits the metric and these columns."""
     kind = metric.kind
     column = rows.columns[names[0]]

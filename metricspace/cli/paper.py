@@ -7,10 +7,6 @@ from pathlib import Path
 import click
 
 import metricspace as ms
-from metricspace.bench import check_plot_path, published
-from metricspace.bench.paper import reproduce, sets_at
-from metricspace.bench.scaling import LARGEST, measure_scaling, shapes_up_to
-from metricspace.bench.text import csv_text
 from metricspace.cli.terminal import say
 
 
@@ -22,15 +18,15 @@ from metricspace.cli.terminal import say
 )
 @click.option(
     "--up-to",
-    type=click.IntRange(published.SIZES[0], published.SIZES[-1]),
-    default=published.SIZES[-1],
+    type=click.IntRange(min=100),
+    default=2000,
     show_default=True,
     help="Leave out the paper's sizes above this.",
 )
 @click.option(
     "--largest",
     type=(int, int),
-    default=LARGEST,
+    default=(100_000, 100),
     metavar="POINTS DIMENSIONS",
     show_default=True,
     help="The last of the ten data sets that are timed.",
@@ -65,6 +61,11 @@ def paper(
     """
     from tqdm import tqdm
 
+    from metricspace.bench import published
+    from metricspace.bench.paper import reproduce, sets_at
+    from metricspace.bench.scaling import measure_scaling, shapes_up_to
+    from metricspace.bench.text import csv_text
+
     sizes, shapes = [size for size in published.SIZES if size <= up_to], shapes_up_to(largest)
     output.mkdir(parents=True, exist_ok=True)
     can_plot = _can_plot(output)
@@ -96,6 +97,8 @@ def paper(
 
 def _can_plot(folder: Path) -> bool:
     """The tables are worth having without the plots, so a missing extra is only reported."""
+    from metricspace.bench import check_plot_path
+
     try:
         check_plot_path(folder / "figure1.png")
     except ms.MissingExtraError as error:

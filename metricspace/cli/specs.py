@@ -30,7 +30,7 @@ def parse_metric(text: str, geometry: str | None = None) -> ms.Metric:
             return ms.Metric(function, geometry=geometry or "none")
         metric = function
     else:
-        metric = _configured(text, "--metric", ms.get_metric)
+        metric = _configured(text, "metric", ms.get_metric)
     if geometry not in (None, metric.geometry):
         raise click.UsageError(f"--geometry is for a function; {text} declares its own")
     return metric
@@ -38,32 +38,37 @@ def parse_metric(text: str, geometry: str | None = None) -> ms.Metric:
 
 def parse_algorithm(text: str) -> Any:
     """Return the algorithm that ``name``, ``name:pivots=16`` or ``name(pivots=16)`` means."""
-    return text if text == "auto" else _configured(text, "--algorithm", ms.get_algorithm)
+    return text if text == "auto" else _configured(text, "algorithm", ms.get_algorithm)
 
 
-def _configured(text: str, option: str, get: Callable[..., Any]) -> Any:
+def _configured(text: str, kind: str, get: Callable[..., Any]) -> Any:
     try:
         match = _NAMED.fullmatch(text.strip())
         if match is None:
             raise SyntaxError
         call = ast.parse(f"f({match['called'] or match['listed'] or ''})", mode="eval").body
-        parameters = _parameters(call)
+        parameters = _parameters(call, kind, match["name"])
     except (SyntaxError, ValueError, TypeError) as error:
         if isinstance(error, ms.MetricSpaceError):
             raise
         raise click.UsageError(
-            f"cannot read {option} {text!r}; write NAME, or NAME:PARAMETER=VALUE,PARAMETER=VALUE"
+            f"cannot read --{kind} {text!r}; write NAME, or NAME:PARAMETER=VALUE,PARAMETER=VALUE"
         ) from None
     try:
         return get(match["name"], **parameters)
     except (TypeError, ValueError) as error:
-        raise click.UsageError(f"{option}: {error}") from None
+        raise click.UsageError(f"--{kind}: {error}") from None
 
 
-def _parameters(call: ast.expr) -> dict[str, Any]:
-    if not isinstance(call, ast.Call) or call.args or not all(k.arg for k in call.keywords):
+def _parameters(call: ast.expr, kind: str, name: str) -> dict[str, Any]:
+    if not isinstance(call, ast.Call) or not all(keyword.arg for keyword in call.keywords):
         raise SyntaxError
-    return {str(keyword.arg): _value(keyword.value) for keyword in call.keywords}
+    given = {str(keyword.arg): keyword.value for keyword in call.keywords}
+    for plugin in ms.list_plugins():
+        if (plugin.kind, plugin.name) == (kind, name):
+            unnamed = dict(zip(list(plugin.parameters)[: len(call.args)], call.args, strict=True))
+            given = dict(**unnamed, **given)
+    return {parameter: _value(node) for parameter, node in given.items()}
 
 
 def _value(node: ast.expr | None) -> Any:
@@ -72,7 +77,7 @@ def _value(node: ast.expr | None) -> Any:
         case ast.Name(word):
             return {"inf": float("inf"), "true": True, "false": False}.get(word, word)
         case ast.Call(func=ast.Name(name)):
-            return ms.get_metric(name, **_parameters(node))
+            return ms.get_metric(name, **_parameters(node, "metric", name))
         case ast.List(members):
             return list(map(_value, members))
         case ast.Tuple(members):

@@ -121,14 +121,13 @@ class Clustering:
     def _search_borders(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the pairs (other, core) by searching around each item that is not core."""
         settled = self._core | (not self._core.any())
-        for ids, found, k in self._searches(np.arange(self._count), settled):
+        for ids, found, k in self._searches(np.arange(self._count), settled, self._core):
             lengths = np.diff(found.offsets)
             settled[ids] = lengths < k
-            is_core = self._core[found.ids]
-            yield np.repeat(ids, lengths)[is_core], found.ids[is_core]
+            yield np.repeat(ids, lengths), found.ids
 
     def _searches(
-        self, ids: np.ndarray, settled: np.ndarray
+        self, ids: np.ndarray, settled: np.ndarray, where: np.ndarray | None = None
     ) -> Iterator[tuple[np.ndarray, ms.Batch[Any], int]]:
         """Yield blocks of ids with their `k` nearest within eps, until the caller settles all.
 
@@ -141,5 +140,8 @@ class Clustering:
                 block = ids[start : start + step]
                 if len(block := block[~settled[block]]):
                     queries = take(self._items, block)
-                    yield block, self._index.nearest_batch(queries, k, max_distance=self._eps), k
+                    found = self._index.nearest_batch(
+                        queries, k, max_distance=self._eps, where=where
+                    )
+                    yield block, found, k
             k *= 16

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import metricspace as ms
 from metricspace.metrics import geo
+from metricspace.metrics import records
 from metricspace.metrics import sets
 from metricspace.metrics import strings
 from metricspace.metrics import vectors
@@ -17,3 +18,4 @@ def register_metrics(register: Callable[..., None]) -> None:
     geo.register_metrics(register)
     strings.register_metrics(register)
     sets.register_metrics(register)
+    records.register_metrics(register)

@@ -104,9 +104,7 @@ def test_ties_and_several_text_columns(cli, write):
     assert cli(*search, "Ann Lie", "Bo", "--ties").column("item") == ["Ann Lee", "Ann Loe", "Bo"]
 
 
-@pytest.mark.parametrize(
-    "metric", ["minkowski:p=1", "minkowski(p=1)", "minkowski:p=1,weights=[1,1]"]
-)
+@pytest.mark.parametrize("metric", ["minkowski:p=1", "minkowski(1)", "minkowski:p=1,weights=[1,1]"])
 def test_a_metric_takes_parameters(cli, write, metric):
     done = cli("search", write("p.txt", "3,4\n"), "0,0", "-m", metric, *FULL)
     assert done.column("distance") == ["7.0"]
@@ -134,6 +132,23 @@ def test_hamming_compares_cells_or_characters(cli, write):
     assert cli("search", "p.csv", "red,y,1", *hamming).column("distance") == ["1", "2"]
     write("p.txt", "0011\n1100\n")
     assert cli("search", "p.txt", "0001", *hamming).column("distance") == ["1", "3"]
+
+
+def test_gower_reads_numbers_and_categories(cli, write):
+    write("p.csv", "age;color\n20,0;red\n30;blue\n60;red\n")
+    assert cli("build", "p.csv", "-m", "gower", *FULL, "-o", "saved").status == 0
+    found = cli("search", "saved", "30,red", "-k3", *JSON)
+    assert found.column("id") == [0, 2, 1]
+    assert found.column("distance") == [0.125, 0.375, 0.5]
+
+
+def test_each_field_is_read_as_its_own_metric_needs(cli, write):
+    write("p.csv", "Zip,x,y,tags,note\n1234,3,4,a b,first\n")
+    metric = "fields({zip: levenshtein, (x, y): euclidean, tags: jaccard}, weights={zip: 10})"
+    assert cli("build", "p.csv", "-m", metric, *FULL, "-o", "saved").status == 0
+    write("q.csv", "tags,y,x,ZIP\na,0,0,1235\n")
+    found = cli("search", "saved", "1235,0,0,a", "--queries", "q.csv")
+    assert [(row["distance"], row["note"]) for row in found.rows] == [("15.5", "first")] * 2
 
 
 def test_users_text_stays_text_in_csv(cli, write):
@@ -314,7 +329,7 @@ def test_plugins_lists_needs_and_packages(cli):
         ("search shops.csv a -m levenshtein --columns name -a kdtree", "kdtree"),
         ("search shops.csv a -m levenshtein --columns name -a vptre", "did you mean 'vptree'"),
         ("search shops.csv a -m minkowski:q=3", "it takes p"),
-        ("search shops.csv a -m minkowski(3)", "NAME:PARAMETER=VALUE"),
+        ("search shops.csv a -m minkowski(3,4,5,6,7)", "NAME:PARAMETER=VALUE"),
         ("search shops.csv a -m minkowski:p=[", "NAME:PARAMETER=VALUE"),
         ("search shops.csv a -m absent_module:f", "No module named 'absent_module'"),
         ("search shops.csv a -m math:absent", "no attribute 'absent'"),

@@ -53,10 +53,11 @@ class KDTree(ms.Algorithm):
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, width = len(space), len(space.rows[0])
-        dimension = min(width, 1.5 * sample.dimension, 40)
-        points = min(size, 1.5 * self.leaf_size * 1.55**dimension)
+        # The cuts follow the axes, so the tree feels more dimensions than the data has.
+        dimension = min(width, math.sqrt(2 * width * sample.dimension), 40)
+        points = min(size, self.leaf_size * 1.65**dimension)
         return ms.Estimate(
-            build_seconds=5e-5 + size * math.log2(size) * (4e-9 + 1e-9 * width),
+            build_seconds=5e-5 + size * math.log2(size) * (2e-9 + 7e-10 * width),
             query_calls=1,
             query_seconds=1e-7 + points * (1e-9 + 2.5e-10 * width),
         )

@@ -42,7 +42,7 @@ def _fold(term: Callable[..., float], join: Callable[..., float] = _add) -> Call
     A term is ``term(a, b, weight, extra)``. For one that takes no weight, pass the query again.
     """
 
-    @compiled(inline=True)
+    @compiled(inline=True, allocates=False)
     def fold(query: np.ndarray, item: np.ndarray, weights: np.ndarray, extra: Any) -> float:
         whole = 0 if len(query) < _SHORT else len(query) // 8 * 8
         total = 0.0
@@ -139,7 +139,7 @@ _largest_gap = _fold(_gap, _larger)
 _largest_weighted_gap = _fold(_weighted_gap, _larger)
 
 
-@compiled
+@compiled(allocates=False)
 def _rescaled_length(query: np.ndarray, item: np.ndarray) -> float:
     """Return the Euclidean distance where squares overflow or underflow. NaNs are passed over."""
     unit = total = 0.0
@@ -150,32 +150,32 @@ def _rescaled_length(query: np.ndarray, item: np.ndarray) -> float:
     return unit * math.sqrt(total)
 
 
-@compiled(inline=True)
+@compiled(inline=True, allocates=False)
 def _root(total: float, query: np.ndarray, item: np.ndarray) -> float:
     return math.sqrt(total) if _TINY < total < np.inf else _rescaled_length(query, item)
 
 
-@compiled
+@compiled(allocates=False)
 def euclidean(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     return _root(_sum_of_squares(query, item, query, -1.0), query, item)
 
 
-@compiled
+@compiled(allocates=False)
 def sqeuclidean(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     return _sum_of_squares(query, item, query, -1.0)
 
 
-@compiled
+@compiled(allocates=False)
 def manhattan(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     return _sum_of_gaps(query, item, query, -1.0)
 
 
-@compiled
+@compiled(allocates=False)
 def chebyshev(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     return _largest_gap(query, item, query, -1.0)
 
 
-@compiled
+@compiled(allocates=False)
 def minkowski(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     """With weights, the context ends with each column's scale and then each one's weight."""
     p, weighted = context[POWER], len(context) > COLUMNS
@@ -196,7 +196,7 @@ def minkowski(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: f
     return unit * _sum_of_powers(query, item, scales, (weighted, unit, p)) ** (1.0 / p)
 
 
-@compiled
+@compiled(allocates=False)
 def cosine(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     """Take rows of length 1. Unlike ``1 - dot``, the chord keeps its precision at small angles."""
     chord = _sum_of_squares(query, item, query, -1.0)
@@ -206,7 +206,7 @@ def cosine(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: floa
     return 2.0 * chord / (chord + _sum_of_squares(query, item, query, 1.0))
 
 
-@compiled
+@compiled(allocates=False)
 def angle(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     """Take rows of length 1. This form (Kahan, 2006) is as precise near π as near 0."""
     chord = _root(_sum_of_squares(query, item, query, -1.0), query, item)
@@ -216,23 +216,23 @@ def angle(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float
     return 2.0 * context[FACTOR] * math.atan2(chord, opposite)
 
 
-@compiled
+@compiled(allocates=False)
 def canberra(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     return _sum_of_relative_gaps(query, item, query, 0.0)
 
 
-@compiled
+@compiled(allocates=False)
 def braycurtis(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     apart = _sum_of_gaps(query, item, query, -1.0)
     return apart / _sum_of_gaps(query, item, query, 1.0) if apart else 0.0
 
 
-@compiled
+@compiled(allocates=False)
 def jensenshannon(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     return math.sqrt(context[FACTOR] * _sum_of_divergences(query, item, query, 0.0))
 
 
-@compiled
+@compiled(allocates=False)
 def nan_euclidean(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     width = context[FACTOR]
     present = width - _count_missing(query, item, query, 0.0)

@@ -8,6 +8,8 @@ Views, where the metric that algorithms prune in is a p-norm of the difference o
     The same, or with each column of the difference multiplied by its scale; `scales` may be None.
 ``"sparse_coordinates"``: (p, scales)
     Rows and queries are `Ragged` float64 pairs: column, value, column, value. Columns rise.
+``"directions"``: None
+    Sparse rows have length 1, and all pairs with no column in common are at the very same distance.
 """
 
 from __future__ import annotations
@@ -21,6 +23,7 @@ import numpy as np
 import metricspace as ms
 from metricspace.metrics.vectors.distances import on_sparse_rows
 from metricspace.metrics.vectors.reading import LARGEST, Reader, is_sparse, width_of
+from metricspace.metrics.vectors.transforms import to_directions
 
 TOLERANCE = 1e-11
 """Covers sums over a million columns, and converting a distance to its true metric."""
@@ -104,7 +107,8 @@ class SparseKernel(VectorKernel):
         self.distance = on_sparse_rows(recipe.distance)
 
     def _views(self, p: float, scales: np.ndarray | None) -> dict[str, Any]:
-        return {"sparse_coordinates": (p, scales)}
+        directions = {"directions": None} if self.recipe.transform is to_directions else {}
+        return {"sparse_coordinates": (p, scales), **directions}
 
     def pack(self, items: Any) -> ms.Ragged:
         matrix = self.reader.sparse(items)

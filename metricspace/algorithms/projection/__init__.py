@@ -1,0 +1,107 @@
+"""The projection index, for p-norms in middle and high dimensions.
+
+Items are rotated to their principal axes, cut short where the rest adds little, and rounded to
+16-bit integers. The distance between two such codes is a lower bound, and vector instructions
+compute it for 64 items at once. A shallow tree of boxes over the leading axes rules out whole
+leaves (Sproull, 1991), and a leaf is given up once all its partial sums are out of reach (Bei and
+Gray, 1985). Where that rules out little, a batch is compared with all the leaves in blocks.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+import metricspace as ms
+from metricspace.algorithms.projection.build import build
+from metricspace.algorithms.projection.search import search as search_codes
+from metricspace.algorithms.projection.grid import MOST_AXES
+from metricspace.algorithms.projection.search import home_leaves
+from metricspace.algorithms.projection.sift import BLOCK, sift
+from metricspace.algorithms.projection.tables import (
+    PAIR,
+    PANEL,
+    CACHE_BYTES,
+    SIFTS,
+    STAGE,
+    Tables,
+    aligned_zeros,
+    panels_for,
+)
+
+_MOST_COLUMNS = 1 << 16
+
+
+@attrs.frozen
+class Projection(ms.Algorithm):
+    """Filters by short integer codes; the quickest for vectors of six dimensions or more."""
+
+    name = "projection"
+    needs = ms.Needs(geometry="metric", view="scaled_coordinates")
+    search = search_codes
+
+    def check(self, space: ms.Space) -> None:
+        super().check(space)
+        if len(space) >= 2**32 or (len(space) and len(space.rows[0]) > _MOST_COLUMNS):
+            raise ms.LimitError(
+                f"projection takes fewer than 2**32 items, of up to {_MOST_COLUMNS:,} columns"
+            )
+
+    def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
+        return build(space, rng)
+
+    def schedule(self, tables: Tables, queries: Any) -> np.ndarray | None:
+        if tables.leaves.nbytes <= CACHE_BYTES:
+            return None
+        return np.argsort(home_leaves(tables, np.require(queries, requirements="W")), kind="stable")
+
+    def sift_block(self, tables: Tables) -> int:
+        return BLOCK if tables.facts[SIFTS] else 0
+
+    def sift(self, tables: Tables, queries: Any, sifting: ms.Sifting) -> np.ndarray:
+        return sift(tables, queries, sifting)
+
+    def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
+        assert space.views is not None
+        size, width, p = len(space), len(space.rows[0]), space.views["scaled_coordinates"][0]
+        axes = min(width, MOST_AXES) if p not in (1, math.inf) else 0
+        # The tree reaches more codes with each dimension, until comparing all in blocks is quicker.
+        reached = min(size, 150 * 1.3 ** min(width, sample.dimension, 50))
+        by_tree = reached * min(width, 64) * (3e-11 if axes else 6e-11)
+        in_blocks = 4e-6 + size * (1e-10 + width * (1e-11 if axes else 2e-11))
+        encoding = width * (1e-9 + 2e-11 * axes)
+        return ms.Estimate(
+            build_seconds=1e-3 + 2e-7 * width * axes + size * (4e-7 + 3e-9 * width + encoding),
+            # Codes bound other norms more loosely, and ever more so in many dimensions.
+            query_calls=min(size, 2 if p in (1, 2, math.inf) else 2 + reached / 20),
+            query_seconds=4e-7 + encoding + min(by_tree, in_blocks),
+        )
+
+    def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
+        size, width = len(space), len(space.rows[0])
+
+        def panels(name: str, *shape: int | None) -> np.ndarray:
+            stored = saved.array(name, np.int16, (*shape, PAIR))
+            aligned = aligned_zeros(stored.shape)
+            aligned[...] = stored
+            return aligned
+
+        leaves, groups = panels("leaves", panels_for(size), None), panels_for(panels_for(size))
+        basis = panels("basis", None, -(-width // 2))
+        columns = saved.array("columns", np.uint32, (None,), (0, width))
+        length = 2 * (leaves.shape[1] - 1)
+        fits = len(columns) <= length and len(basis) <= panels_for(length)
+        saved.require(length > 0 and fits, "the codes do not fit the leaves")
+        return Tables(
+            facts=saved.array("facts", np.float64, (SIFTS + 1,)),
+            center=saved.array("center", np.float64, (width,)),
+            gains=saved.array("gains", np.float64, (width,)),
+            columns=columns,
+            basis=basis,
+            leaves=leaves,
+            ids=saved.array("ids", np.uint32, (size,), (0, size)),
+            boxes=panels("boxes", groups + panels_for(groups), 2, STAGE),
+        )

@@ -1,0 +1,202 @@
+"""Searches a projection index for one query, nearest leaves first.
+
+Codes only filter; each item that passes is measured by the metric, which decides.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from metricspace import lanes
+from metricspace.algorithms.projection.encode import encode, scratch_length
+from metricspace.algorithms.projection.tables import (
+    FAR,
+    LOST,
+    NORM,
+    PAIR,
+    PANEL,
+    SCALE,
+    STAGE,
+    Tables,
+    accumulate,
+    reduced,
+    settle,
+    spread,
+)
+from metricspace.kernels import compiled, stack, wide_vectors
+from metricspace.probe import (
+    Probe,
+    confirm,
+    excludes,
+    hint_row,
+    offer,
+    query_row,
+    radius,
+    tally,
+    tolerance,
+)
+
+_PLACE_BITS = PANEL - 1
+_UNSIFTED = -2
+
+
+@compiled(inline=True, allocates=False)
+def _reach(tables: Tables, probe: Probe) -> int:
+    """Return the reduced distance beyond which a code is ruled out."""
+    return reduced(tables, radius(probe) * (1.0 + tolerance(probe)) * tables.facts[SCALE])
+
+
+@compiled(inline=True, allocates=False)
+def _as_keys(bounds: Any, count: int, reach: int) -> Any:
+    """Put each place in the lowest bits of its bound, so that one minimum finds both."""
+    places = lanes.places(PANEL, np.int32)
+    keys = lanes.choose(bounds <= reach, bounds & ~_PLACE_BITS | places, FAR)
+    return lanes.choose(places < min(count, PANEL), keys, FAR)
+
+
+@compiled(inline=True, allocates=False)
+def _take_least(keys: np.ndarray, reach: int) -> int:
+    """Remove the least of 64 keys and return its place, or -1 if it is out of reach."""
+    held = lanes.load(keys, 0, PANEL)
+    key = lanes.least(held)
+    if key == FAR or key & ~_PLACE_BITS > reach:
+        return -1
+    lanes.store(keys, 0, lanes.choose(held == key, FAR, held))
+    return key & _PLACE_BITS
+
+
+@compiled(inline=True, allocates=False)
+def _to_boxes(tables: Tables, panel: int, code: np.ndarray) -> Any:
+    """Return the reduced distances from a code to 64 boxes."""
+    totals, start = lanes.splat(np.int32(0), PANEL), panel * 2 * STAGE * PAIR
+    for pair in range(STAGE):
+        low = lanes.load(tables.boxes, start + pair * PAIR, PAIR)
+        high = lanes.load(tables.boxes, start + (STAGE + pair) * PAIR, PAIR)
+        target = spread(code, pair)
+        gaps = target - lanes.lesser(lanes.greater(target, low), high)
+        totals = accumulate(totals, gaps, tables.facts[NORM])
+    return settle(totals, tables.facts[NORM])
+
+
+@compiled(inline=True, allocates=False)
+def _to_leaf(tables: Tables, leaf: int, code: np.ndarray, reach: int) -> tuple[Any, int]:
+    """Return a leaf's reduced distances, or less once all are out of reach; and the pairs read."""
+    totals, pairs, norm = lanes.splat(np.int32(0), PANEL), tables.leaves.shape[1] - 1, tables.facts[NORM]
+    start, done = leaf * (pairs + 1) * PAIR, 0
+    while done < pairs and lanes.bits(totals <= reach):
+        stop = min(done + STAGE, pairs)
+        for pair in range(done, stop):
+            gaps = lanes.load(tables.leaves, start + pair * PAIR, PAIR) - spread(code, pair)
+            totals = accumulate(totals, gaps, norm)
+        totals, done = settle(totals, norm), stop
+    return totals, done
+
+
+@compiled(inline=True)
+def _scratch(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
+    """Return room for a code, and for whole panels of keys, one key for each group."""
+    used = scratch_length(tables)
+    room = np.zeros(used + -(-len(tables.leaves) // PANEL**2) * PANEL, np.int32)
+    return room[:used], room[used:]
+
+
+@compiled(allocates=False)
+def _rank_groups(tables: Tables, code: np.ndarray, keys: np.ndarray, reach: int) -> None:
+    wide_vectors()
+    groups = -(-len(tables.leaves) // PANEL)
+    for start in range(0, len(keys), PANEL):
+        bounds = _to_boxes(tables, groups + start // PANEL, code)
+        lanes.store(keys, start, _as_keys(bounds, groups - start, reach))
+
+
+@compiled(allocates=False)
+def _take_group(keys: np.ndarray, reach: int) -> int:
+    """Like `_take_least`, for several panels of keys."""
+    wide_vectors()
+    nearest, least = 0, FAR
+    for start in range(0, len(keys), PANEL):
+        key = lanes.least(lanes.load(keys, start, PANEL))
+        if key < least:
+            nearest, least = start, key
+    place = _take_least(keys[nearest:], reach)
+    return nearest + place if place >= 0 else -1
+
+
+@compiled(allocates=False)
+def _measure(probe: Probe, id: int, counted: bool) -> None:
+    if excludes(probe, 0.0, id):
+        return
+    if counted:
+        confirm(probe, id)
+    else:
+        offer(probe, id)
+
+
+@compiled(allocates=False)
+def _scan_group(tables: Tables, probe: Probe, code: np.ndarray, group: int, settled: int) -> None:
+    """Search 64 leaves for the items whose reduced distance is above `settled`."""
+    wide_vectors()
+    leaves, items = stack(PANEL, np.int32), stack(PANEL, np.int32)
+    complete, reach = not tables.facts[LOST], _reach(tables, probe)
+    count = len(tables.leaves) - group * PANEL
+    lanes.store(leaves, 0, _as_keys(_to_boxes(tables, group, code), count, reach))
+    for _ in range(PANEL):
+        place = _take_least(leaves, reach)
+        if place < 0:
+            break
+        leaf = group * PANEL + place
+        totals, pairs = _to_leaf(tables, leaf, code, reach)
+        ids = tables.ids[leaf * PANEL : (leaf + 1) * PANEL]
+        if complete and settled == _UNSIFTED and pairs == tables.leaves.shape[1] - 1:
+            tally(probe, len(ids))
+        if not lanes.bits(totals <= reach):
+            continue
+        lanes.store(items, 0, _as_keys(lanes.choose(totals > settled, totals, FAR), len(ids), reach))
+        for _ in range(PANEL):
+            place = _take_least(items, reach)
+            if place < 0:
+                break
+            _measure(probe, ids[place], complete)
+            reach = _reach(tables, probe)
+
+
+@compiled
+def search(tables: Tables, probe: Probe) -> None:
+    wide_vectors()
+    hints, settled, complete = hint_row(probe, np.int64), _UNSIFTED, not tables.facts[LOST]
+    if len(hints):
+        settled = hints[0]
+        tally(probe, len(tables.ids) if complete else 0)
+        for key in hints[2 : 2 + hints[1]]:
+            if key >> 32 > _reach(tables, probe):
+                break
+            _measure(probe, key & 0xFFFF_FFFF, complete)
+        if settled >= _reach(tables, probe):
+            return
+
+    code, keys = _scratch(tables)
+    encode(tables, query_row(probe, np.float64), code)
+    _rank_groups(tables, code, keys, _reach(tables, probe))
+    for _ in range(len(keys)):
+        group = _take_group(keys, _reach(tables, probe))
+        if group < 0:
+            break
+        _scan_group(tables, probe, code, group, settled)
+
+
+@compiled
+def home_leaves(tables: Tables, queries: np.ndarray) -> np.ndarray:
+    """Return the leaf that each query's search begins with."""
+    wide_vectors()
+    code, keys = _scratch(tables)
+    homes = np.empty(len(queries), np.int64)
+    for number in range(len(queries)):
+        encode(tables, queries[number], code)
+        _rank_groups(tables, code, keys, np.int64(FAR))
+        group = max(_take_group(keys, np.int64(FAR)), 0)
+        bounds = _to_boxes(tables, group, code)
+        key = lanes.least(_as_keys(bounds, len(tables.leaves) - group * PANEL, np.int64(FAR)))
+        homes[number] = group * PANEL + (key & _PLACE_BITS)
+    return homes

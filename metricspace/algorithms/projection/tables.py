@@ -1,0 +1,149 @@
+"""The layout of a projection index, and the arithmetic on its codes.
+
+A *code* is an item moved to a grid of int16 coordinates, by a map that shortens every distance, or
+lengthens it by no more than the `SLACK` of rounding. Distances between codes are int32, and
+*reduced*: squared for the 2-norm.
+
+A *panel* holds 64 codes side by side, two coordinates at a time, which is how processors multiply
+int16: its shape is (pair of coordinates, 64 × 2).
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metricspace import lanes
+from metricspace.kernels import compiled
+
+PANEL = 64
+PAIR = 2 * PANEL
+"""How many int16 values a panel has for each pair of coordinates."""
+STAGE = 8
+"""Pairs of coordinates in a box, and between two checks of whether to give up on a leaf."""
+EDGE = 16000
+"""No code is longer, but for rounding; so no difference or reduced distance overflows."""
+UNIT = 2**15
+"""What stands for 1 in the basis."""
+FAR = 2**31 - 1
+"""Above every reduced distance."""
+RESIDUAL = 2 * STAGE - 1
+"""Where a shortened code holds the length of what the basis leaves out."""
+CACHE_BYTES = 1 << 20
+"""Leaves of up to this size are taken to stay in a core's own cache."""
+
+NORM, SCALE, SLACK, LOST, SIFTS = 0, 1, 2, 3, 4
+"""Places in `Tables.facts`."""
+
+
+class Tables(NamedTuple):
+    facts: np.ndarray
+    """The codes' norm: 1, 2 or infinity. Grid steps in a unit of distance. The most that rounding
+    adds to a distance. The reduced distance that shortening may hide, or 0 if codes are complete.
+    Whether a batch is quicker in blocks than through the tree."""
+    center: np.ndarray
+    gains: np.ndarray
+    """Grid steps in a unit of each column."""
+    columns: np.ndarray
+    """Without a basis, the column that each coordinate of a code comes from."""
+    basis: np.ndarray
+    """Panels whose "codes" are the principal axes; perhaps none."""
+    leaves: np.ndarray
+    """A panel each, and then one more row: the codes' squared lengths, as int32."""
+    ids: np.ndarray
+    boxes: np.ndarray
+    """(group, low or high, pair, 64 × 2): each panel of corners bounds 64 leaves. After those come
+    panels that bound 64 of the groups each."""
+
+
+def panels_for(count: int) -> int:
+    return -(-count // PANEL)
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Return int16 zeros that start on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape)
+    room = np.zeros(size + 32, np.int16)
+    start = -room.ctypes.data % 64 // 2
+    return room[start : start + size].reshape(shape)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Return a view of the one type that the kernels are compiled for."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def squares_of(codes: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", codes, codes, dtype=np.int32)
+
+
+def as_panels(codes: np.ndarray, spare_rows: int = 0) -> np.ndarray:
+    """Lay out rows of an even length as panels. The last is filled up with its last code."""
+    count, pairs = panels_for(len(codes)), codes.shape[1] // 2
+    panels = aligned_zeros((count, pairs + spare_rows, PAIR))
+    given, target = codes.view(np.int32), panels.view(np.int32)[:, :pairs].transpose(0, 2, 1)
+    whole = len(codes) // PANEL
+    target[:whole] = given[: whole * PANEL].reshape(whole, PANEL, pairs)
+    if whole < count:
+        target[whole] = given[-1]
+        target[whole, : len(codes) % PANEL] = given[whole * PANEL :]
+    return panels
+
+
+@compiled(inline=True, allocates=False)
+def spread(pairs: np.ndarray, place: int) -> Any:
+    """Return one pair of a code, seen as int32, for each of a panel's 64."""
+    return lanes.reinterpret(lanes.splat(pairs[np.uint64(place)], PANEL), np.int16)
+
+
+@compiled(inline=True, allocates=False)
+def accumulate(totals: Any, gaps: Any, norm: float) -> Any:
+    """Bring one more pair of coordinates into 64 totals, which `settle` makes distances of."""
+    if norm == 2.0:
+        return totals + lanes.pair_products(gaps, gaps)
+    sizes = lanes.magnitude(gaps)
+    if norm == 1.0:
+        return totals + lanes.pair_products(sizes, lanes.splat(np.int16(1), PAIR))
+    return lanes.reinterpret(lanes.greater(lanes.reinterpret(totals, np.int16), sizes), np.int32)
+
+
+@compiled(inline=True, allocates=False)
+def settle(totals: Any, norm: float) -> Any:
+    """Return reduced distances. Until then, a total holds the largest gap in either half."""
+    return lanes.greater(totals >> 16, totals & 0xFFFF) if norm > 2.0 else totals
+
+
+@compiled(inline=True, allocates=False)
+def reduced(tables: Tables, steps: float) -> int:
+    """Return the largest reduced distance between the codes of items that are `steps` apart."""
+    steps += tables.facts[SLACK]
+    value = steps * steps if tables.facts[NORM] == 2.0 else steps
+    return int(value) if value < FAR - 1 else FAR - 1
+
+
+@compiled(inline=True, allocates=False)
+def first_places(count: int) -> int:
+    """Return a mask of a panel's first `count` places; `count` is at least 1."""
+    return ~np.uint64(0) >> np.uint64(max(PANEL - count, 0))
+
+
+@compiled(allocates=False)
+def select(keys: np.ndarray, rank: int) -> None:
+    """Move the `rank` least of some distinct keys to the front, and the next least after them."""
+    low, high, luck = 0, len(keys) - 1, np.uint64(len(keys))
+    while low < high:
+        luck = luck * np.uint64(6364136223846793005) + np.uint64(1)
+        chosen = low + np.int64(luck >> np.uint64(33)) % (high - low + 1)
+        pivot, keys[chosen] = keys[chosen], keys[high]
+        less = np.uint64(low)
+        for place in range(np.uint64(low), np.uint64(high)):
+            key = keys[place]
+            keys[place], keys[less] = keys[less], key
+            less += np.uint64(key < pivot)
+        keys[high], keys[less] = keys[less], pivot
+        middle = np.int64(less)
+        low, high = (middle + 1 if middle <= rank else low), (middle - 1 if middle >= rank else high)

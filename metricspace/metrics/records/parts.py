@@ -1,0 +1,98 @@
+"""`Part`: one field of a record, with its metric, its weight and its rule for missing values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+import attrs
+
+import metricspace as ms
+from metricspace.kernels import compiled
+from metricspace.metrics.records.reading import columns_in, is_missing
+
+IGNORE = -1.0
+"""In place of a penalty: leave the field out of any pair in which it is missing."""
+
+
+class Value(NamedTuple):
+    """A field's value, ready to be measured; None if it is missing and nothing stands in."""
+
+    missing: bool
+    prepared: Any
+
+
+@attrs.frozen(eq=False)
+class Part:
+    """One term of a sum over fields.
+
+    A missing value is at `penalty` from a present one, and at 0 from another missing one. The way
+    between two present values through a missing one is then twice the penalty, so the triangle
+    inequality needs a `cap` there; unless the missing value is also measured as a `stand_in`, which
+    makes the term a sum of two metrics.
+
+    Parameters
+    ----------
+    share
+        How much the field counts for, when others are scaled up to stand for it.
+    penalty
+        None refuses missing values.
+    convert
+        Applied to each present value; raises TypeError with the rest of a sentence.
+    """
+
+    field: Hashable
+    metric: ms.Metric
+    weight: float
+    share: float
+    penalty: float | None = None
+    stand_in: Any = None
+    convert: Callable[[Any], Any] | None = None
+
+    @property
+    def cap(self) -> float:
+        if self.penalty in (None, IGNORE) or self.stand_in is not None:
+            return math.inf
+        return 2 * (self.penalty or 0.0)
+
+    def values(self, table: Mapping[Hashable, list[Any]]) -> tuple[list[Any], list[bool]]:
+        """Return the field of each record, with the stand-in if it is missing, and which are."""
+        columns = [table[column] for column in columns_in(self.field)]
+        if isinstance(self.field, tuple):
+            values: list[Any] = list(zip(*columns, strict=True))
+            missing = [any(map(is_missing, value)) for value in values]
+        else:
+            values, missing = list(columns[0]), list(map(is_missing, columns[0]))
+        if self.penalty is None and any(missing):
+            problem = f"has no value for {self.field!r}; say what that costs with missing="
+            raise ms.BadItem(missing.index(True), problem)
+        for position in range(len(values) if self.convert or any(missing) else 0):
+            try:
+                if missing[position]:
+                    values[position] = self.stand_in
+                elif self.convert is not None:
+                    values[position] = self.convert(values[position])
+            except TypeError as error:
+                raise self.blame(ms.BadItem(0, str(error), ms.InvalidTypeError), position) from None
+        return values, missing
+
+    def blame(self, bad: ms.BadItem, position: int) -> ms.BadItem:
+        """Turn a complaint about a value into one about the record that holds it."""
+        return ms.BadItem(position, f"has a field {self.field!r} that {bad.problem}", bad.error)
+
+
+@compiled(inline=True)
+def term(distance: float, one_is_missing: bool, penalty: float, cap: float) -> float:
+    """Return what a field adds before its weight; `distance` is 0 where nothing was measured."""
+    return (cap if distance > cap else distance) + (penalty if one_is_missing else 0.0)
+
+
+@compiled(inline=True)
+def rescaled(total: float, counted_weight: float, ignored_weight: float) -> float:
+    """Let the fields that were counted stand for those that were ignored."""
+    if ignored_weight == 0.0:
+        return total
+    if counted_weight == 0.0:
+        return math.inf
+    return total * ((counted_weight + ignored_weight) / counted_weight)
