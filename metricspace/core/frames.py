@@ -65,6 +65,8 @@ class SparseRows:
     """A SciPy CSR `matrix`, with sorted indices and no duplicates. Its items are 1 × d rows."""
 
     matrix: Any
+    buffers: tuple[np.ndarray, ...] | None = None
+    """Once rows are added: the longer arrays that its data, indices and indptr begin."""
 
     def __len__(self) -> int:
         return self.matrix.shape[0]
@@ -76,3 +78,6 @@ class SparseRows:
 
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))
+
+    def __reduce__(self) -> Any:
+        return SparseRows, (self.matrix,)

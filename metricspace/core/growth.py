@@ -7,7 +7,6 @@ overwritten by the next.
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
 import numpy as np
@@ -31,9 +30,8 @@ def appended(buffer: Any, size: int, more: Any, *, widen: bool = True) -> Any:
         if isinstance(values, np.ndarray):
             return Frame(values, buffer.columns)
     elif isinstance(buffer, SparseRows) and isinstance(more, SparseRows):
-        stack = importlib.import_module("scipy.sparse").vstack
         if buffer.matrix.shape[1] == more.matrix.shape[1]:
-            return SparseRows(stack([buffer.matrix[:size], more.matrix], format="csr"))
+            return _appended_sparse(buffer, size, more.matrix)
     elif isinstance(buffer, np.ndarray):
         rows = _rows_like(buffer, more, widen)
         if rows is not None:
@@ -42,6 +40,20 @@ def appended(buffer: Any, size: int, more: Any, *, widen: bool = True) -> Any:
         buffer = list(buffer[:size])
     buffer[size:] = more
     return buffer
+
+
+def _appended_sparse(rows: SparseRows, size: int, more: Any) -> SparseRows:
+    old = rows.matrix
+    data, indices, indptr = rows.buffers or (old.data, old.indices, old.indptr)
+    end = int(indptr[size])
+    data = _appended_rows(data, end, more.data.astype(np.result_type(data, more.data)))
+    indices = _appended_rows(indices, end, more.indices.astype(np.int64))
+    indptr = _appended_rows(indptr, size + 1, more.indptr[1:].astype(np.int64) + end)
+    # SciPy's constructor would read, and may copy, arrays that were passed to it.
+    size, end = size + more.shape[0], end + len(more.data)
+    matrix = type(old)((size, old.shape[1]), dtype=data.dtype)
+    matrix.data, matrix.indices, matrix.indptr = data[:end], indices[:end], indptr[: size + 1]
+    return SparseRows(matrix, (data, indices, indptr))
 
 
 def _rows_like(buffer: np.ndarray, more: Any, widen: bool) -> np.ndarray | None:

@@ -57,9 +57,10 @@ class Searcher(Ruler):
             self._segments = state.segments
         if 64 * len(self._seen) <= state.lot.size:
             self._seen = np.zeros(state.lot.size // 48 + 1, np.int64)
+        stamps = state.removals.stamps
         self._set_segments(
             *(address_of(self._table), len(self._table), state.indexed),
-            *(address_of(state.alive), 0 if state.alive is None else len(state.alive)),
+            *(address_of(stamps), len(stamps) if state.removed else 0, state.removed),
             address_of(self._seen),
         )
         self._state = state
@@ -119,7 +120,7 @@ class Searcher(Ruler):
         if not segment.sift_block:
             return None
         eligible, mask = None, request.filter and request.filter.mask
-        if state.alive is not None or mask is not None:
+        if state.removed or mask is not None:
             eligible = state.live_mask()[segment.start : segment.stop]
         if eligible is not None and mask is not None:
             eligible &= mask[state.ids_of(np.arange(segment.start, segment.stop))]

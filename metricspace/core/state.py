@@ -20,6 +20,7 @@ from metricspace.core.gauge import Gauge
 from metricspace.core.lot import Lot
 from metricspace.core.planner import Plan, automatic_plan, named_plan
 from metricspace.core.progress import Progress
+from metricspace.core.removals import Removals
 from metricspace.core.segment import Segment
 from metricspace.core.space import Settings, Space
 
@@ -41,8 +42,7 @@ class State:
     plan: Plan
     segments: tuple[Segment, ...]
     next_id: int
-    alive: np.ndarray | None = None
-    """False at the slots of removed items. Slots past its end are in use."""
+    removals: Removals = attrs.field(factory=Removals)
     removed: int = 0
 
     @classmethod
@@ -76,15 +76,10 @@ class State:
         return self.segments[-1].stop if self.segments else 0
 
     def live_slots(self) -> np.ndarray:
-        if self.alive is None:
-            return np.arange(self.lot.size)
-        return np.flatnonzero(self.live_mask())
+        return np.flatnonzero(self.live_mask()) if self.removed else np.arange(self.lot.size)
 
     def live_mask(self) -> np.ndarray:
-        mask = np.ones(self.lot.size, bool)
-        if self.alive is not None:
-            mask[: len(self.alive)] = self.alive
-        return mask
+        return self.removals.live_mask(self.lot.size, self.removed)
 
     def ids_of(self, slots: np.ndarray) -> np.ndarray:
         return slots if self.lot.ids is None else self.lot.ids[slots]
@@ -109,9 +104,8 @@ class State:
         slots = self.slots_of(wanted.astype(np.int64))
         known = (slots >= 0) & (slots < self.lot.size)
         known[known] = self.ids_of(slots[known]) == wanted[known]
-        if self.alive is not None:
-            marked = known & (slots < len(self.alive))
-            known[marked] = self.alive[slots[marked]]
+        if self.removed:
+            known &= self.removals.are_live(slots, self.removed)
         if not known.all():
             raise UnknownIdError(f"no stored item has the id {wanted[~known][0]}")
         return slots
@@ -138,9 +132,8 @@ class State:
     def without(self, slots: np.ndarray) -> State:
         if not len(slots):
             return self
-        alive = self.live_mask()
-        alive[slots] = False
-        return attrs.evolve(self, alive=alive, removed=self.removed + len(np.unique(slots)))
+        removals = self.removals.marked(slots, self.removed, self.lot.size)
+        return attrs.evolve(self, removals=removals, removed=self.removed + len(np.unique(slots)))
 
     def with_items(self, items: Any) -> State:
         if not len(items):

@@ -2,11 +2,13 @@
 
 import gc
 import itertools
+import pickle
 import weakref
 from collections import Counter
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -177,3 +179,31 @@ def test_groups_of_many_identical_records_take_linear_work(copy, other, metric):
     index = ms.Index([other, *[copy] * 100_000, other], metric)
     assert index.groups(1).tolist() == [0, *[1] * 100_000, 0]
     assert index.stats.query_calls < 2_000_000
+
+
+def test_a_failed_update_removes_nothing_then_or_later():
+    index = ms.Index(np.arange(50.0), "euclidean")
+    index.remove(49)
+    for kept in (3, 4):
+        with pytest.raises(ms.InvalidValueError):
+            index.update(add=[np.nan], remove=kept)
+    before = index.pairs(1)
+    index.remove(10)
+    index.remove(index.add(np.arange(100.0, 140)))
+    assert index.ids.tolist() == [id for id in range(49) if id != 10]
+    assert index.within(3.5, 0.5).ids.tolist() == [3, 4]
+    assert len(list(before)) == 48
+
+
+def test_sparse_rows_are_added_one_by_one(tmp_path):
+    dense = np.random.default_rng(0).integers(-6, 3, (120, 9)).clip(0)
+    rows = scipy.sparse.csr_array(dense)
+    index = ms.Index(rows[:2], "manhattan")
+    for id in range(2, 120):
+        index.add(rows[id : id + 1] / 1 if id > 60 else rows[id : id + 1])
+    index.save(tmp_path / "index")
+    for each in (index, ms.load(tmp_path / "index"), pickle.loads(pickle.dumps(index))):
+        assert (scipy.sparse.vstack(list(each)).toarray() == dense).all()
+        found = each.nearest(rows[7:8], k=120)
+        assert found.distances.tolist() == sorted(np.abs(dense - dense[7]).sum(axis=1))
+        assert (found.items[-1].toarray() == dense[found.ids[-1]]).all()

@@ -19,7 +19,7 @@ def answer(probe: Probe, number: int) -> int:
     context = aim(probe, number)
     probe.own = word_at(probe.own_slots, number) if probe.own_slots else -1
     probe.floor = probe.own if probe.later_only else 0
-    probe.filtered = probe.own_slots | probe.alive_size | probe.mask | probe.verdicts
+    probe.filtered = probe.own_slots | probe.removed | probe.mask | probe.verdicts
     if probe.max_distances:
         probe.max_distance = view(probe.max_distances, number + 1, np.float64)[number]
     begin(probe, probe.max_distance)

@@ -38,7 +38,8 @@ def _slot(probe: Probe, id: int) -> int:
 def _passes_filters(probe: Probe, slot: int) -> bool:
     if slot == probe.own or slot < probe.floor:
         return False
-    if slot < probe.alive_size and not view(probe.alive, probe.alive_size, np.uint8)[slot]:
+    stamps = view(probe.stamps, probe.stamp_count, np.uint32)
+    if slot < len(stamps) and stamps[slot] < probe.removed:
         return False
     if probe.mask:
         id = word_at(probe.ids, slot) if probe.ids else slot

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import attrs
+import numpy as np
 
 from metricspace.core.collection import protected
 from metricspace.core.gauge import Gauge
@@ -26,7 +27,8 @@ def to_parts(state: State) -> dict[str, Any]:
         "plan": state.plan,
         "segments": [(each.tables, each.start, each.stop) for each in state.segments],
         "rows_digest": witness.rows_digest(state),
-        "rest": (state.next_id, state.alive, state.removed),
+        "next_id": state.next_id,
+        "removed": np.flatnonzero(~state.live_mask()),
     }
 
 
@@ -35,5 +37,6 @@ def from_parts(parts: dict[str, Any]) -> State:
     gauge, lot = Gauge(*parts["gauge"]).first_items(protected(parts["items"]), parts["ids"])
     plan = parts["plan"]
     segments = tuple(Segment(plan.algorithm, *each) for each in parts["segments"])
-    state = State(settings, parts["choice"], gauge, lot, plan, segments, *parts["rest"])
+    state = State(settings, parts["choice"], gauge, lot, plan, segments, parts["next_id"])
+    state = state.without(parts["removed"])
     return state if witness.rows_digest(state) == parts["rows_digest"] else state.compacted()
