@@ -30,6 +30,7 @@ _QUICK_CALLS = 2000
 _QUICK_SECONDS = 1e-6
 _LEAST_SECONDS = 5e-9
 _TYPICAL_DIMENSION = 8.0
+_HIGHEST_DIMENSION = 1000.0
 _TYPICAL_CALL_SECONDS = 2e-6
 # The most that rounding explains: a root or an arc cosine of a float32 near 0 or 1.
 _ROUNDING = 1e-3
@@ -56,14 +57,27 @@ class Sample:
 
     @functools.cached_property
     def dimension(self) -> float:
-        """The intrinsic dimension, mean² / (2 · variance) of the distances (Chávez and others)."""
-        pairs = self.distances[_pairs(len(self.ids))]
-        pairs = pairs[np.isfinite(pairs)]
-        if len(pairs) < 3 or not pairs.any():
+        """The intrinsic dimension: 1 on a line, 2 in a plane, and about 1.4 d in a large d-cube.
+
+        Seen from a third item, two items differ by ``d(p, x) - d(p, y)``, which is the part of
+        ``d(x, y)`` along one direction; in d dimensions, a share of 1 / d of its square. Taking
+        each item with its nearest measures clusters from within. The usual mean² / (2 · variance)
+        of all the distances (Chávez and others) is the same for far pairs, but takes a few clusters
+        of any dimension for a line.
+        """
+        table, count = self.distances, len(self.ids)
+        if count < 3:
             return _TYPICAL_DIMENSION
-        pairs = pairs / pairs.max()
-        mean, mean_square = float(pairs.sum()) / len(pairs), float(pairs @ pairs) / len(pairs)
-        return mean**2 / max(2 * (mean_square - mean**2), 1e-4)
+        apart = np.where(table > 0, table, np.inf)
+        own, nearest = np.arange(count), apart.argmin(axis=1)
+        gaps = apart[own, nearest, None]
+        with np.errstate(all="ignore"):
+            parts = (table - table[nearest]) / np.where(gaps < np.inf, gaps, np.nan)
+        parts[own, own] = parts[own, nearest] = np.nan
+        parts = np.minimum(np.abs(parts[np.isfinite(parts)]), 1.0)
+        if not len(parts):
+            return _TYPICAL_DIMENSION
+        return len(parts) / max(float(parts @ parts), len(parts) / _HIGHEST_DIMENSION)
 
 
 @attrs.frozen
