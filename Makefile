@@ -2,13 +2,18 @@
 PYTHON ?= python3
 PLUGINS := $(wildcard plugins/*)
 
-.PHONY: demo test lint clean
+.PHONY: demo test hunt lint clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/metricspace demo
 
 test: .venv/ready
 	.venv/bin/pytest -n auto --dist loadfile $(PYTEST_ARGS)
+
+# The property tests on many more seeds, with every array access in compiled code checked.
+ROUNDS ?= 20
+hunt: .venv/ready
+	NUMBA_BOUNDSCHECK=1 METRICSPACE_ROUNDS="$$(seq $(ROUNDS))" .venv/bin/pytest -n auto tests/algorithms
 
 lint: .venv/ready
 	.venv/bin/ruff check .

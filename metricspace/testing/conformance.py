@@ -168,19 +168,18 @@ class Conformance:
                 trial.check(1)
 
     def test_threads_change_neither_answers_nor_counts(self) -> None:
-        alone = self._trials(self.size // 2, cache=False, workers=1)
-        for one, many in zip(
-            alone, self._trials(self.size // 2, cache=False, workers=3), strict=True
-        ):
-            queries = one.draw(20)
-            expected = one.index.nearest_batch(queries, 3)
+        for trial in self._trials(self.size // 2):
+            # Counts repeat only for a named algorithm: auto's choice may rest on a clock.
+            recipe = list(trial.stored.values()), trial.scenario.metric, trial.index.algorithm
+            one, many = (ms.Index(*recipe, cache=False, workers=count) for count in (1, 3))
+            queries = trial.draw(20)
+            expected = one.nearest_batch(queries, 3)
             with ThreadPoolExecutor(3) as pool:
-                for batch in pool.map(many.index.nearest_batch, [queries] * 3, [3] * 3):
-                    same = (batch.ids == expected.ids).all() and (
-                        batch.calls == expected.calls
-                    ).all()
-                    _require(same, f"{one.scenario.name}: threads changed an answer or a count")
-            single, triple = one.index.stats, many.index.stats
+                for batch in pool.map(many.nearest_batch, [queries] * 3, [3] * 3):
+                    same = np.array_equal(batch.ids, expected.ids)
+                    same &= np.array_equal(batch.calls, expected.calls)
+                    _require(same, f"{trial.scenario.name}: threads changed an answer or a count")
+            single, triple = one.stats, many.stats
             counts = (single.build_calls, 3 * single.query_calls)
             _require(counts == (triple.build_calls, triple.query_calls), "the totals differ")
 

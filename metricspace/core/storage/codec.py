@@ -92,7 +92,8 @@ def _sparse(name: str) -> Callable[..., Any]:
     def make(data: Any, indices: Any, indptr: Any, shape: Any) -> Any:
         kind = getattr(require("scipy.sparse", "sparse"), name)
         matrix = kind((data, indices, indptr), shape=shape, copy=True)
-        if (np.diff(matrix.indptr) < 0).any():
+        # SciPy's own check subtracts, which can overflow.
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
             raise ValueError("a sparse matrix's rows overlap")
         matrix.check_format(full_check=True)
         matrix.sum_duplicates()

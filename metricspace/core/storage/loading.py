@@ -70,7 +70,7 @@ class _Saved:
             ids = SavedTables({"ids": self.ids}).array("ids", np.int64, (size,), (0, self.next_id))
             require((np.diff(ids) > 0).all(), "the ids do not rise")
         stops = [0, *(stop for stop, _ in self.segments)]
-        rising = all(type(stop) is int for stop in stops) and (np.diff(stops) > 0).all()
+        rising = all(type(stop) is int for stop in stops) and stops == sorted(set(stops))
         require(rising and stops[-1] <= size, "the segments overlap")
         tables = [array for _, arrays in self.segments for array in arrays.values()]
         require(all(type(array) is np.ndarray for array in tables), "a table is not an array")
