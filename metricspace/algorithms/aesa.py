@@ -73,7 +73,9 @@ class AESA(PairwiseAlgorithm):
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, pairs = len(space), pair_count(len(space))
         missed = forecasts.hard_items(space, sample) / 50
-        calls = forecasts.short_of_a_scan(space, 1.3 + sample.dimension + missed)
+        calls = forecasts.query_calls(
+            space, sample, size, 1.3 + min(sample.dimension, 12), missed, 1.5
+        )
         return ms.Estimate(
             build_calls=pairs,
             query_calls=calls,

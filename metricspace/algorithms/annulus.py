@@ -90,9 +90,8 @@ class Annulus(ms.Algorithm):
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size = len(space)
-        # The ring is as wide as the distance to the nearest neighbor.
-        share = 1.3 * size ** (-1 / max(0.9 * sample.dimension, 1))
-        share = min(1.0, share * max(sample.dimension / 2.2, 1) ** 0.5)
+        # A sample's nearest pairs lie where the items are densest, and most queries do not.
+        share = max(sample.share_left(1), size ** (-1 / min(sample.dimension, 2)))
         calls = size * (max(share, 0.37) if self.start == "random" else share)
         return ms.Estimate(
             build_calls=size,

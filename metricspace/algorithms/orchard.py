@@ -124,7 +124,9 @@ class Orchard(PairwiseAlgorithm):
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, pairs = len(space), pair_count(len(space))
         walk = self._calls_each_step * math.sqrt(size)
-        calls = forecasts.short_of_a_scan(space, walk + forecasts.hard_items(space, sample) / 5)
+        calls = forecasts.query_calls(
+            space, sample, 12, walk, forecasts.hard_items(space, sample) / 5
+        )
         return ms.Estimate(
             build_calls=pairs,
             query_calls=calls,

@@ -209,8 +209,8 @@ class Pivots(ms.Algorithm):
         elif len(distances) < _PIVOTS_FOR_LINKS:
             count = 0
         elif trial is not None:
-            # Links save up to a third of the calls that pivots leave; stake less than that.
-            count = min(count, int(space.expected_queries * trial.survivors / 8))
+            # Links save up to a third of what pivots leave, past the neighbors; stake far less.
+            count = min(count, int(space.expected_queries * max(trial.survivors - 6, 0) / 16))
         pairs = _choose_links(distances, np.delete(np.arange(size), table.ids), count)
         lengths = table.measure(*pairs)
         order = np.argsort(pairs.ravel(), kind="stable")
@@ -229,13 +229,15 @@ class Pivots(ms.Algorithm):
         build, query = forecasts.best_size(
             space,
             self._most_calls(space),
-            lambda per_item: 2 + dimension + hard / min(per_item / 2, 30),
+            lambda per_item: forecasts.query_calls(
+                space, sample, per_item, 2 + min(dimension, 12), hard / min(per_item / 2, 30)
+            ),
         )
         return ms.Estimate(
             build_calls=max(build, self._promised_calls(size)),
             query_calls=query,
-            build_seconds=1e-3 + 5e-7 * build,
-            query_seconds=2e-6 + 1.2e-8 * size * min(1 + dimension, 35),
+            build_seconds=1e-3 + build * (2e-7 + 2e-4 / size),
+            query_seconds=1e-5 + 8e-9 * size * min(1 + dimension, 35) + 1e-7 * query,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

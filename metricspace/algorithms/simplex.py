@@ -311,15 +311,22 @@ class SimplexSearch(ms.Algorithm):
         def calls(pivots: float) -> float:
             # Little is left to measure once the pivots span the data.
             share = min(math.exp(-16 * (pivots / dimension) ** 2), 1.5 / pivots)
-            return 1.5 + dimension + hard * share
+            return forecasts.query_calls(
+                space,
+                sample,
+                pivots,
+                1.5 + min(dimension, 12),
+                hard * share,
+                min(1 + pivots / 8, 4),
+            )
 
         most = self._most_calls(space)
         build, query = forecasts.best_size(space, most, calls)
         return ms.Estimate(
             build_calls=build if self.pivots is None else most,
             query_calls=query,
-            build_seconds=1e-3 + 3e-7 * build,
-            query_seconds=3e-6 + 2e-8 * size * min(dimension, 200) * (1 + dimension / 50),
+            build_seconds=1e-3 + build * (1e-7 + 4e-4 / size),
+            query_seconds=1e-5 + size * (2e-8 + 7e-9 * min(dimension, 200) * (1 + dimension / 100)),
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

@@ -110,7 +110,7 @@ class VPTree(ms.Algorithm):
         return ms.Estimate(
             build_calls=size * depth,
             query_calls=calls,
-            build_seconds=5e-4 + 1e-7 * size * depth,
+            build_seconds=depth * (2e-4 + 7e-8 * size),
             query_seconds=3e-8 * calls,
         )
 

@@ -29,6 +29,9 @@ _TIMINGS = 3
 _QUICK_CALLS = 2000
 _QUICK_SECONDS = 1e-6
 _LEAST_SECONDS = 5e-9
+_LEAST_RANK = 2
+_SAMPLING_SECONDS = 3e-4
+_SHARE_OF_THE_WORK = 0.1
 _TYPICAL_DIMENSION = 8.0
 _HIGHEST_DIMENSION = 1000.0
 _TYPICAL_CALL_SECONDS = 2e-6
@@ -49,11 +52,14 @@ class Sample:
         The square table of their distances.
     call_seconds
         What one distance call costs.
+    size
+        How many items it was drawn from.
     """
 
     ids: np.ndarray
     distances: np.ndarray
     call_seconds: float
+    size: int
 
     @functools.cached_property
     def dimension(self) -> float:
@@ -78,6 +84,36 @@ class Sample:
         if not len(parts):
             return _TYPICAL_DIMENSION
         return len(parts) / max(float(parts @ parts), len(parts) / _HIGHEST_DIMENSION)
+
+    def share_left(self, pivots: float) -> float:
+        """Return the share of the items that so many pivots leave a query to measure.
+
+        It is tried on the sample, at a radius that holds about one item, and is 1 with no sample.
+        """
+        shares = self._shares_left
+        level = min(math.log2(max(pivots, 1)), len(shares) - 1)
+        fewer, more = shares[math.floor(level)], shares[math.ceil(level)]
+        return fewer * (more / fewer) ** (level % 1)
+
+    @functools.cached_property
+    def _shares_left(self) -> list[float]:
+        """The share of pairs that 1, 2, 4 and more of the other items cannot tell apart."""
+        table, (first, second) = self.distances, _pairs(len(self.ids))
+        apart = np.sort(table[first, second])
+        if not len(apart := apart[apart > 0]):
+            return [1.0]
+        rank = min(max(len(apart) // self.size, _LEAST_RANK), len(apart))
+        radius = apart[rank - 1] * min(len(apart) / (rank * self.size), 1) ** (1 / self.dimension)
+        with np.errstate(invalid="ignore"):
+            left = ~(np.abs(table[:, first] - table[:, second]) > radius)
+        # An item is no pivot for a pair that it is in.
+        pairs, own = np.arange(len(first)), 2 * len(first)
+        left[first, pairs] = left[second, pairs] = True
+        shares = [(np.count_nonzero(left) - own + 1) / (left.size - own + 1)]
+        while half := len(left) // 2:
+            left = left[:half] & left[-half:]
+            shares.append((np.count_nonzero(left) + 1) / (left.size + 1))
+        return shares
 
 
 @attrs.frozen
@@ -127,8 +163,26 @@ def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
         plain = [algorithm for algorithm in candidates if algorithm.needs == Needs()]
         return Plan(plain[0], f"{_facts(space)}\nThe choice waits for the first items.")
 
-    sample, doubt = _take_sample(space, rng) if len(candidates) > 1 else (_no_sample(space), None)
-    plans = []
+    sample, plans = _no_sample(space), []
+    if len(candidates) == 1 or (space.known_call_seconds and _is_proven(space)):
+        # There is nothing to time or to audit, so a sample must repay itself by a better choice.
+        plans, passed_over = _rank(candidates, space, sample, None)
+    if not plans or (len(candidates) > 1 and _is_worth_a_sample(plans[0], space)):
+        sample, doubt = _take_sample(space, rng)
+        plans, passed_over = _rank(candidates, space, sample, doubt)
+    return attrs.evolve(plans[0], explanation=_explain(space, sample, plans, notes | passed_over))
+
+
+def _is_worth_a_sample(plan: Plan, space: Space) -> bool:
+    cost = _SAMPLING_SECONDS + math.comb(_sample_size(space), 2) * plan.call_seconds
+    return cost < _SHARE_OF_THE_WORK * _total_seconds(plan, space)
+
+
+def _rank(
+    candidates: list[Algorithm], space: Space, sample: Sample, doubt: str | None
+) -> tuple[list[Plan], dict[str, str]]:
+    """Return the possible plans, cheapest first, and why each other candidate has none."""
+    plans, notes = [], {}
     for algorithm in candidates:
         if doubt and reaches(algorithm.needs.geometry, "symmetric"):
             notes[algorithm.name] = f"is unsafe, as rounding passes the tolerance: {doubt}"
@@ -140,8 +194,7 @@ def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
             notes[algorithm.name] = "is not worth a call on so few items"
         else:
             plans.append(Plan(algorithm, "", estimate, sample.call_seconds))
-    plans.sort(key=lambda plan: _total_seconds(plan, space))
-    return attrs.evolve(plans[0], explanation=_explain(space, sample, plans, notes))
+    return sorted(plans, key=lambda plan: _total_seconds(plan, space)), notes
 
 
 def _unmet(error: MetricSpaceError) -> bool:
@@ -170,7 +223,7 @@ def _total_seconds(plan: Plan, space: Space) -> float:
 
 def _no_sample(space: Space) -> Sample:
     seconds = space.known_call_seconds or _TYPICAL_CALL_SECONDS
-    return Sample(np.zeros(0, np.int64), np.zeros((0, 0)), seconds)
+    return Sample(np.zeros(0, np.int64), np.zeros((0, 0)), seconds, len(space))
 
 
 @functools.cache
@@ -216,7 +269,8 @@ def _take_sample(space: Space, rng: np.random.Generator) -> tuple[Sample, str | 
         table[rows, columns], seconds = _measure_timed(space, ids[rows], ids[columns])
     distances = np.zeros_like(table)
     distances[upper] = distances.T[upper] = table[upper]
-    return Sample(ids, distances, seconds), None if proven else _audit(space, ids, table)
+    doubt = None if proven else _audit(space, ids, table)
+    return Sample(ids, distances, seconds, len(space)), doubt
 
 
 def _measure_timed(

@@ -90,8 +90,10 @@ class LAESA(ms.Algorithm):
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, pivots = len(space), min(self.pivots, len(space))
-        # A rule of thumb: the items that pivots let through grow steeply with the dimension.
+        # A rule of thumb: what pivots let through grows steeply with the dimension, and a search
+        # often stops before it has used them all.
         survivors = 0.06 * sample.dimension**4 * size ** (1 / 3) / pivots
+        survivors = min(survivors, size * sample.share_left(pivots / 2))
         return ms.Estimate(
             build_calls=pivots * size,
             query_calls=min(size, min(pivots, 3 * sample.dimension) + survivors),
