@@ -64,8 +64,13 @@ class FilterAndRefine(ms.Algorithm):
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, metric = len(space), space.metric
         if metric.lower_bound is None and metric.vectorized is None:
-            some = space.rows[:64]
-            bound_seconds = 2e-8 + 5e-10 * np.mean([len(some[row]) for row in range(len(some))])
+            rows = space.rows
+            length = (
+                (rows.offsets[-1] - rows.offsets[0]) / size
+                if isinstance(rows, ms.Ragged)
+                else rows.shape[1]
+            )
+            bound_seconds = 2e-8 + 5e-10 * length
         elif space.kernel is None:
             # Whoever declares a bound knows it to be much cheaper than the distance.
             bound_seconds = min(1e-6, sample.call_seconds / 3)

@@ -20,6 +20,7 @@ from metricspace.core.space import Settings, Space
 # Rounding under a square root or an arc cosine leaves an item this far from itself, at most.
 _SELF_DISTANCE = 1e-3
 _POOL_FACTOR = 16
+_DETOURS_AT_ONCE = 1 << 14
 
 
 class Violation(NamedTuple):
@@ -78,14 +79,15 @@ def _self_distance(table: np.ndarray, tolerance: float) -> Violation | None:
 
 
 def _detour(table: np.ndarray, tolerance: float) -> Violation | None:
-    for via in range(len(table)):
-        detours = table[:, via, None] + table[via]
-        broken = table * (1 - tolerance) > detours * (1 + tolerance)
-        np.fill_diagonal(broken, False)
-        if (pair := _first(broken)) is not None:
-            start, end = pair
+    direct, step = table * (1 - tolerance), 1 + _DETOURS_AT_ONCE // max(table.size, 1)
+    np.fill_diagonal(direct, 0)
+    for first in range(0, len(table), step):
+        vias = slice(first, first + step)
+        broken = direct > (table.T[vias, :, None] + table[vias, None, :]) * (1 + tolerance)
+        if broken.any():
+            via, start, end = (np.argwhere(broken)[0] + [first, 0, 0]).tolist()
             detail = (
-                f"{{0}} to {{2}} is {table[pair]}, but by way of {{1}} it is only "
+                f"{{0}} to {{2}} is {table[start, end]}, but by way of {{1}} it is only "
                 f"{table[start, via]} + {table[via, end]}"
             )
             return Violation("triangle", (start, via, end), detail)

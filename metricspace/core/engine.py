@@ -23,7 +23,7 @@ from metricspace.core.searcher import Searcher
 from metricspace.core.state import State
 from metricspace.core.threads import Worker, spread
 
-_LARGEST_PIECE = 1 << 19
+_SMALLEST_PIECE, _LARGEST_PIECE = 1 << 12, 1 << 19
 _TRIAL_QUERIES = 64
 
 
@@ -50,13 +50,14 @@ class _Answers:
             searcher.entry(answer_many)(searcher.probe, start, order, self.width, *out)
             return
         while len(order):
-            typical = 1.25 * self.held / self.answered if self.answered else 8
-            room = min(int(typical * len(order)) + 64, _LARGEST_PIECE)
+            typical = 1.5 * self.held / self.answered if self.answered else 8
+            room = min(int(typical * len(order)) + _SMALLEST_PIECE, _LARGEST_PIECE)
             distances, ids = np.empty(room), np.empty(room, np.int64)
             done, used = searcher.entry(answer_many)(
                 searcher.probe, start, order, 0, distances, ids, counts, self.calls
             )
-            self._keep(start + order[:done], distances[:used], ids[:used])
+            piece = distances[:used], ids[:used]
+            self._keep(start + order[:done], *(map(np.copy, piece) if 2 * used < room else piece))
             if done < len(order):
                 left_over = slice(counts[start + order[done]])
                 found = searcher.distances[left_over].copy(), searcher.ids[left_over].copy()

@@ -102,7 +102,7 @@ def _listed_edges(state: State, radius: float) -> Edges | None:
         distances = space.reported_distances(firsts, seconds)
     finally:
         state.settings.counter.add(0, settings.counter.build_calls, 0, len(state))
-    near = distances <= radius
+    near = np.flatnonzero(distances <= radius)
     return state.ids_of(firsts[near]), state.ids_of(seconds[near]), distances[near]
 
 

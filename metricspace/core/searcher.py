@@ -21,7 +21,7 @@ from metricspace.core.state import State
 
 _FIRST_CAPACITY = 2 * MAX_RANKED
 _KEPT_CAPACITY = 1 << 16
-_WORTH_SCHEDULING = 256
+_WORTH_SCHEDULING = 128
 
 
 class Searcher(Ruler):

@@ -6,7 +6,10 @@ for, a search can run inside another's metric, or after a fork.
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -26,6 +29,18 @@ def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+_current_core = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else lambda: -1
+
+
+def _leave_core(core: int) -> None:
+    """Linux may start a thread on its parent's core, and leave both there for a whole short job."""
+    if core >= 0 and _current_core() == core:
+        with contextlib.suppress(OSError):
+            allowed = os.sched_getaffinity(0)
+            os.sched_setaffinity(0, allowed - {core})
+            os.sched_setaffinity(0, allowed)
 
 
 class _Chunks:
@@ -75,8 +90,9 @@ def spread(
     failures: list[BaseException] = []
     helpers: list[threading.Thread] = []
 
-    def help_out() -> None:
+    def help_out(busy_core: int) -> None:
         try:
+            _leave_core(busy_core)
             with open_worker(chunks.cancel) as work:
                 while chunks.run_one(work, advance):
                     pass
@@ -95,7 +111,9 @@ def spread(
             while True:
                 if not helpers and workers > 1 and worth_threads():
                     for _ in range(min(workers - 1, total - chunks.next)):
-                        helpers.append(threading.Thread(target=help_out, daemon=True))
+                        helpers.append(
+                            threading.Thread(target=help_out, args=(_current_core(),), daemon=True)
+                        )
                         helpers[-1].start()
                 if not chunks.run_one(work, advance):
                     break

@@ -11,15 +11,16 @@ from __future__ import annotations
 import numpy as np
 
 from metricspace import lanes
-from metricspace.kernels import compiled, stack
+from metricspace.kernels import compiled, stack, trailing_zeros
 from metricspace.metrics.strings.bounds import detours_within, diagonals, fewest_within
-from metricspace.metrics.strings.pattern import low_bits
+from metricspace.metrics.strings.pattern import NONE, ONE, low_bits
 
 _LETTERS = 8
 _FARTHEST = 4
 SHIFTS = 2 * _FARTHEST + 1
 _SEVEN_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
 _AT_ONCE = 8
+_WORD = 64
 
 
 @compiled(inline=True, allocates=False)
@@ -68,35 +69,35 @@ def sieve_by_shifts(
     places: np.ndarray,
     count: int,
 ) -> int:
-    """Keep those of `count` places, of length `other`, that may be within `limit`; return how many.
-
-    `places` must have room for eight more.
-    """
+    """Keep those of `count` places, of length `other`, that may be within `limit`; say how many."""
     most_detours = detours_within(rule, length, other, limit)
     low, high = diagonals(rule, length, other, most_detours)
     if max(-low, high) > _FARTHEST:
         return count
     low, high = _FARTHEST + low + most_detours, _FARTHEST + high - most_detours
-    allowed, found = stack(SHIFTS, np.int64), stack(_AT_ONCE, np.uint64)
+    allowed, found = stack(SHIFTS, np.int64), stack(_WORD, np.uint64)
     for detours in range(most_detours + 1):
         enough = min(length, other) - detours + 1
         allowed[detours] = other - fewest_within(rule, length, other, enough, detours, limit)
-    for spare in range(_AT_ONCE):
-        places[np.uint64(count + spare)] = places[0]
     letters, kept = lanes.splat(low_bits(8 * other) & ~_SEVEN_BITS, _AT_ONCE), 0
-    for first in range(0, count, _AT_ONCE):
-        for lane in range(_AT_ONCE):
+    for first in range(0, count, _WORD):
+        some, passed = min(count - first, _WORD), NONE
+        for lane in range(some):
             found[lane] = heads[places[np.uint64(first + lane)]]
-        some, unmatched = lanes.load(found, 0, _AT_ONCE), letters
-        for shift in range(low, high + 1):
-            # The sum carries into a byte's top bit unless the two letters are equal.
-            unmatched &= (some ^ shifted[shift]) + _SEVEN_BITS
-        excess = lanes.reinterpret(lanes.popcounts(unmatched), np.int64) - allowed[0]
-        for detours in range(1, most_detours + 1):
-            unmatched &= (some ^ shifted[low - detours]) + _SEVEN_BITS
-            unmatched &= (some ^ shifted[high + detours]) + _SEVEN_BITS
-            missed = lanes.reinterpret(lanes.popcounts(unmatched), np.int64)
-            excess = lanes.lesser(excess, missed - allowed[detours])
-        excess = lanes.choose(lanes.places(_AT_ONCE, np.int64) < count - first, excess, 1)
-        kept += lanes.store_where(places, kept, lanes.load(places, first, _AT_ONCE), excess <= 0)
+        for lane in range(0, some, _AT_ONCE):
+            theirs, unmatched = lanes.load(found, lane, _AT_ONCE), letters
+            for shift in range(low, high + 1):
+                # The sum carries into a byte's top bit unless the two letters are equal.
+                unmatched &= (theirs ^ shifted[shift]) + _SEVEN_BITS
+            near = lanes.reinterpret(lanes.popcounts(unmatched), np.int64) <= allowed[0]
+            for detours in range(1, most_detours + 1):
+                unmatched &= (theirs ^ shifted[low - detours]) + _SEVEN_BITS
+                unmatched &= (theirs ^ shifted[high + detours]) + _SEVEN_BITS
+                near |= lanes.reinterpret(lanes.popcounts(unmatched), np.int64) <= allowed[detours]
+            passed |= lanes.bits(near) << np.uint64(lane)
+        passed &= low_bits(some)
+        while passed:
+            places[np.uint64(kept)] = places[np.uint64(first + trailing_zeros(passed))]
+            passed &= passed - ONE
+            kept += 1
     return kept

@@ -23,6 +23,7 @@ from metricspace.algorithms.strings.buckets import (
     ONE,
     WORDS,
     Buckets,
+    Lanes,
     bit_of,
     blank_planes,
     bound_below,
@@ -50,7 +51,7 @@ from metricspace.algorithms.strings.heads import (
     sieve_by_prefix,
     sieve_by_shifts,
 )
-from metricspace.kernels import compiled, stack
+from metricspace.kernels import compiled, prefetch, stack
 from metricspace.metrics.strings.bounds import FORM, JARO, fewest_within, prefix_within
 from metricspace.probe import Probe, excludes, query_row, radius
 
@@ -59,8 +60,10 @@ _REPEAT_STEP = 33
 _EVERY_ITEM = HASHES
 _MOST_LETTERS = 64
 _COUNTER_TOP = 15
+_SHORT_COUNTER_TOP = 3
 _WORTH_OFFERING = 128
-_ROOM = GROUP_SIZE + _WORTH_OFFERING + WORDS
+_AHEAD = 8
+_ROOM = GROUP_SIZE + _WORTH_OFFERING
 
 
 class Tables(NamedTuple):
@@ -95,6 +98,7 @@ def _fill(tables: Tables, values: np.ndarray, offsets: np.ndarray) -> None:
     _, order, _, _, heads, planes = tables
     seen = stack(HASHES, np.uint8)
     for place in range(len(order)):
+        prefetch(values.ctypes.data + 4 * offsets[order[min(place + _AHEAD, len(order) - 1)]])
         for letter in range(HASHES):
             seen[letter] = 0
         letters = values[offsets[order[place]] : offsets[order[place] + 1]]
@@ -104,35 +108,68 @@ def _fill(tables: Tables, values: np.ndarray, offsets: np.ndarray) -> None:
 
 
 @compiled(inline=True, allocates=False)
+def _lacking(
+    planes: np.ndarray, rows: np.ndarray, block: int, low: int, high: int, top: int
+) -> Lanes:
+    """Mark a block's items that lack from `low` to `high` of these planes.
+
+    The counter holds up to `top`, a constant, and starts so as to overflow above `high`. If it
+    cannot hold that, there is no limit.
+    """
+    zero = max(top - high, 0)
+    ones, twos, over = bit_of(zero, 0), bit_of(zero, 1), fill(0)
+    fours, eights = bit_of(zero, 2), bit_of(zero, 3)
+    for pair in range(len(rows) >> 1):
+        a = ~load_block(planes, rows[2 * pair] + block)
+        b = ~load_block(planes, rows[2 * pair + 1] + block)
+        ones, carry = ones ^ a ^ b, majority(ones, a, b)
+        twos, carry = twos ^ carry, twos & carry
+        if top == _COUNTER_TOP:
+            fours, carry = fours ^ carry, fours & carry
+            eights, carry = eights ^ carry, eights & carry
+        over |= carry
+    if not low:
+        return ~over | fill(high >= _COUNTER_TOP)
+    floor = ~(zero + low)
+    enough = majority(ones | bit_of(floor, 0), twos, bit_of(floor, 1))
+    if top == _COUNTER_TOP:
+        enough = majority(majority(enough, fours, bit_of(floor, 2)), eights, bit_of(floor, 3))
+    return (enough & ~over) | (over & fill(high >= _COUNTER_TOP))
+
+
+@compiled(inline=True, allocates=False)
+def _mark(
+    planes: np.ndarray,
+    rows: np.ndarray,
+    blocks: range,
+    low: int,
+    high: int,
+    top: int,
+    marks: np.ndarray,
+) -> int:
+    """Fill `marks` for a group of blocks, and return a mask of its words that are not 0."""
+    occupied = 0
+    for number, block in enumerate(blocks):
+        picked = _lacking(planes, rows, block, low, high, top)
+        store_block(marks, number, picked)
+        occupied |= occupied_words(picked) << WORDS * number
+    return occupied
+
+
+@compiled(inline=True, allocates=False)
 def _offer_lacking(
     tables: Tables, probe: Probe, query: _Query, bucket: int, low: int, high: int, bound: float
 ) -> None:
-    """Offer a bucket's items that lack from `low` to `high` of the query's planes.
-
-    The counter starts so as to overflow above `high`. If it cannot hold that, there is no limit.
-    """
+    """Offer a bucket's items that lack from `low` to `high` of the query's planes."""
     (rule, order, lengths, starts, heads, planes), (length, rows, shifted) = tables, query
     marks, (start, stop) = stack(64, np.uint64), span(probe, order, starts, bucket)
-    zero, unlimited = max(_COUNTER_TOP - high, 0), fill(high >= _COUNTER_TOP)
-    places, count = stack(_ROOM, np.uint32), 0
-    floor, end = zero + low, -(-stop // BLOCK)
+    places, count, end = stack(_ROOM, np.uint32), 0, -(-stop // BLOCK)
     for first in range(start // BLOCK, end, GROUP):
-        occupied = 0
-        for block in range(first, min(first + GROUP, end)):
-            ones, twos, over = bit_of(zero, 0), bit_of(zero, 1), fill(0)
-            fours, eights = bit_of(zero, 2), bit_of(zero, 3)
-            for pair in range(len(rows) >> 1):
-                a = ~load_block(planes, rows[2 * pair] + block)
-                b = ~load_block(planes, rows[2 * pair + 1] + block)
-                ones, carry = ones ^ a ^ b, majority(ones, a, b)
-                twos, carry = twos ^ carry, twos & carry
-                fours, carry = fours ^ carry, fours & carry
-                eights, over = eights ^ carry, over | (eights & carry)
-            enough = majority(ones | bit_of(~floor, 0), twos, bit_of(~floor, 1))
-            enough = majority(majority(enough, fours, bit_of(~floor, 2)), eights, bit_of(~floor, 3))
-            picked = (enough & ~over) | (over & unlimited)
-            store_block(marks, block - first, picked)
-            occupied |= occupied_words(picked) << WORDS * (block - first)
+        blocks = range(first, min(first + GROUP, end))
+        if high <= _SHORT_COUNTER_TOP:
+            occupied = _mark(planes, rows, blocks, low, high, _SHORT_COUNTER_TOP, marks)
+        else:
+            occupied = _mark(planes, rows, blocks, low, high, _COUNTER_TOP, marks)
         count = gather(marks, occupied, first, start, stop, places, count)
         if count >= _WORTH_OFFERING or (count and first + GROUP >= end):
             other, limit = lengths[bucket], radius(probe)

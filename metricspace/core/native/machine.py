@@ -19,10 +19,11 @@ from numba.core.errors import NumbaError
 from numba.extending import typeof_impl
 from numba.mviewbuf import memoryview_get_buffer as buffer_address
 
-from metricspace.core.native import layout
+from metricspace.core.native import layout, simd
 from metricspace.core.native.jit import Compiled, Deferred
 
-__all__ = ["NumbaError", "buffer_address"]
+# `simd` overloads operators, which numba does not notice in a function that it has begun to type.
+__all__ = ["NumbaError", "buffer_address", "simd"]
 
 
 def dispatcher(function: Compiled) -> Any:

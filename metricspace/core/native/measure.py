@@ -13,6 +13,7 @@ from metricspace.core.native.jit import (
     clock,
     compiled,
     erased,
+    prefetch,
     view,
 )
 
@@ -20,6 +21,7 @@ Probe = Any
 """The record that `layout` describes. Algorithms treat it as opaque."""
 
 _CALLS_A_PULSE = 16
+_AHEAD = 8
 
 
 @compiled(inline=True)
@@ -147,6 +149,7 @@ def measure_pairs(
         source = sources[done]
         context = aim(probe, source)
         while done < len(sources) and sources[done] == source:
+            prefetch(locate_item(probe, targets[min(done + _AHEAD, len(targets) - 1)])[0])
             distance = measure(probe, targets[done], np.inf, np.int64(0))
             out[done] = to_metric(probe, distance) if convert else distance
             done += 1

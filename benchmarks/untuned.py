@@ -1,0 +1,147 @@
+"""Strings, sets, bits and Python functions on generated inputs that nothing was tuned to."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import string
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from harness import main, race, same_distances
+from sets import SparseProduct
+from strings import matcher
+
+import metricspace as ms
+
+Rng = np.random.Generator
+Draw = Callable[[Rng, int], Any]
+
+
+def _random_text(letters: str, shortest: int, longest: int) -> Draw:
+    def draw(rng: Rng, count: int) -> list[str]:
+        ends = np.cumsum(rng.integers(shortest, longest + 1, count)).tolist()
+        codes = np.array(list(map(ord, letters)), np.uint32)[
+            rng.integers(len(letters), size=ends[-1])
+        ]
+        text = codes.tobytes().decode("utf-32")
+        return [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    return draw
+
+
+def _phrases(rng: Rng, count: int) -> list[str]:
+    words = _random_text("абвгдежзиклмнопрстуя", 2, 9)(rng, 3000)
+    picks = rng.zipf(1.2, (count, 7)) % len(words)
+    return [" ".join(words[pick] for pick in row) for row in picks.tolist()]
+
+
+def _mostly_copies(rng: Rng, count: int) -> list[str]:
+    words = _random_text(string.ascii_lowercase, 4, 12)(rng, count)
+    return [words[pick] for pick in rng.zipf(1.5, count) % count]
+
+
+def _skewed_sets(rng: Rng, count: int) -> list[set[int]]:
+    return [set((rng.zipf(1.1, size) % 10**5).tolist()) for size in rng.geometric(0.03, count)]
+
+
+def _rare_members(rng: Rng, count: int) -> list[set[int]]:
+    return list(map(set, rng.integers(10**6, size=(count, 6)).tolist()))
+
+
+def _few_members(rng: Rng, count: int) -> list[set[int]]:
+    return list(map(set, rng.integers(40, size=(count, 12)).tolist()))
+
+
+def _trials(draw: Draw, usual: int) -> list[tuple[Any, Any]]:
+    """Return items and queries at 100 items, the usual size and ten times that."""
+    drawn = draw(np.random.default_rng(7), 10 * usual + 200)
+    return [(drawn[200 : 200 + size], drawn[:200]) for size in (100, usual, 10 * usual)]
+
+
+def _race(
+    name: str, items: Any, queries: Any, metric: Any, peer: Callable[[int], Any], **options: Any
+) -> None:
+    index = ms.Index(items, metric, **options)
+    for k in (1, 100):
+        race(
+            f"{len(items):,} {name}, k = {k} ({index.algorithm.name})",
+            lambda k=k: index.nearest_batch(queries, k).distances,
+            peer(k),
+            same_distances,
+            per=len(queries),
+            peer_repeats=2,
+        )
+
+
+def strings() -> None:
+    chinese = "".join(map(chr, range(0x4E00, 0x5600)))
+    for name, draw, usual in (
+        ("Chinese words", _random_text(chinese, 2, 5), 20_000),
+        ("phone numbers", _random_text(string.digits, 10, 10), 20_000),
+        ("hex digests", _random_text("0123456789abcdef", 32, 32), 5000),
+        ("Cyrillic phrases", _phrases, 5000),
+        ("words, mostly copies", _mostly_copies, 20_000),
+        ("random DNA reads", _random_text("ACGT", 150, 150), 500),
+    ):
+        for items, queries in _trials(draw, usual):
+            _race(
+                name, items, queries, "levenshtein", lambda k, a=items, b=queries: matcher(a, b, k)
+            )
+
+
+def sets() -> None:
+    for name, draw in (
+        ("skewed sets", _skewed_sets),
+        ("sets of rare members", _rare_members),
+        ("sets from 40 members", _few_members),
+    ):
+        for items, queries in _trials(draw, 10_000):
+            product = SparseProduct(items, queries)
+
+            def peer(k: int, product: SparseProduct = product) -> Any:
+                return {"SciPy product": lambda: product.nearest(k)}
+
+            _race(name, items, queries, "jaccard", peer)
+
+
+def bits() -> None:
+    import faiss
+
+    for width in (64, 1024):
+        for items, queries in _trials(lambda rng, n, w=width: rng.random((n, w)) < 0.5, 10_000):
+            flat, packed = faiss.IndexBinaryFlat(width), np.packbits(queries, axis=1)
+            flat.add(np.packbits(items, axis=1))
+
+            def peer(k: int, flat: Any = flat, packed: Any = packed) -> Any:
+                return {"faiss": lambda: flat.search(packed, k)[0]}
+
+            _race(
+                f"random {width}-bit hashes",
+                items,
+                queries,
+                ms.get_metric("hamming", count=True),
+                peer,
+            )
+
+
+def functions() -> None:
+    """A Python function that costs about as little as one can, so that our overhead shows."""
+    for items, queries in _trials(lambda rng, n: rng.random((n, 3)).tolist(), 2000):
+
+        def peer(k: int, items: Any = items, queries: Any = queries[:40]) -> Any:
+            def scan(query: Any) -> list[float]:
+                return heapq.nsmallest(k, [math.dist(query, item) for item in items])
+
+            return {"a Python loop": lambda: list(map(scan, queries))}
+
+        for geometry in ("none", "metric"):
+            metric = ms.Metric(math.dist, geometry=geometry)
+            _race(
+                f"points, math.dist as {geometry}", items, queries[:40], metric, peer, cache=False
+            )
+
+
+if __name__ == "__main__":
+    main(strings, sets, bits, functions)
