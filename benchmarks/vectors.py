@@ -6,17 +6,15 @@ not recognize a newer one, and then runs at a fraction of its speed.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import faiss
 import numpy as np
 import pynear
-from harness import THREADS, data_arrays, data_lines, duration, main, race, run, same_distances
+from harness import THREADS, data_arrays, main, race, same_distances
 from pykdtree.kdtree import KDTree
-from scipy import sparse
-from sklearn.neighbors import BallTree, NearestNeighbors
+from sklearn.neighbors import NearestNeighbors
 
 import metricspace as ms
 
@@ -86,10 +84,7 @@ def singly(work: str, index: ms.Index[Any], queries: Any, peers: dict[str, Searc
     race(
         f"{work}, one at a time, k = 10",
         lambda: [index.nearest(query, 10).distances for query in queries],
-        {
-            name: lambda peer=peer: [peer(row, 10) for row in rows]
-            for name, peer in peers.items()
-        },
+        {name: lambda peer=peer: [peer(row, 10) for row in rows] for name, peer in peers.items()},
         lambda ours, theirs: same_distances(ours, np.sort(theirs), 1e-3),
         per=len(queries),
         peer_repeats=2,

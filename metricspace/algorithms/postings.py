@@ -32,6 +32,7 @@ from metricspace.probe import (
 _RUN = 32
 _LARGEST_P = 16
 _UNDERFLOW = 1e-290
+_SUBNORMAL = 3e-308  # Below this, the rounding of a distance is no longer relative.
 _P, _UNIT, _CLAMP, _DIRECTIONS = 0, 1, 2, 3
 
 
@@ -100,7 +101,7 @@ def _take_savings(tables: Tables, query: np.ndarray, bounds: np.ndarray) -> floa
 @compiled(inline=True, allocates=False)
 def _reach(tables: Tables, probe: Probe, own: float) -> float:
     """Return the bound beyond which an item is ruled out."""
-    limit = radius(probe) * (1.0 + tolerance(probe)) * tables.facts[_UNIT]
+    limit = (radius(probe) * (1.0 + tolerance(probe)) + _SUBNORMAL) * tables.facts[_UNIT]
     return _power(limit, tables.facts[_P]) + _UNDERFLOW - own
 
 

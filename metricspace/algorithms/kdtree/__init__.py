@@ -52,13 +52,15 @@ class KDTree(ms.Algorithm):
         return leaf_order(tables, queries)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
-        size, width = len(space), len(space.rows[0])
+        assert space.views is not None
+        size, width = space.rows.shape
         # The cuts follow the axes, so the tree feels more dimensions than the data has.
         dimension = min(width, math.sqrt(2 * width * sample.dimension), 40)
-        points = min(size, self.leaf_size * 1.65**dimension)
+        points = min(size, self.leaf_size * 1.6**dimension)
         return ms.Estimate(
             build_seconds=5e-5 + size * math.log2(size) * (2e-9 + 7e-10 * width),
-            query_calls=1,
+            # Other norms are filtered loosely.
+            query_calls=1 if _filter_norm(space) == space.views["coordinates"] else points / 20,
             query_seconds=1e-7 + points * (1e-9 + 2.5e-10 * width),
         )
 

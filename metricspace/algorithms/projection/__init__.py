@@ -17,14 +17,15 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.algorithms.projection.build import build
-from metricspace.algorithms.projection.search import search as search_codes
-from metricspace.algorithms.projection.grid import MOST_AXES
+from metricspace.algorithms.projection.costs import rotation_seconds, scan_seconds, tree_seconds
 from metricspace.algorithms.projection.search import home_leaves
+from metricspace.algorithms.projection.search import search as search_codes
 from metricspace.algorithms.projection.sift import BLOCK, sift
 from metricspace.algorithms.projection.tables import (
-    PAIR,
-    PANEL,
     CACHE_BYTES,
+    MOST_AXES,
+    NORM,
+    PAIR,
     SIFTS,
     STAGE,
     Tables,
@@ -45,7 +46,7 @@ class Projection(ms.Algorithm):
 
     def check(self, space: ms.Space) -> None:
         super().check(space)
-        if len(space) >= 2**32 or (len(space) and len(space.rows[0]) > _MOST_COLUMNS):
+        if len(space) >= 2**32 or (len(space) and space.rows.shape[1] > _MOST_COLUMNS):
             raise ms.LimitError(
                 f"projection takes fewer than 2**32 items, of up to {_MOST_COLUMNS:,} columns"
             )
@@ -66,18 +67,17 @@ class Projection(ms.Algorithm):
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         assert space.views is not None
-        size, width, p = len(space), len(space.rows[0]), space.views["scaled_coordinates"][0]
-        axes = min(width, MOST_AXES) if p not in (1, math.inf) else 0
+        (size, width), p = space.rows.shape, space.views["scaled_coordinates"][0]
+        rotation = rotation_seconds(space, p)
+        encoding = width * (1.5e-9 + (3e-11 * min(width, MOST_AXES) if rotation else 0.0))
         # The tree reaches more codes with each dimension, until comparing all in blocks is quicker.
-        reached = min(size, 150 * 1.3 ** min(width, sample.dimension, 50))
-        by_tree = reached * min(width, 64) * (3e-11 if axes else 6e-11)
-        in_blocks = 4e-6 + size * (1e-10 + width * (1e-11 if axes else 2e-11))
-        encoding = width * (1e-9 + 2e-11 * axes)
+        reached = min(size, 14 * size**0.37 * 1.24 ** min(width, sample.dimension / 1.4, 60))
+        by_tree = tree_seconds(reached, min(width, 64) if rotation else width)
         return ms.Estimate(
-            build_seconds=1e-3 + 2e-7 * width * axes + size * (4e-7 + 3e-9 * width + encoding),
+            build_seconds=5e-4 + rotation + size * (2e-7 + 5e-9 * width),
             # Codes bound other norms more loosely, and ever more so in many dimensions.
             query_calls=min(size, 2 if p in (1, 2, math.inf) else 2 + reached / 20),
-            query_seconds=4e-7 + encoding + min(by_tree, in_blocks),
+            query_seconds=4e-7 + encoding + min(by_tree, scan_seconds(size, width)),
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
@@ -95,13 +95,17 @@ class Projection(ms.Algorithm):
         length = 2 * (leaves.shape[1] - 1)
         fits = len(columns) <= length and len(basis) <= panels_for(length)
         saved.require(length > 0 and fits, "the codes do not fit the leaves")
+        facts = saved.array("facts", np.float64, (SIFTS + 1,))
+        ids = saved.array("ids", np.uint32, (size,), (0, size))
+        saved.require(facts[NORM] in (1, 2, math.inf) and (facts >= 0).all(), "the grid is invalid")
+        saved.require(np.bincount(ids, minlength=size).all(), "an item is missing")
         return Tables(
-            facts=saved.array("facts", np.float64, (SIFTS + 1,)),
+            facts=facts,
             center=saved.array("center", np.float64, (width,)),
             gains=saved.array("gains", np.float64, (width,)),
             columns=columns,
             basis=basis,
             leaves=leaves,
-            ids=saved.array("ids", np.uint32, (size,), (0, size)),
+            ids=ids,
             boxes=panels("boxes", groups + panels_for(groups), 2, STAGE),
         )

@@ -5,20 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 import metricspace as ms
+from metricspace import lanes
+from metricspace.algorithms.projection.costs import scan_seconds, tree_seconds
 from metricspace.algorithms.projection.encode import encode_rows
 from metricspace.algorithms.projection.grid import plan_grid
+from metricspace.algorithms.projection.search import to_boxes, to_leaf
 from metricspace.algorithms.projection.tables import (
-    CACHE_BYTES,
-    NORM,
+    FAR,
+    PAIR,
     PANEL,
     SIFTS,
     STAGE,
     Tables,
     aligned_zeros,
     as_panels,
+    fill_panels,
+    panels_for,
     read_only,
     select,
-    squares_of,
 )
 from metricspace.kernels import compiled, stack
 
@@ -26,36 +30,34 @@ _BOX = 2 * STAGE
 _CHUNK_VALUES = 1 << 18
 _GLIMPSE = 128
 _TRIAL_QUERIES, _TRIAL_LEAVES = 32, 8
-_SIFTING_COST = 400_000
-"""What keeping a query's candidates costs, counted in coordinates compared."""
 
 
 def build(space: ms.Space, rng: np.random.Generator) -> Tables:
-    assert space.views is not None
-    rows = space.rows
-    assert isinstance(rows, np.ndarray)
-    grid = Tables(*map(read_only, plan_grid(rows, *space.views["scaled_coordinates"], rng)))
-    pairs, step = grid.leaves.shape[1] - 1, _CHUNK_VALUES // rows.shape[1]
-    words = np.empty((len(rows), pairs), np.int32)
+    grid, rows = Tables(*map(read_only, plan_grid(space, rng))), space.rows
+    pairs = grid.leaves.shape[1] - 1
+    # Chunks hold whole leaves, and no chunk starts a thread for too little.
+    step = max(_CHUNK_VALUES // rows.shape[1] // PANEL, 1) * PANEL
+    chunks = [slice(start, start + step) for start in range(0, len(rows), step)]
+    codes = np.empty((len(rows), pairs), np.int32)
 
     def encode_chunk(number: int) -> None:
-        some = slice(number * step, (number + 1) * step)
-        encode_rows(grid, rows[some].astype(np.float64), words[some])
+        encode_rows(grid, rows[chunks[number]].astype(np.float64), codes[chunks[number]])
 
-    space.in_parallel(encode_chunk, -(-len(rows) // step))
+    space.in_parallel(encode_chunk, len(chunks))
     leading = np.zeros((len(rows), _BOX), np.int16)
-    leading[:, : 2 * pairs] = words.view(np.int16)[:, :_BOX]
+    leading[:, : 2 * pairs] = codes.view(np.int16)[:, :_BOX]
     ids = _tree_order(leading).astype(np.uint32)
-    codes, leading = words[ids].view(np.int16), leading[ids]
-    del words
+    leaves = aligned_zeros((panels_for(len(rows)), pairs + 1, PAIR))
 
-    leaves = as_panels(codes, spare_rows=1)
-    if grid.facts[NORM] == 2:
-        leaves[:, pairs:] = as_panels(squares_of(codes)[:, None].view(np.int16))
-    low, high = _corners(leading, leading)
+    def fill_chunk(number: int) -> None:
+        panels = leaves[number * step // PANEL :][: step // PANEL]
+        fill_panels(codes, ids[chunks[number]], panels.view(np.int32))
+
+    space.in_parallel(fill_chunk, len(chunks))
+    tables = Tables(*map(read_only, grid._replace(leaves=leaves, ids=ids, boxes=_boxes(leaves))))
     facts = grid.facts.copy()
-    facts[SIFTS] = _blocks_pay(codes, low, high, facts[NORM], rng)
-    return grid._replace(facts=facts, leaves=leaves, ids=ids, boxes=_as_boxes(low, high))
+    facts[SIFTS] = _blocks_pay(tables, rng)
+    return tables._replace(facts=facts)
 
 
 @compiled
@@ -99,44 +101,45 @@ def _tree_order(points: np.ndarray) -> np.ndarray:
     return keys
 
 
-def _corners(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the box around each 64 boxes."""
-    starts = np.arange(0, len(low), PANEL)
-    return np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
+def _boxes(leaves: np.ndarray) -> np.ndarray:
+    """Return the panels of the leaves' boxes, and then those of the groups' boxes."""
+    leading = leaves[:, :-1][:, :STAGE].reshape(len(leaves), -1, PANEL, 2)
+    low, high = np.zeros((2, len(leaves), _BOX), np.int16)
+    for half in (0, 1):
+        used = np.s_[:, half : 2 * leading.shape[1] : 2]
+        low[used], high[used] = leading[..., half].min(axis=2), leading[..., half].max(axis=2)
+    starts = np.arange(0, len(leaves), PANEL)
+    corners = (low, high), (np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts))
+    levels = [np.stack([*map(as_panels, level)], 1) for level in corners]
+    return np.concatenate(levels, out=aligned_zeros((sum(map(len, levels)), 2, STAGE, PAIR)))
 
 
-def _as_boxes(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    levels = [np.stack([*map(as_panels, level)], 1) for level in ((low, high), _corners(low, high))]
-    shape = (sum(map(len, levels)), *levels[0].shape[1:])
-    return np.concatenate(levels, out=aligned_zeros(shape))
+@compiled
+def _pairs_read(tables: Tables, homes: np.ndarray, others: np.ndarray) -> int:
+    """Count the pairs of `others` that a search would read for an item of each of `homes`."""
+    pairs, read = tables.leaves.shape[1] - 1, 0
+    code, bounds = np.zeros(pairs + STAGE, np.int32), stack(PANEL, np.int32)
+    for trial, home in enumerate(homes):
+        for pair in range(pairs):
+            code[pair] = tables.leaves[home, pair].view(np.int32)[trial]
+        near = to_leaf(tables, home, code, np.int64(FAR))[0]
+        reach = np.int64(
+            lanes.least(lanes.choose(lanes.places(PANEL, np.int32) == trial, FAR, near))
+        )
+        for leaf in others[trial]:
+            lanes.store(bounds, 0, to_boxes(tables, leaf // PANEL, code))
+            if bounds[leaf % PANEL] <= reach:
+                read += to_leaf(tables, leaf, code, reach)[1]
+    return read
 
 
-def _blocks_pay(
-    codes: np.ndarray, low: np.ndarray, high: np.ndarray, norm: float, rng: np.random.Generator
-) -> bool:
+def _blocks_pay(tables: Tables, rng: np.random.Generator) -> bool:
     """Tell whether the tree reads so much of the leaves that a batch had better read them all."""
-    whole, width = len(codes) // PANEL, codes.shape[1]
-    slowdown = 2 if codes.nbytes < CACHE_BYTES else 8
-    if whole < _TRIAL_LEAVES or (slowdown - 1) * codes.size < _SIFTING_COST:
+    size, width = len(tables.ids), 2 * (tables.leaves.shape[1] - 1)
+    leaves, in_blocks = tables.leaves, scan_seconds(size, width)
+    if tree_seconds(size, width) < in_blocks:
         return False
-    leaves = codes[: whole * PANEL].reshape(whole, PANEL, width)
-    starts = np.arange(0, width, _BOX)
-    join = np.maximum if norm == np.inf else np.add
-
-    def by_stage(gaps: np.ndarray) -> np.ndarray:
-        terms = np.square(gaps, dtype=np.int32) if norm == 2 else np.abs(gaps, dtype=np.int32)
-        return join.accumulate(join.reduceat(terms, starts[starts < gaps.shape[-1]], -1), -1)
-
-    stages = 0
-    for home in rng.integers(whole, size=_TRIAL_QUERIES):
-        query, others = leaves[home, rng.integers(PANEL)], rng.integers(whole, size=_TRIAL_LEAVES)
-        reach = np.sort(by_stage(leaves[home] - query)[:, -1])[1]
-        corner = np.clip(query[:_BOX], low[others, :width], high[others, :width])
-        reached = others[by_stage(corner - query[:_BOX])[:, 0] <= reach]
-        alive = by_stage(leaves[reached] - query).min(axis=1)[:, :-1] <= reach
-        stages += len(reached) + alive.sum()
-    share = stages / (_TRIAL_QUERIES * _TRIAL_LEAVES * len(starts))
-    import os
-    if os.environ.get("SHOW"): print("share", share, codes.nbytes, width)
-    if "SIFT" in os.environ: return os.environ["SIFT"] == "1"
-    return bool(share * slowdown * codes.size > codes.size + _SIFTING_COST)
+    homes = rng.integers(len(leaves), size=_TRIAL_QUERIES)
+    others = rng.integers(len(leaves), size=(_TRIAL_QUERIES, _TRIAL_LEAVES))
+    share = _pairs_read(tables, homes, others) / (others.size * leaves.shape[1])
+    return share * tree_seconds(size, width) > in_blocks

@@ -5,24 +5,29 @@ These choices decide how well the codes filter, never whether they are right.
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+import metricspace as ms
+from metricspace.algorithms.projection.costs import FEWEST_ROWS, rotation_seconds
 from metricspace.algorithms.projection.tables import (
+    MOST_AXES,
     PANEL,
     RESIDUAL,
     UNIT,
     Tables,
     aligned_zeros,
     as_panels,
+    filter_norm,
     panels_for,
 )
 
-MOST_AXES = 3 * PANEL
-"""Wider rows are shortened to this many principal axes or fewer, or not rotated at all."""
-
-_SAMPLE_ROWS, _SAMPLE_VALUES, _FEWEST_ROWS = 2048, 1 << 22, 256
+_SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 1 << 20
 _TRIAL_QUERIES = 32
 _TYPICAL_STEPS = 10_000  # Leaves room below EDGE for queries that lie farther out than the items.
 _OUTLYING = 16
@@ -30,28 +35,46 @@ _CALL_COST = 150
 """Codes of the same width that could be scanned for the cost of each stray item in the trial."""
 
 
-def filter_norm(p: float, width: int) -> tuple[float, float]:
-    """Return a norm for the codes, and how many times the p-norm it can be."""
-    if p == 1 or p > 6:
-        return (1.0 if p == 1 else math.inf), 1.0
-    return 2.0, max(width ** (0.5 - 1 / p), 1.0)
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def plan_grid(
-    rows: np.ndarray, p: float, scales: np.ndarray | None, rng: np.random.Generator
-) -> Tables:
+@contextlib.contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Keep BLAS's threads asleep: they would spin on the cores that the search is about to use.
+
+    A library that is already down to one is left alone, so overlapping builds restore it rightly.
+    """
+    counts = [(each, count) for each in _blas_libraries() if (count := each.num_threads or 1) > 1]
+    try:
+        for library, _ in counts:
+            library.set_num_threads(1)
+        yield
+    finally:
+        for library, count in counts:
+            library.set_num_threads(count)
+
+
+def plan_grid(space: ms.Space, rng: np.random.Generator) -> Tables:
     """Return tables that can encode rows, but hold none yet."""
-    size, width = rows.shape
-    norm, stretch = filter_norm(p, width)
-    count = min(size, _SAMPLE_ROWS, max(_SAMPLE_VALUES // width, _FEWEST_ROWS))
-    sample = rows[rng.choice(size, count, replace=False)]
-    center = np.quantile(sample[:127], 0.5, axis=0, method="lower").astype(np.float64)
+    assert space.views is not None
+    (size, width), (p, scales) = space.rows.shape, space.views["scaled_coordinates"]
+    (norm, stretch), rotates = filter_norm(p, width), rotation_seconds(space, p) > 0
+    count = min(max(_SAMPLE_VALUES // width, FEWEST_ROWS), _SAMPLE_ROWS if rotates else FEWEST_ROWS)
+    sample = space.rows[rng.choice(size, min(count, size), replace=False)]
+    some = np.sort(sample[:63], axis=0)
+    center = some[len(some) // 2].astype(np.float64)
     points, gains, scale = _to_grid(sample - center, scales, norm)
 
     axes, lost = np.zeros((0, width)), 0.0
-    if norm == 2 and count >= _FEWEST_ROWS:
-        axes, lost = _choose_axes(points, size, rng)
-    columns = np.argsort(-points.var(axis=0), kind="stable")[: 0 if len(axes) else width]
+    with _one_blas_thread() if rotates else contextlib.nullcontext():
+        if rotates:
+            axes, lost = _choose_axes(points, size)
+        basis = _as_basis(axes)
+    columns = np.zeros(0) if len(axes) else np.argsort(-points.var(axis=0), kind="stable")
     # Each of two codes is off by up to half a step in each coordinate, at each rounding.
     slack = width ** (1 / norm) + math.sqrt(len(axes)) + 0.01
     return Tables(
@@ -59,7 +82,7 @@ def plan_grid(
         center=center,
         gains=gains,
         columns=columns.astype(np.uint32),
-        basis=_as_basis(axes),
+        basis=basis,
         leaves=aligned_zeros((0, -(-(len(axes) or width) // 2) + 1, 2 * PANEL)),
         ids=np.zeros(0, np.uint32),
         boxes=aligned_zeros((0, 0, 0, 0)),
@@ -72,13 +95,13 @@ def _to_grid(
     """Return the sample in grid steps, the steps in a unit of each column, and of distance."""
     if scales is None:
         scales = np.ones(moved.shape[1])
-    moved *= scales
-    sizes = np.abs(moved).max(axis=1)
+    else:
+        moved *= scales
+    sizes = np.maximum(moved.max(axis=1), -moved.min(axis=1))
     moved /= np.where(sizes > 0, sizes, 1.0)[:, None]
     lengths = sizes * (np.sqrt(np.einsum("ij,ij->i", moved, moved)) if norm == 2 else 1.0)
-    apart = lengths[lengths > 0] if lengths.any() else np.ones(1)
-    middle, high = np.quantile(apart, [0.5, 0.995], method="higher")
-    extent = float(min(high, _OUTLYING * middle))
+    apart = np.sort(lengths[lengths > 0]) if lengths.any() else np.ones(1)
+    extent = min(float(apart[-1 - len(apart) // 200]), _OUTLYING * float(apart[len(apart) // 2]))
     scale = min(_TYPICAL_STEPS / max(extent, 1e-290), 1e300 / max(float(scales.max()), 1.0))
     gains = scales * scale
     gains[gains < np.finfo(np.float64).tiny] = 0.0  # Their rounding error would not be small.
@@ -86,17 +109,14 @@ def _to_grid(
     return moved.astype(np.float32), gains, scale
 
 
-def _choose_axes(
-    points: np.ndarray, size: int, rng: np.random.Generator
-) -> tuple[np.ndarray, float]:
+def _choose_axes(points: np.ndarray, size: int) -> tuple[np.ndarray, float]:
     """Return the axes for the codes, if rotating pays, and the reduced distance they may hide."""
     width = points.shape[1]
     if width <= MOST_AXES:
         return _principal_axes(points, np.eye(width, dtype=np.float32)), 0.0
     queries, items = points[:_TRIAL_QUERIES], points[_TRIAL_QUERIES:]
-    span = rng.standard_normal((width, MOST_AXES), np.float32)
-    for _ in range(2):  # Subspace iteration (Halko, Martinsson and Tropp, 2011).
-        span = np.linalg.qr(items.T @ (items @ span))[0]
+    # A step of subspace iteration (Halko, Martinsson and Tropp, 2011), from some of the items.
+    span = np.linalg.qr(items.T @ (items @ items[:MOST_AXES].T))[0]
     axes = _principal_axes(items, span)
     rotated, squares = points @ axes.T.astype(np.float32), np.einsum("ij,ij->i", points, points)
     true = squares[:_TRIAL_QUERIES, None] + squares[_TRIAL_QUERIES:] - 2 * queries @ items.T
@@ -111,8 +131,6 @@ def _choose_axes(
         bounds = squares[:_TRIAL_QUERIES, None] + squares[_TRIAL_QUERIES:] - 2 * products
         strays = ((bounds < reach) & (true > reach)).sum(axis=1).mean()
         calls = strays * math.sqrt(size / len(items))
-        import os
-        if os.environ.get('SHOW'): print(length, calls, size*width, (size + 2 * width) * length)
         if (cost := (size + 2 * width) * length + _CALL_COST * calls * width) < best:
             hidden = 3 * float(left[:_TRIAL_QUERIES].mean()) + 1
             best, choice = cost, (np.insert(axes[: length - 1], RESIDUAL, 0.0, axis=0), hidden)

@@ -68,7 +68,7 @@ def _take_least(keys: np.ndarray, reach: int) -> int:
 
 
 @compiled(inline=True, allocates=False)
-def _to_boxes(tables: Tables, panel: int, code: np.ndarray) -> Any:
+def to_boxes(tables: Tables, panel: int, code: np.ndarray) -> Any:
     """Return the reduced distances from a code to 64 boxes."""
     totals, start = lanes.splat(np.int32(0), PANEL), panel * 2 * STAGE * PAIR
     for pair in range(STAGE):
@@ -81,10 +81,10 @@ def _to_boxes(tables: Tables, panel: int, code: np.ndarray) -> Any:
 
 
 @compiled(inline=True, allocates=False)
-def _to_leaf(tables: Tables, leaf: int, code: np.ndarray, reach: int) -> tuple[Any, int]:
+def to_leaf(tables: Tables, leaf: int, code: np.ndarray, reach: int) -> tuple[Any, int]:
     """Return a leaf's reduced distances, or less once all are out of reach; and the pairs read."""
-    totals, pairs, norm = lanes.splat(np.int32(0), PANEL), tables.leaves.shape[1] - 1, tables.facts[NORM]
-    start, done = leaf * (pairs + 1) * PAIR, 0
+    pairs, norm = tables.leaves.shape[1] - 1, tables.facts[NORM]
+    totals, start, done = lanes.splat(np.int32(0), PANEL), leaf * (pairs + 1) * PAIR, 0
     while done < pairs and lanes.bits(totals <= reach):
         stop = min(done + STAGE, pairs)
         for pair in range(done, stop):
@@ -107,7 +107,7 @@ def _rank_groups(tables: Tables, code: np.ndarray, keys: np.ndarray, reach: int)
     wide_vectors()
     groups = -(-len(tables.leaves) // PANEL)
     for start in range(0, len(keys), PANEL):
-        bounds = _to_boxes(tables, groups + start // PANEL, code)
+        bounds = to_boxes(tables, groups + start // PANEL, code)
         lanes.store(keys, start, _as_keys(bounds, groups - start, reach))
 
 
@@ -141,19 +141,21 @@ def _scan_group(tables: Tables, probe: Probe, code: np.ndarray, group: int, sett
     leaves, items = stack(PANEL, np.int32), stack(PANEL, np.int32)
     complete, reach = not tables.facts[LOST], _reach(tables, probe)
     count = len(tables.leaves) - group * PANEL
-    lanes.store(leaves, 0, _as_keys(_to_boxes(tables, group, code), count, reach))
+    lanes.store(leaves, 0, _as_keys(to_boxes(tables, group, code), count, reach))
     for _ in range(PANEL):
         place = _take_least(leaves, reach)
         if place < 0:
             break
         leaf = group * PANEL + place
-        totals, pairs = _to_leaf(tables, leaf, code, reach)
+        totals, pairs = to_leaf(tables, leaf, code, reach)
         ids = tables.ids[leaf * PANEL : (leaf + 1) * PANEL]
         if complete and settled == _UNSIFTED and pairs == tables.leaves.shape[1] - 1:
             tally(probe, len(ids))
         if not lanes.bits(totals <= reach):
             continue
-        lanes.store(items, 0, _as_keys(lanes.choose(totals > settled, totals, FAR), len(ids), reach))
+        lanes.store(
+            items, 0, _as_keys(lanes.choose(totals > settled, totals, FAR), len(ids), reach)
+        )
         for _ in range(PANEL):
             place = _take_least(items, reach)
             if place < 0:
@@ -196,7 +198,7 @@ def home_leaves(tables: Tables, queries: np.ndarray) -> np.ndarray:
         encode(tables, queries[number], code)
         _rank_groups(tables, code, keys, np.int64(FAR))
         group = max(_take_group(keys, np.int64(FAR)), 0)
-        bounds = _to_boxes(tables, group, code)
+        bounds = to_boxes(tables, group, code)
         key = lanes.least(_as_keys(bounds, len(tables.leaves) - group * PANEL, np.int64(FAR)))
         homes[number] = group * PANEL + (key & _PLACE_BITS)
     return homes

@@ -15,8 +15,8 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import lanes
+from metricspace.algorithms.projection.encode import encode_rows
 from metricspace.algorithms.projection.tables import (
-    FAR,
     LOST,
     NORM,
     PAIR,
@@ -29,50 +29,68 @@ from metricspace.algorithms.projection.tables import (
     reduced,
     select,
     settle,
-    spread,
-    squares_of,
 )
-from metricspace.algorithms.projection.encode import encode_rows
 from metricspace.kernels import compiled, stack, trailing_zeros, wide_vectors
 
 BLOCK = 192
 """How many queries are sifted at a time."""
 
-_TILE = 4
+# A tile of queries against a strip of a leaf just fills sixteen 256-bit registers.
+_TILE, _STRIP = 6, 16
+_STRIP_PAIR = 2 * _STRIP
 _TILE_SIZE = _TILE * PANEL
 _MOST_KEYS = 8192
 _KEYS_IN_A_RADIUS = 1024
 
 
 @compiled(inline=True, allocates=False)
-def _tile(tables: Tables, leaf: int, codes: np.ndarray, first: int, out: np.ndarray) -> None:
-    """Write the reduced distances from four queries to a leaf, less the queries' own squares."""
-    pairs, norm = codes.shape[1], tables.facts[NORM]
-    start = leaf * (pairs + 1) * PAIR
-    q0, q1, q2, q3 = codes[first], codes[first + 1], codes[first + 2], codes[first + 3]
-    t0 = t1 = t2 = t3 = lanes.splat(np.int32(0), PANEL)
+def _add_pair(totals: Any, values: Any, words: np.ndarray, place: int, norm: float) -> Any:
+    pair = lanes.reinterpret(lanes.splat(words[np.uint64(place)], _STRIP), np.int16)
     if norm == 2.0:
-        # In integers, expanding the square cancels nothing away, and it halves the work.
+        # In integers, expanding the square cancels nothing away, and it saves a subtraction.
+        return totals + lanes.pair_products(values, pair)
+    return accumulate(totals, values - pair, norm)
+
+
+@compiled(inline=True, allocates=False)
+def _finish(totals: Any, squares: Any, norm: float) -> Any:
+    return squares - totals - totals if norm == 2.0 else settle(totals, norm)
+
+
+@compiled(inline=True, allocates=False)
+def _tile(leaf: np.ndarray, words: np.ndarray, norm: float, out: np.ndarray) -> None:
+    """Write the reduced distances from six queries to a leaf, less the queries' own squares."""
+    pairs = len(leaf) - 1
+    for first in range(0, PANEL, _STRIP):
+        t0 = t1 = t2 = t3 = t4 = t5 = lanes.splat(np.int32(0), _STRIP)
         for pair in range(pairs):
-            values = lanes.load(tables.leaves, start + pair * PAIR, PAIR)
-            t0 += lanes.pair_products(values, spread(q0, pair))
-            t1 += lanes.pair_products(values, spread(q1, pair))
-            t2 += lanes.pair_products(values, spread(q2, pair))
-            t3 += lanes.pair_products(values, spread(q3, pair))
-        squares = lanes.reinterpret(lanes.load(tables.leaves, start + pairs * PAIR, PAIR), np.int32)
-        t0, t1, t2, t3 = squares - t0 - t0, squares - t1 - t1, squares - t2 - t2, squares - t3 - t3
+            values, place = lanes.load(leaf, pair * PAIR + 2 * first, _STRIP_PAIR), pair * _TILE
+            t0 = _add_pair(t0, values, words, place, norm)
+            t1 = _add_pair(t1, values, words, place + 1, norm)
+            t2 = _add_pair(t2, values, words, place + 2, norm)
+            t3 = _add_pair(t3, values, words, place + 3, norm)
+            t4 = _add_pair(t4, values, words, place + 4, norm)
+            t5 = _add_pair(t5, values, words, place + 5, norm)
+        last = lanes.load(leaf, pairs * PAIR + 2 * first, _STRIP_PAIR)
+        squares = lanes.reinterpret(last, np.int32)
+        lanes.store(out, first, _finish(t0, squares, norm))
+        lanes.store(out, first + PANEL, _finish(t1, squares, norm))
+        lanes.store(out, first + 2 * PANEL, _finish(t2, squares, norm))
+        lanes.store(out, first + 3 * PANEL, _finish(t3, squares, norm))
+        lanes.store(out, first + 4 * PANEL, _finish(t4, squares, norm))
+        lanes.store(out, first + 5 * PANEL, _finish(t5, squares, norm))
+
+
+@compiled(allocates=False)
+def _compare(leaf: np.ndarray, words: np.ndarray, norm: float, out: np.ndarray) -> None:
+    """Run `_tile` with a constant norm, so that each has a loop of its own."""
+    wide_vectors()
+    if norm == 2.0:
+        _tile(leaf, words, 2.0, out)
+    elif norm == 1.0:
+        _tile(leaf, words, 1.0, out)
     else:
-        for pair in range(pairs):
-            values = lanes.load(tables.leaves, start + pair * PAIR, PAIR)
-            t0 = accumulate(t0, values - spread(q0, pair), norm)
-            t1 = accumulate(t1, values - spread(q1, pair), norm)
-            t2 = accumulate(t2, values - spread(q2, pair), norm)
-            t3 = accumulate(t3, values - spread(q3, pair), norm)
-        t0, t1, t2, t3 = settle(t0, norm), settle(t1, norm), settle(t2, norm), settle(t3, norm)
-    lanes.store(out, 0, t0)
-    lanes.store(out, PANEL, t1)
-    lanes.store(out, 2 * PANEL, t2)
-    lanes.store(out, 3 * PANEL, t3)
+        _tile(leaf, words, np.inf, out)
 
 
 @compiled(allocates=False)
@@ -99,7 +117,7 @@ def _tighten(tables: Tables, hints: np.ndarray, k: int) -> None:
 @compiled(allocates=False)
 def _scan(
     tables: Tables,
-    codes: np.ndarray,
+    tiles: np.ndarray,
     squares: np.ndarray,
     radii: np.ndarray,
     k: int,
@@ -114,7 +132,7 @@ def _scan(
     for leaf in range(len(tables.leaves)):
         ids = tables.ids[leaf * PANEL : (leaf + 1) * PANEL]
         for first in range(0, len(hints), _TILE):
-            _tile(tables, leaf, codes, first, totals)
+            _compare(tables.leaves[leaf], tiles[first // _TILE], tables.facts[NORM], totals)
             for query in range(first, min(first + _TILE, len(hints))):
                 start = (query - first) * PANEL
                 passed = lanes.bits(lanes.load(totals, start, PANEL) <= limits[query])
@@ -138,12 +156,15 @@ def sift(tables: Tables, queries: np.ndarray, sifting: ms.Sifting) -> np.ndarray
     count, k = len(queries), sifting.k
     codes = np.zeros((-(-count // _TILE) * _TILE, tables.leaves.shape[1] - 1), np.int32)
     encode_rows(tables, np.require(queries, requirements="W"), codes)
-    squares = squares_of(codes.view(np.int16)) * (tables.facts[NORM] == 2.0)
+    values = codes.view(np.int16)
+    squares = np.einsum("ij,ij->i", values, values, dtype=np.int32) * (tables.facts[NORM] == 2.0)
+    tiles = codes.reshape(-1, _TILE, codes.shape[1]).transpose(0, 2, 1)
+    tiles = np.ascontiguousarray(tiles).reshape(len(tiles), -1)
     room = min(PANEL + (12 if tables.facts[LOST] else 2) * k, _MOST_KEYS)
     room = room if k < len(tables.ids) else min(k, _KEYS_IN_A_RADIUS)
     hints = np.empty((count, 2 + 2 * room + PANEL), np.int64)
     eligible = np.zeros(0, bool) if sifting.eligible is None else sifting.eligible
-    _scan(tables, codes, squares, np.array(sifting.radii), k, np.array(eligible), hints)
+    _scan(tables, tiles, squares, np.array(sifting.radii), k, np.array(eligible), hints)
     keys = hints[:, 2 : 2 + hints[:, 1].max()]
     keys[np.arange(keys.shape[1]) >= hints[:, 1:2]] = np.iinfo(np.int64).max
     keys.sort(axis=1)

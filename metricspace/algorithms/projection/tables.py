@@ -31,6 +31,8 @@ FAR = 2**31 - 1
 """Above every reduced distance."""
 RESIDUAL = 2 * STAGE - 1
 """Where a shortened code holds the length of what the basis leaves out."""
+MOST_AXES = 3 * PANEL
+"""Wider rows are shortened to this many principal axes or fewer, or not rotated at all."""
 CACHE_BYTES = 1 << 20
 """Leaves of up to this size are taken to stay in a core's own cache."""
 
@@ -58,6 +60,13 @@ class Tables(NamedTuple):
     panels that bound 64 of the groups each."""
 
 
+def filter_norm(p: float, width: int) -> tuple[float, float]:
+    """Return a norm for the codes, and how many times the p-norm it can be."""
+    if p == 1 or p > 6:
+        return (1.0 if p == 1 else math.inf), 1.0
+    return 2.0, max(width ** (0.5 - 1 / p), 1.0)
+
+
 def panels_for(count: int) -> int:
     return -(-count // PANEL)
 
@@ -77,20 +86,29 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def squares_of(codes: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", codes, codes, dtype=np.int32)
+@compiled(allocates=False)
+def fill_panels(codes: np.ndarray, order: np.ndarray, panels: np.ndarray) -> None:
+    """Lay out ``codes[order]``, and their squares if there is a row to spare. All are int32 pairs.
+
+    The last panel is filled up with its last code.
+    """
+    pairs = codes.shape[1]
+    for place in range(len(panels) * PANEL):
+        code, panel = codes[order[min(place, len(order) - 1)]], panels[place // PANEL]
+        for pair in range(pairs):
+            panel[pair, np.uint64(place % PANEL)] = code[pair]
+        if len(panel) > pairs:
+            square = np.int32(0)
+            for pair in range(pairs):
+                low, high = np.int16(code[pair]), np.int16(code[pair] >> 16)
+                square = np.int32(square + low * low + high * high)
+            panel[pairs, place % PANEL] = square
 
 
-def as_panels(codes: np.ndarray, spare_rows: int = 0) -> np.ndarray:
-    """Lay out rows of an even length as panels. The last is filled up with its last code."""
-    count, pairs = panels_for(len(codes)), codes.shape[1] // 2
-    panels = aligned_zeros((count, pairs + spare_rows, PAIR))
-    given, target = codes.view(np.int32), panels.view(np.int32)[:, :pairs].transpose(0, 2, 1)
-    whole = len(codes) // PANEL
-    target[:whole] = given[: whole * PANEL].reshape(whole, PANEL, pairs)
-    if whole < count:
-        target[whole] = given[-1]
-        target[whole, : len(codes) % PANEL] = given[whole * PANEL :]
+def as_panels(codes: np.ndarray) -> np.ndarray:
+    """Lay out int16 rows of an even length as panels."""
+    panels = aligned_zeros((panels_for(len(codes)), codes.shape[1] // 2, PAIR))
+    fill_panels(codes.view(np.int32), np.arange(len(codes), dtype=np.uint32), panels.view(np.int32))
     return panels
 
 
@@ -102,12 +120,12 @@ def spread(pairs: np.ndarray, place: int) -> Any:
 
 @compiled(inline=True, allocates=False)
 def accumulate(totals: Any, gaps: Any, norm: float) -> Any:
-    """Bring one more pair of coordinates into 64 totals, which `settle` makes distances of."""
+    """Bring one more pair of coordinates into the totals, which `settle` makes distances of."""
     if norm == 2.0:
         return totals + lanes.pair_products(gaps, gaps)
     sizes = lanes.magnitude(gaps)
     if norm == 1.0:
-        return totals + lanes.pair_products(sizes, lanes.splat(np.int16(1), PAIR))
+        return totals + lanes.pair_products(sizes, sizes & 0 | 1)
     return lanes.reinterpret(lanes.greater(lanes.reinterpret(totals, np.int16), sizes), np.int32)
 
 
@@ -146,4 +164,7 @@ def select(keys: np.ndarray, rank: int) -> None:
             less += np.uint64(key < pivot)
         keys[high], keys[less] = keys[less], pivot
         middle = np.int64(less)
-        low, high = (middle + 1 if middle <= rank else low), (middle - 1 if middle >= rank else high)
+        low, high = (
+            (middle + 1 if middle <= rank else low),
+            (middle - 1 if middle >= rank else high),
+        )

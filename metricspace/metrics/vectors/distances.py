@@ -1,6 +1,6 @@
 """The compiled distances between two rows, and the means to run any of them on sparse rows.
 
-Queries are float64, and items float32 or float64. Sums are taken in an order that the code spells
+Rows are float32 or float64. Sums are taken in an order that the code spells
 out, so a distance depends on the values alone, not on their dtype or on the processor.
 
 A context is a few numbers, at the places named below, and then perhaps two for each column.
@@ -37,13 +37,10 @@ def _larger(total: float, term: float) -> float:
 
 
 def _fold(term: Callable[..., float], join: Callable[..., float] = _add) -> Callable[..., float]:
-    """Compile ``fold(query, item, weights, extra)``, which joins a term from every column.
-
-    A term is ``term(a, b, weight, extra)``. For one that takes no weight, pass the query again.
-    """
+    """Compile ``fold(query, item, extra)``, which joins each ``term(a, b, column, extra)``."""
 
     @compiled(inline=True, allocates=False)
-    def fold(query: np.ndarray, item: np.ndarray, weights: np.ndarray, extra: Any) -> float:
+    def fold(query: np.ndarray, item: np.ndarray, extra: Any) -> float:
         whole = 0 if len(query) < _SHORT else len(query) // 8 * 8
         total = 0.0
         if whole:
@@ -53,53 +50,53 @@ def _fold(term: Callable[..., float], join: Callable[..., float] = _add) -> Call
             for start in range(0, whole, _LANES):
                 for lane in range(min(_LANES, whole - start)):
                     at = np.uint64(start + lane)
-                    value = term(query[at], np.float64(item[at]), weights[at], extra)
+                    value = term(np.float64(query[at]), np.float64(item[at]), at, extra)
                     lanes[lane] = join(lanes[lane], value)
             for lane in range(8):
                 near = join(lanes[lane], lanes[lane + 8])
                 total = join(total, join(near, join(lanes[lane + 16], lanes[lane + 24])))
         for at in range(np.uint64(whole), np.uint64(len(query))):
-            total = join(total, term(query[at], np.float64(item[at]), weights[at], extra))
+            total = join(total, term(np.float64(query[at]), np.float64(item[at]), at, extra))
         return total
 
     return fold
 
 
 @compiled(inline=True)
-def _gap(a: float, b: float, _: float, sign: float) -> float:
+def _gap(a: float, b: float, _: int, sign: float) -> float:
     return abs(a + sign * b)
 
 
 @compiled(inline=True)
-def _square(a: float, b: float, _: float, sign: float) -> float:
+def _square(a: float, b: float, _: int, sign: float) -> float:
     return (a + sign * b) * (a + sign * b)
 
 
 @compiled(inline=True)
-def _present_square(a: float, b: float, _: float, unit: float) -> float:
+def _present_square(a: float, b: float, _: int, unit: float) -> float:
     gap = (a - b) / unit
     return gap * gap if gap == gap else 0.0
 
 
 @compiled(inline=True)
-def _missing(a: float, b: float, _: float, __: float) -> float:
+def _missing(a: float, b: float, _: int, __: float) -> float:
     return 1.0 if a != a or b != b else 0.0
 
 
 @compiled(inline=True)
-def _weighted_gap(a: float, b: float, scale: float, weighted: bool) -> float:
-    return scale * abs(a - b) if weighted else abs(a - b)
+def _weighted_gap(a: float, b: float, column: int, scales: np.ndarray) -> float:
+    return scales[column] * abs(a - b) if len(scales) else abs(a - b)
 
 
 @compiled(inline=True)
-def _weighted_square(a: float, b: float, weight: float, _: float) -> float:
-    return weight * (a - b) * (a - b)
+def _weighted_square(a: float, b: float, column: int, weights: np.ndarray) -> float:
+    return weights[column] * (a - b) * (a - b)
 
 
 @compiled(inline=True)
-def _power(a: float, b: float, scale: float, how: tuple[bool, float, float]) -> float:
-    weighted, unit, p = how
-    gap = _weighted_gap(a, b, scale, weighted) / unit
+def _power(a: float, b: float, column: int, how: tuple[np.ndarray, float, float]) -> float:
+    scales, unit, p = how
+    gap = _weighted_gap(a, b, column, scales) / unit
     if p > _SMALL_POWER or p != math.floor(p):
         return gap**p
     product = gap
@@ -109,12 +106,12 @@ def _power(a: float, b: float, scale: float, how: tuple[bool, float, float]) -> 
 
 
 @compiled(inline=True)
-def _relative_gap(a: float, b: float, _: float, __: float) -> float:
+def _relative_gap(a: float, b: float, _: int, __: float) -> float:
     return abs(a - b) / (abs(a) + abs(b)) if a != b else 0.0
 
 
 @compiled
-def _divergence(a: float, b: float, _: float, __: float) -> float:
+def _divergence(a: float, b: float, _: int, __: float) -> float:
     """Return ``a log(a / m) + b log(b / m)`` for their mean m, without cancellation."""
     low, high = min(a, b), max(a, b)
     if low == 0.0:
@@ -144,9 +141,9 @@ def _rescaled_length(query: np.ndarray, item: np.ndarray) -> float:
     """Return the Euclidean distance where squares overflow or underflow. NaNs are passed over."""
     unit = total = 0.0
     for at in range(len(query)):
-        unit = _larger(unit, abs(query[at] - item[at]))
+        unit = _larger(unit, abs(np.float64(query[at]) - item[at]))
     for at in range(len(query) if unit else 0):
-        total += _present_square(query[at], np.float64(item[at]), 0.0, unit)
+        total += _present_square(np.float64(query[at]), np.float64(item[at]), at, unit)
     return unit * math.sqrt(total)
 
 
@@ -157,88 +154,87 @@ def _root(total: float, query: np.ndarray, item: np.ndarray) -> float:
 
 @compiled(allocates=False)
 def euclidean(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
-    return _root(_sum_of_squares(query, item, query, -1.0), query, item)
+    return _root(_sum_of_squares(query, item, -1.0), query, item)
 
 
 @compiled(allocates=False)
 def sqeuclidean(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
-    return _sum_of_squares(query, item, query, -1.0)
+    return _sum_of_squares(query, item, -1.0)
 
 
 @compiled(allocates=False)
 def manhattan(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
-    return _sum_of_gaps(query, item, query, -1.0)
+    return _sum_of_gaps(query, item, -1.0)
 
 
 @compiled(allocates=False)
 def chebyshev(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
-    return _largest_gap(query, item, query, -1.0)
+    return _largest_gap(query, item, -1.0)
 
 
 @compiled(allocates=False)
 def minkowski(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     """With weights, the context ends with each column's scale and then each one's weight."""
-    p, weighted = context[POWER], len(context) > COLUMNS
-    scales = context[COLUMNS:] if weighted else query
+    p, scales, weighted = context[POWER], context[COLUMNS:], len(context) > COLUMNS
     if weighted and p == 1.0:
-        return _sum_of_weighted_gaps(query, item, scales, True)
+        return _sum_of_weighted_gaps(query, item, scales)
     if weighted and p == 2.0:
-        total = _sum_of_weighted_squares(query, item, scales[len(query) :], 0.0)
+        total = _sum_of_weighted_squares(query, item, scales[len(query) :])
         if _TINY < total < np.inf:
             return math.sqrt(total)
     elif p < np.inf:
-        total = _sum_of_powers(query, item, scales, (weighted, 1.0, p))
+        total = _sum_of_powers(query, item, (scales, 1.0, p))
         if _TINY < total < np.inf:
             return total ** (1.0 / p)
-    unit = _largest_weighted_gap(query, item, scales, weighted)
+    unit = _largest_weighted_gap(query, item, scales)
     if unit == 0.0 or p == np.inf:
         return unit
-    return unit * _sum_of_powers(query, item, scales, (weighted, unit, p)) ** (1.0 / p)
+    return unit * _sum_of_powers(query, item, (scales, unit, p)) ** (1.0 / p)
 
 
 @compiled(allocates=False)
 def cosine(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     """Take rows of length 1. Unlike ``1 - dot``, the chord keeps its precision at small angles."""
-    chord = _sum_of_squares(query, item, query, -1.0)
+    chord = _sum_of_squares(query, item, -1.0)
     if chord < 1.0 or chord > 2.0001 * limit:
         return 0.5 * chord
     # The two squares add up to 4. This way, rows with no column in common are at exactly 1.
-    return 2.0 * chord / (chord + _sum_of_squares(query, item, query, 1.0))
+    return 2.0 * chord / (chord + _sum_of_squares(query, item, 1.0))
 
 
 @compiled(allocates=False)
 def angle(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     """Take rows of length 1. This form (Kahan, 2006) is as precise near π as near 0."""
-    chord = _root(_sum_of_squares(query, item, query, -1.0), query, item)
+    chord = _root(_sum_of_squares(query, item, -1.0), query, item)
     if chord < 1.0:
         return 2.0 * context[FACTOR] * math.asin(0.5 * chord)
-    opposite = math.sqrt(_sum_of_squares(query, item, query, 1.0))
+    opposite = math.sqrt(_sum_of_squares(query, item, 1.0))
     return 2.0 * context[FACTOR] * math.atan2(chord, opposite)
 
 
 @compiled(allocates=False)
 def canberra(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
-    return _sum_of_relative_gaps(query, item, query, 0.0)
+    return _sum_of_relative_gaps(query, item, 0.0)
 
 
 @compiled(allocates=False)
 def braycurtis(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
-    apart = _sum_of_gaps(query, item, query, -1.0)
-    return apart / _sum_of_gaps(query, item, query, 1.0) if apart else 0.0
+    apart = _sum_of_gaps(query, item, -1.0)
+    return apart / _sum_of_gaps(query, item, 1.0) if apart else 0.0
 
 
 @compiled(allocates=False)
 def jensenshannon(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
-    return math.sqrt(context[FACTOR] * _sum_of_divergences(query, item, query, 0.0))
+    return math.sqrt(context[FACTOR] * _sum_of_divergences(query, item, 0.0))
 
 
 @compiled(allocates=False)
 def nan_euclidean(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
     width = context[FACTOR]
-    present = width - _count_missing(query, item, query, 0.0)
+    present = width - _count_missing(query, item, 0.0)
     if not present:
         return np.inf
-    total = _sum_of_present_squares(query, item, query, 1.0)
+    total = _sum_of_present_squares(query, item, 1.0)
     return _root(total, query, item) * math.sqrt(width / present)
 
 
