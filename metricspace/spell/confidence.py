@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 
 from metricspace.spell.dictionary import Dictionary
 from metricspace.spell.english import rare_words
@@ -24,17 +25,19 @@ _PER_STRANGENESS = 0.23
 _PER_LETTER = 0.36
 _SHORT = -1.0  # Most strings of three letters abbreviate something.
 _MARKS_ONLY = 2.5  # All that is wrong is an accent or an apostrophe.
-_COMPOUND = -2.5  # Words such as "filename" are coined all the time,
+_PHRASE = 1.5  # Two very common words, run together.
+_COMPOUND = -1.0  # Words such as "filename" are coined all the time,
 _DERIVED = -1.0  # and so are words such as "parsable",
 _PLURAL = -3.0  # and a dictionary often has a singular without its plural, or the reverse.
 _BY_LOOK = {Look.WORD: 0.0, Look.OPENER: -1.0, Look.NAME: -3.0, Look.ACRONYM: -math.inf}
 
 # Two words that cost less than this together are a phrase, such as "of the", not a compound.
-_DEAREST_PHRASE = 10.0
+_DEAREST_PHRASE = 12.0
 
 _DIGRAPHS = str.maketrans({"æ": "ae", "œ": "oe"})
+_TAKES_IES = re.compile("[^aeiou]y$")
 _PREFIXES = ("anti", "de", "multi", "non", "pre", "re", "sub", "un")
-_SUFFIXES = ("able", "er", "ers", "ish", "ism", "ize", "less", "ness", "s")
+_SUFFIXES = ("able", "er", "ers", "eth", "ish", "ism", "ize", "less", "ness", "s")
 
 
 class Judge:
@@ -66,7 +69,7 @@ class Judge:
             + _PER_LETTER * len(word)
             + _SHORT * (len(word) <= 3)
             + _MARKS_ONLY * (unaccented(best).replace("'", "") == unaccented(word))
-            + _COMPOUND * (" " in best and cost > _DEAREST_PHRASE)
+            + (" " in best) * (_COMPOUND if cost > _DEAREST_PHRASE else _PHRASE)
         )
         if not self._model.english:
             return odds
@@ -74,7 +77,8 @@ class Judge:
         if not word.isascii() or word in rare_words():
             return -math.inf
         shorter, longer = sorted((word, best), key=len)
-        if longer == shorter + "s" and not shorter.endswith("s"):
+        plural = shorter[:-1] + "ies" if _TAKES_IES.search(shorter) else shorter + "s"
+        if longer == plural and not shorter.endswith("s"):
             return odds + _PLURAL
         stems = [*map(word.removeprefix, _PREFIXES), *map(word.removesuffix, _SUFFIXES)]
         return odds + _DERIVED * any(

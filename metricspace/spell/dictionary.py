@@ -5,17 +5,19 @@ from __future__ import annotations
 import math
 import unicodedata
 from collections.abc import Collection, Mapping
+from typing import cast
 
 import numpy as np
 
 from metricspace import Index
+from metricspace.spell.halves import blank_sketch, note_counts
 from metricspace.spell.letters import BASE_LETTERS, EDGE, code_points, fold, unaccented
 from metricspace.spell.ranking import ENTRY, fill_traits
 
 _SPARE_IDS = 1000
 
 
-def _folded(counts: Mapping[str, float]) -> tuple[Mapping[str, float], dict[str, str]]:
+def _folded(counts: dict[str, float]) -> tuple[dict[str, float], dict[str, str]]:
     """Merge the spellings that fold alike. Return the counts, and the forms with capitals."""
     joined = EDGE.join(counts)
     if fold(joined) == joined:
@@ -54,21 +56,27 @@ class Dictionary:
         By id, each word and what the ranking needs of it.
     codes
         The words' code points, with an edge mark between one word and the next.
+    sketch
+        What `commonest_halves` reads.
     forms
         How the words that have capitals are written.
     """
 
-    def __init__(self, counts: Mapping[str, float], index: Index | None = None) -> None:
-        """Hold the words of `counts`; an `index` of them, in that order, saves building one."""
+    def __init__(self, counts: dict[str, float], index: Index | None = None) -> None:
+        """Hold the words of `counts`, using it up. An `index` of them, in order, saves a build."""
         counts, self.forms = _folded(counts)
         self.words: list[str] = []
         self.entries = np.zeros(0, ENTRY)
         self.codes = np.zeros(0, np.uint32)
+        self.sketch = blank_sketch()
         self.longest = 0
         self._describe(counts, 0)
-        self.index = Index(map(unaccented, counts), "levenshtein") if index is None else index
-        self.ids = dict(zip(counts, range(len(counts)), strict=True))
         self.total = math.fsum(counts.values())
+        counts.update(zip(self.words, range(len(counts)), strict=True))
+        self.ids = cast(dict[str, int], counts)  # A second dict would raise the peak memory.
+        if index is None:
+            index = Index(map(unaccented, counts), "levenshtein", "words")
+        self.index = index
         self.usual_count = (
             float(np.sort(self.entries["count"])[len(counts) // 2]) if counts else 1.0
         )
@@ -92,7 +100,7 @@ class Dictionary:
         counts = self.entries["count"].tolist()
         return {self.forms.get(word, word): counts[id] for word, id in self.ids.items()}
 
-    def add(self, counts: Mapping[str, float]) -> None:
+    def add(self, counts: dict[str, float]) -> None:
         """Add new words, and add to the counts of the others."""
         counts, forms = _folded(counts)
         new = {word: count for word, count in counts.items() if word not in self.ids}
@@ -100,7 +108,9 @@ class Dictionary:
         ids = self.index.add(list(map(unaccented, new)))
         self.total += math.fsum(counts.values())
         for word in counts.keys() - new.keys():
-            self.entries["count"][self.ids[word]] += counts[word]
+            entry = self.entries[self.ids[word] :][:1]
+            entry["count"] += counts[word]
+            note_counts(self.sketch, entry, self.codes)
         self.forms.update({word: form for word, form in forms.items() if word in new})
         self.ids.update(zip(new, map(int, ids), strict=True))
 
@@ -135,5 +145,6 @@ class Dictionary:
         entries["start"] = entries["stop"] - lengths - 2
         entries["count"] = np.fromiter(counts.values(), np.float64, len(counts))
         fill_traits(entries, self.codes, BASE_LETTERS)
+        note_counts(self.sketch, entries, self.codes)
         self.words[first:] = counts
         self.longest = max(self.longest, int(lengths.max(initial=0)))

@@ -6,6 +6,7 @@ import csv
 import functools
 import gzip
 import heapq
+import itertools
 from collections.abc import Iterator, Mapping
 from importlib import resources
 from zlib import crc32
@@ -15,6 +16,8 @@ from metricspace.spell.model import RuleValues
 
 #: How the file of rules writes an edge mark.
 WRITTEN_EDGE = "|"
+
+_BOOKS = "words_en_80k_books.tsv.gz"
 
 # Of the commonest words of French, German or Spanish, under half are also English words.
 _SAMPLE = 1000
@@ -27,20 +30,15 @@ def _rows(name: str) -> Iterator[list[str]]:
         yield from csv.reader(lines, delimiter="\t")
 
 
-def _counts(name: str) -> dict[str, int]:
-    return {word: int(count) for word, count in _rows(name)}
-
-
 def english_words() -> dict[str, int]:
     """Return 80,000 lower-case English words with their counts in books, commonest first."""
-    return _counts("words_en_80k_books.tsv.gz")
+    return {word: int(count) for word, count in _rows(_BOOKS)}
 
 
-def english_dictionary() -> dict[str, int]:
+def english_dictionary() -> dict[str, float]:
     """Return `english_words` with the British spellings, contractions and others that it lacks."""
-    words = english_words()
-    words.update(_counts("words_en_extra.tsv.gz"))
-    return words
+    rows = itertools.chain(_rows(_BOOKS), _rows("words_en_extra.tsv.gz"))
+    return {word: float(count) for word, count in rows}
 
 
 @functools.cache

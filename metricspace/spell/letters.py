@@ -9,6 +9,7 @@ import numpy as np
 #: Marks both ends of a word, so that a rule can apply to its first or last letters alone.
 EDGE = "\n"
 
+_CODE = np.dtype(np.uint32)
 _STROKED = dict(zip("đħıłø", "dhilo", strict=True))
 _TYPESETTING = str.maketrans(
     {"’": "'", "\xad": ""} | {joined: unicodedata.normalize("NFKC", joined) for joined in "ﬀﬁﬂﬃﬄ"}
@@ -43,7 +44,8 @@ def unaccented(word: str) -> str:
 
 def code_points(text: str) -> np.ndarray:
     """Return the characters of `text` as a read-only array."""
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    # This codec is the quickest to call. It writes in the machine's byte order, after a mark.
+    return np.ndarray(len(text), _CODE, text.encode("utf-32", "surrogatepass"), _CODE.itemsize)
 
 
 def styled_like(typed: str, word: str) -> str:

@@ -40,11 +40,12 @@ class Norms:
     allowance_per_letter
         How fast the channel cost of a plausible correction may grow with the word's length.
     convincing
-        A candidate within two edits that costs no more than this ends the search.
+        A candidate within two edits that costs no more than this, before the word's length is
+        allowed for, ends the search.
     boldness
         The log odds that an unknown word in a text is misspelled, before any evidence.
     set_phrases
-        Pairs of words that go together so often that they are taken for one.
+        Pairs of words that go together so often that they are taken for one, by that spelling.
     """
 
     surcharge: float
@@ -52,23 +53,23 @@ class Norms:
     allowance_per_letter: float
     convincing: float
     boldness: float
-    set_phrases: frozenset[str] = frozenset()
+    set_phrases: Mapping[str, str] = attrs.Factory(dict)
 
 
 _ENGLISH = Norms(
     surcharge=3.0,
-    missing_space=1.0,
+    missing_space=3.0,
     allowance_per_letter=1.2,
-    convincing=15.0,
+    convincing=13.6,
     boldness=2.8,
-    set_phrases=frozenset({
+    set_phrases={phrase.replace(" ", ""): phrase for phrase in (
         "a bit", "a few", "a little", "a lot", "after all", "as well", "at all", "at least",
         "each other", "even though", "every time", "high school", "ice cream", "in case", "in fact",
         "in front", "in order", "in spite", "no one", "of course", "thank you", "up to",
-    }),
+    )},
 )  # fmt: skip
 _NEUTRAL = Norms(
-    surcharge=0.0, missing_space=6.5, allowance_per_letter=2.0, convincing=21.0, boldness=3.5
+    surcharge=0.0, missing_space=6.5, allowance_per_letter=2.0, convincing=18.6, boldness=3.5
 )
 
 

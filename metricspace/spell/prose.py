@@ -27,6 +27,7 @@ _PART = re.compile(f"[^{_HYPHENS}]+")
 _MID_SENTENCE = re.compile(r"[\w,;&][ \t]*(?:\r?\n[ \t]*)?[(\"“'‘]?\Z")
 _AFTER_TITLE = re.compile(r"\b(?:Mrs?|Ms|Mme|Dr|Prof|Rev|St|Mt|[A-Z])\.\s*\Z")
 _APOSTROPHE = re.compile(r"['’]\w")
+_CLIPPED_IT = re.compile(r"['‘’]t(?:is|was|were|will|would)", re.IGNORECASE)
 _BROKEN_OFF = re.compile(rf"[{_HYPHENS}](?<=\w.)[ \t]*[\r\n]+[ \t]*\Z")
 _CONTEXT = 24
 _LONGEST_ACRONYM = 5
@@ -49,7 +50,7 @@ def _word_pattern() -> re.Pattern[str]:
     marks += "\xad\u200c\u200d"
     letters = rf"[^\W\d_](?:[^\W\d_]++|[{marks}]++)*+"
     return re.compile(
-        rf"(?<![\w{marks}/#$%&<{{^~+])(?<!\w[.:'’{_HYPHENS}])"
+        rf"(?<![\w{marks}/#$%&<{{^~+])(?<!\w[.:'’{_HYPHENS}])(?<![\"'“‘(*]\.)"
         rf"{letters}(?:['’{_HYPHENS}]{letters})*+"
         rf"(?![\w/(\[{{+]|[.:'’{_HYPHENS}]\w|[{_HYPHENS}]$)"
     )
@@ -121,7 +122,8 @@ def look_of(text: str, start: int, word: str) -> Look:
     """Classify the `word` that is at `start` in `text`."""
     stop = start + len(word)
     before, after = text[max(start - _CONTEXT, 0) : start], text[stop : stop + _CONTEXT]
-    if _APOSTROPHE.search(word + after[:2]) or _BROKEN_OFF.search(before):
+    is_clipped = _APOSTROPHE.search(word + after[:2]) or _CLIPPED_IT.fullmatch(before[-1:] + word)
+    if is_clipped or _BROKEN_OFF.search(before):
         return Look.FRAGMENT
     if not word[0].istitle():
         return Look.WORD

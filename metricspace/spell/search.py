@@ -9,6 +9,7 @@ import numpy as np
 
 from metricspace import LimitError
 from metricspace.spell.dictionary import Dictionary
+from metricspace.spell.halves import commonest_halves
 from metricspace.spell.letters import BASE_LETTERS, EDGE, code_points, unaccented
 from metricspace.spell.model import ErrorModel, Norms
 from metricspace.spell.ranking import RARITY_WEIGHT, shortlist
@@ -24,6 +25,9 @@ _EDIT_LIMITS = (0, 1, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 5)
 _ALLOWANCE = 8.0
 # With each further edit, it takes a dearer candidate to make searching on worth while.
 _CONVINCING_STEP = 3.0
+# A long word is rarer, and has fewer rivals.
+_CONVINCING_PER_LETTER = 0.3
+_MISSING_SPACE_IN_PHRASE = 1.0
 # Most long words can be cut in two somehow, so a cut is offered only if it is near the best.
 _SPLIT_MARGIN = 3.0
 
@@ -36,49 +40,38 @@ def candidates(
         if max_distance is None or len(word) - max_distance > dictionary.longest:
             return []
         raise LimitError(f"a word to correct may have at most {2 * LONGEST_WORD} characters")
-    norms, exact = model.norms, max_distance is not None
+    norms = model.norms
     if max_distance is None:
         limit: float = _EDIT_LIMITS[min(len(word), len(_EDIT_LIMITS) - 1)]
         radius, allowance = min(2, limit), _ALLOWANCE + norms.allowance_per_letter * len(word)
     else:
         radius, limit, allowance = max_distance, max_distance, math.inf
-    splits = _splits(dictionary, word, norms) if limit >= 1 else []
-    convincing = norms.convincing
+    typed, scale = code_points(EDGE + word + EDGE), math.log(dictionary.total or 1)
+    convincing = norms.convincing + _CONVINCING_PER_LETTER * len(word)
+    words, splits = dictionary.words, None if limit >= 1 else []
     while True:
-        found = _within(dictionary, model, word, places, radius, allowance, exact)
+        near = dictionary.index.within(unaccented(word), radius)
+        ids, edits = near.ids, near.distances
+        if max_distance is not None:
+            # The index does not count accents as edits.
+            kept = np.array([Levenshtein.distance(word, words[id]) <= radius for id in ids], bool)
+            ids, edits = ids[kept], edits[kept]
+        ranked = shortlist(
+            typed, ids, edits, min(places, len(ids)), allowance,
+            dictionary.entries, dictionary.codes, *model.settings, BASE_LETTERS,
+        )  # fmt: skip
+        found = sorted([(cost + RARITY_WEIGHT * scale, words[id]) for cost, id in ranked])
+        if splits is None:
+            rival = found[0][0] + _SPLIT_MARGIN * (places > 1) if found else math.inf
+            least = norms.missing_space + 2 * scale - commonest_halves(dictionary.sketch, typed)
+            worth_trying = least <= rival or word in norms.set_phrases
+            splits = _splits(dictionary, word, norms) if worth_trying else []
         if splits:
             dearest = min(found + splits)[0] + _SPLIT_MARGIN
-            found += [split for split in splits if split[0] <= dearest]
-        found.sort()
+            found = sorted(found + [split for split in splits if split[0] <= dearest])
         if radius >= limit or (found and found[0][0] <= convincing):
             return found[:places]
         radius, convincing = radius + 1, convincing + _CONVINCING_STEP
-
-
-def _within(
-    dictionary: Dictionary,
-    model: ErrorModel,
-    word: str,
-    places: int,
-    radius: float,
-    allowance: float,
-    exact: bool,
-) -> list[Candidate]:
-    near = dictionary.index.within(unaccented(word), radius)
-    ids, edits, words = near.ids, near.distances, dictionary.words
-    if exact:
-        # The index does not count accents as edits.
-        kept = np.array([Levenshtein.distance(word, words[id]) <= radius for id in ids], bool)
-        ids, edits = ids[kept], edits[kept]
-    if not len(ids):
-        return []
-    typed = code_points(EDGE + word + EDGE)
-    ranked = shortlist(
-        typed, ids, edits, min(places, len(ids)), allowance,
-        dictionary.entries, dictionary.codes, *model.settings, BASE_LETTERS,
-    )  # fmt: skip
-    scale = RARITY_WEIGHT * math.log(dictionary.total or 1)
-    return [(cost + scale, words[id]) for cost, id in ranked]
 
 
 def _splits(dictionary: Dictionary, word: str, norms: Norms) -> list[Candidate]:
@@ -88,9 +81,10 @@ def _splits(dictionary: Dictionary, word: str, norms: Norms) -> list[Candidate]:
         if word[:cut] in ids and word[cut:] in ids:
             phrase = f"{word[:cut]} {word[cut:]}"
             left, right = dictionary.rarity(word[:cut]), dictionary.rarity(word[cut:])
-            rarity = (
-                RARITY_WEIGHT * max(left, right) if phrase in norms.set_phrases else left + right
-            )
-            if rarity < math.inf and phrase not in ids:
-                splits.append((norms.missing_space + rarity, phrase))
+            if phrase == norms.set_phrases.get(word):
+                cost = _MISSING_SPACE_IN_PHRASE + RARITY_WEIGHT * max(left, right)
+            else:
+                cost = norms.missing_space + left + right
+            if cost < math.inf and phrase not in ids:
+                splits.append((cost, phrase))
     return splits

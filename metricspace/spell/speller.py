@@ -291,7 +291,7 @@ class Speller:
             return self._dictionary.counts(), self._model
 
     def __setstate__(self, state: tuple[dict[str, float], ErrorModel]) -> None:
-        self._start(Dictionary(state[0]), state[1])
+        self._start(Dictionary(dict(state[0])), state[1])
 
 
 def _text(value: str, name: str) -> str:

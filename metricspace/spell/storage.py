@@ -21,7 +21,7 @@ _VERSION = 1
 def save(path: str | os.PathLike[str], dictionary: Dictionary, model: ErrorModel) -> None:
     counts = dictionary.counts()
     if len(counts) < len(dictionary.words):
-        dictionary = Dictionary(counts)  # So that a word's place in the file is its id.
+        dictionary = Dictionary(dict(counts))  # So that a word's place in the file is its id.
     attachments = {
         "speller": _VERSION,
         "words": code_points("".join(word + EDGE for word in counts)),

@@ -21,12 +21,16 @@ LONGEST_WORD = 100
 
 _CONTROL = re.compile("[\x00-\x1f]")
 _LONGEST_LINE = 10_000
+_HEADER_WITHIN = 6
 
 _WORD = r"""(?P<quote>"?)(?P<word>[^\x00-\x1f,;"/]+?)(?P=quote)"""
-_COUNT = r""""?(?P<count>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"?"""
+_GROUPER = "[,'\xa0\u202f]"
+_PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_COUNT = rf'"?(?P<count>[1-9]\d{{0,2}}(?:{_GROUPER}\d{{3}})+|{_PLAIN})"?'
 _GAP = r"(?:\s*[,;]\s*|\s+)"
 _LINE_FORMS = [re.compile(form) for form in (_WORD + _GAP + _COUNT, _COUNT + _GAP + _WORD, _WORD)]
-# What is left over when a count such as "1 234" or "1,234" is cut at its separator.
+_COUNT_COLUMN = re.compile(r"(?i)(?=.*[\t,;]).*\b(count|freq|n\b|occurrences)")
+# What is left over when a count such as "1 234" is cut at its separator.
 _STRAY_NUMBER = re.compile(r"\s[-+$]?\d[\d.'%]*$|^\d+\s")
 
 
@@ -73,9 +77,8 @@ def read_counts(path: str | os.PathLike[str], encoding: str | None) -> dict[str,
     """Read a word a line, each with or without a count; see `Speller.from_file`."""
     with open_text(path, encoding) as file:
         rows = _rows(file)
-        opening = list(itertools.islice(rows, 2))
-        if len(opening) == 2 and _names_columns(opening[0][1], opening[1][1]):
-            del opening[0]
+        opening = list(itertools.islice(rows, _HEADER_WITHIN + 1))
+        del opening[: _header_height([line for _, line in opening])]
         counts: dict[str, float] = defaultdict(float)
         for number, line in itertools.chain(opening, rows):
             word, count = _parsed(line)
@@ -98,10 +101,17 @@ def _rows(file: TextIO) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
-def _names_columns(first: str, second: str) -> bool:
-    has_fields = re.search(r"[\s,;]", first) and not re.search(r"\d", first)
-    word, count = _parsed(second)
-    return bool(has_fields) and (word is None or count is not None)
+def _header_height(lines: list[str]) -> int:
+    """Return how many of a file's first lines are names of columns, and any title above them."""
+    parsed = list(map(_parsed, lines))
+    first_count = next((at for at, (_, count) in enumerate(parsed) if count is not None), 0)
+    # Dropping more than one line takes a header that says what it is.
+    if first_count and _COUNT_COLUMN.search(lines[first_count - 1]):
+        return first_count
+    has_fields = (
+        len(lines) > 1 and re.search(r"[\s,;]", lines[0]) and not re.search(r"\d", lines[0])
+    )
+    return int(bool(has_fields) and (first_count == 1 or parsed[1][0] is None))
 
 
 def _parsed(line: str) -> tuple[str | None, float | None]:
@@ -115,5 +125,5 @@ def _parsed(line: str) -> tuple[str | None, float | None]:
             if _STRAY_NUMBER.search(match["word"]):
                 break
             count = match.groupdict().get("count")
-            return match["word"], None if count is None else float(count)
+            return match["word"], None if count is None else float(re.sub(_GROUPER, "", count))
     return None, None

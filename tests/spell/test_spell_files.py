@@ -23,8 +23,10 @@ from metricspace.spell import Speller
         "word;n\nbat;2\ncafe\u0301;5\ncat;1200\n".encode(),
         "      2 bat\n      5 café\n   1200 cat\n".encode(),
         ("bat\n" * 2 + " café \n" * 5 + "cat\n" * 1200).encode(),
+        'Pets, 2024 survey\n\nWord,Frequency\nbat,2\ncafé,5\ncat,"1,200"\n'.encode(),
+        "sep=;\nword;count\nbat;2\ncafé;5\ncat;1\xa0200\n".encode(),
     ],
-    ids=["spaces", "tabs", "utf-16", "csv", "semicolons", "uniq", "repeats"],
+    ids=["spaces", "tabs", "utf-16", "csv", "semicolons", "uniq", "repeats", "title", "sep="],
 )
 def test_dictionaries_as_people_save_them(tmp_path, content):
     (tmp_path / "words").write_bytes(content)
@@ -37,7 +39,7 @@ def test_dictionaries_as_people_save_them(tmp_path, content):
 
 
 @pytest.mark.parametrize(
-    "line", ["cat 1,200", "cat\t1 200", "cat,noun,3", "cat/SM", "cat\tmany", "cat -3", "c" * 20_000]
+    "line", ["cat 1,20", "cat\t1 200", "cat,noun,3", "cat/SM", "cat\tmany", "cat -3", "c" * 20_000]
 )
 def test_a_line_that_cannot_be_read_is_named(tmp_path, line):
     for first in ("bat 2", "word,count"):

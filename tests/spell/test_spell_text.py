@@ -109,3 +109,8 @@ def test_too_many_unknown_words_are_refused(english, monkeypatch):
     assert len(english.check_text("teh " * 3)) == 3
     with pytest.raises(ms.LimitError):
         english.check_text("teh " * 4)
+
+
+def test_old_and_technical_forms_are_left_alone(english):
+    text = "'Tis true, and 'twere well: it consisteth of eligibilities, kept in \".bak\" files."
+    assert english.correct_text(text) == text

@@ -241,3 +241,14 @@ def test_one_slip_is_mended_in_another_script():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ms.MetricSpaceError, match=message):
         call()
+
+
+def test_a_swap_beats_two_common_words_run_together(english):
+    assert [english.correct(word) for word in ("theif", "ofthe")] == ["thief", "of the"]
+
+
+def test_two_words_are_found_once_their_counts_have_risen():
+    speller = Speller({"sun": 1, "hat": 1, "sunhut": 1e6})
+    assert speller.correct("sunhat") == "sunhut"
+    speller.add({"sun": 1e12, "hat": 1e12})
+    assert speller.correct("sunhat") == "sun hat"
