@@ -36,7 +36,9 @@ def count_lines(text: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
-def open_text(path: str | os.PathLike[str], encoding: str | None = None) -> TextIO:
+def open_text(
+    path: str | os.PathLike[str], encoding: str | None = None, *, option: str = "--encoding"
+) -> TextIO:
     """Open a user's text file for reading, in bounded memory.
 
     Parameters
@@ -45,6 +47,8 @@ def open_text(path: str | os.PathLike[str], encoding: str | None = None) -> Text
         A file, which may be gzipped (``.gz``), or ``"-"`` for standard input.
     encoding
         Python's name for the encoding of a file with no byte-order mark. The default is UTF-8.
+    option
+        How errors tell the user to name the encoding.
 
     Returns
     -------
@@ -59,7 +63,7 @@ def open_text(path: str | os.PathLike[str], encoding: str | None = None) -> Text
     InvalidValueError
         If the encoding is unknown or, while reading, if the bytes are not text in it.
     """
-    stream = _PieceStream(read_pieces(path, encoding))
+    stream = _PieceStream(read_pieces(path, encoding, option=option))
     return io.TextIOWrapper(io.BufferedReader(stream), encoding="utf-8", newline="")
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from metricspace import InvalidValueError, Metric, as_metric
 from metricspace.cli import arrow
-from metricspace.cli.numbers import MISSING, Cells, NumberReader
+from metricspace.cli.numbers import GROUPERS, MISSING, Cells, NumberReader
 from metricspace.cli.reading import json_values
 from metricspace.cli.rows import WHOLE, Rows, clean, listed, objects
 from metricspace.cli.tables import UNNAMED
@@ -25,7 +25,10 @@ from metricspace.cli.terminal import counted
 FORMS = ("text", "number", "vector", "bits", "set", "record", "row", "json")
 
 # A leading zero marks a code such as 007, not a quantity; so do more digits than a float holds.
-_QUANTITY = re.compile(r"[-+−]?(0|[1-9]\d{0,14}|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?")
+_QUANTITY = re.compile(
+    r"[-+−]?(0|[1-9]\d{0,14}|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?"
+    rf"|[-+−]?[1-9]\d{{0,2}}([.,{GROUPERS}]\d{{3}})+([.,]\d*)?"
+)
 _BITS = {"0": False, "1": True, "0.0": False, "1.0": True, "false": False, "true": True}
 
 
@@ -179,7 +182,10 @@ def numeric_columns(rows: Rows, names: Sequence[str]) -> list[str]:
         values = rows.values(name, np.arange(min(len(rows), 1000)))
         cells = [_json(v) if rows.from_json else spelled(v) for v in values]
         present = [text for text in cells if not re.match(MISSING, text)]
-        has_codes = any(re.fullmatch(r"0\d+", text) for text in present)
+        # Phone numbers and addresses come in threes too, but all alike and with no fraction.
+        has_codes = any(re.fullmatch(r"0\d+", text) for text in present) or all(
+            re.fullmatch(r"\d{3}([ .]\d{3}){2,}", text) for text in present
+        )
         if not has_codes and 2 * sum(bool(_QUANTITY.fullmatch(t)) for t in present) > len(present):
             numeric.append(name)
     return numeric

@@ -13,14 +13,14 @@ from metricspace.textfiles import count_lines, display_name, read_pieces
 MAX_LINE_BYTES = 16 << 20
 TOO_LONG = f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
 
-FORMATS = ("text", "csv", "tsv", "jsonl", "npy")
+FORMATS = ("text", "csv", "tsv", "jsonl", "json", "npy")
 _SUFFIXES = {
     ".csv": "csv",
     ".tsv": "tsv",
     ".tab": "tsv",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
-    ".json": "jsonl",
+    ".json": "json",
     ".npy": "npy",
 }
 _UNREAD = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".npz", ".zip")

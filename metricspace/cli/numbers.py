@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 
@@ -14,7 +15,8 @@ from metricspace.cli import arrow
 
 MISSING = r"(?i)^(|na|n/a|#n/a|nan|null|none)$"
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
-_GROUPED = r"[-+]?\d+([\s.,'’]\d{3})+([.,]\d*)?"
+GROUPERS = " \xa0\u2009\u202f'’"
+_OTHER_MARK = {".": ",", ",": "."}
 _MAYBE_THOUSANDS = r"^[\s\pZ]*[-+−]?[1-9]\d{0,2}[.,]\d{3}[\s\pZ]*$"
 
 
@@ -33,6 +35,14 @@ class Cells:
                 int(positions[0]), f"{repr(text[:40]) if text else 'the empty cell'} {problem}"
             )
 
+    def checked(self, numbers: pa.Array, missing: bool) -> np.ndarray:
+        """Return the cells' `numbers`, which must be finite or, with `missing`, NaN."""
+        values = arrow.to_numpy(numbers)
+        self.refuse(np.flatnonzero(np.isinf(values)), "is not a finite number")
+        if not missing:
+            self.refuse(np.flatnonzero(np.isnan(values)), "is not a number")
+        return values
+
     def holding(self, mark: str) -> np.ndarray:
         """Return the positions of the cells that hold `mark`."""
         if not self.holds(mark):
@@ -43,6 +53,15 @@ class Cells:
         """Tell whether any cell holds `mark`."""
         offsets, text = arrow.text_buffers(self.texts)
         return re.search(re.escape(mark.encode()), text[offsets[0] :].data) is not None
+
+    def prove(self, mark: str) -> bool:
+        """Tell whether any cell can be read only with the other mark between its thousands."""
+        other = _OTHER_MARK[mark]
+        if not self.holds(other):
+            return False
+        group = rf"[{other}]\d{{3}}"
+        proof = rf"^\s*[-+−]?[1-9]\d{{0,2}}({group})+({group}|[{mark}]\d+)\s*$"
+        return bool(pc.match_substring_regex(self.texts, proof).true_count)
 
 
 @attrs.define
@@ -55,16 +74,34 @@ class NumberReader:
         The decimal mark. If the user gave none, the first numbers that have one settle it.
     option
         The option that gives it.
+    certain
+        Whether the user gave the mark, or a number such as ``1,234.5`` has proved it. Only then
+        is the other mark taken to separate thousands.
     """
 
     mark: str | None = None
     option: str = "--decimal"
+    certain: bool = attrs.Factory(lambda self: self.mark is not None, takes_self=True)
 
     def read(self, columns: Sequence[Cells], separator: str, missing: bool) -> list[np.ndarray]:
         """Return each column as float64; with `missing`, an empty cell or ``NA`` is NaN."""
-        if self.mark is None:
-            self.mark = self._mark_of(columns, *(",." if separator == ";" else ".,"))
+        if separator != ";" and self.mark != ",":
+            with contextlib.suppress(pa.ArrowInvalid):
+                return self._read_plain(columns, missing)
+        if not self.certain:
+            proved = [m for m in self.mark or ".," if any(cells.prove(m) for cells in columns)]
+            if proved:
+                self.mark, self.certain = proved[0], True
+            elif self.mark is None:
+                self.mark = self._mark_of(columns, *(",." if separator == ";" else ".,"))
         return [self._read(cells, missing) for cells in columns]
+
+    def _read_plain(self, columns: Sequence[Cells], missing: bool) -> list[np.ndarray]:
+        """Read numbers that are all spelled as programs write them, or raise `ArrowInvalid`."""
+        numbers = [cells.texts.cast(pa.float64()) for cells in columns]
+        if self.mark is None and any(cells.holds(".") for cells in columns):
+            self.mark = "."
+        return [cells.checked(n, missing) for cells, n in zip(columns, numbers, strict=True)]
 
     def _mark_of(self, columns: Sequence[Cells], usual: str, other: str) -> str | None:
         if any(cells.holds(usual) for cells in columns):
@@ -78,28 +115,36 @@ class NumberReader:
             cells.refuse(
                 positions,
                 f"could be a fraction or thousands; give {self.option} {other} for a fraction, "
-                "or remove the thousands separators",
+                f"or {self.option} {usual} for thousands",
             )
         return None
 
     def _read(self, cells: Cells, missing: bool) -> np.ndarray:
-        texts = cells.texts
-        wrong_mark = f"does not fit the decimal mark {self.mark!r}; remove thousands separators"
-        if self.mark == ",":
-            cells.refuse(cells.holding("."), f"{wrong_mark}, or give {self.option} .")
+        mark = self.mark or "."
+        other, texts = _OTHER_MARK[mark], cells.texts
+        if cells.holds(other):
+            texts = self._ungrouped(texts, mark)
+            advice = f"; give {self.option} {mark} if {other!r} separates thousands"
+            misfits = arrow.where(pc.match_substring_regex(texts, rf"^[^\pL]*[{other}][^\pL]*$"))
+            problem = f"does not fit the decimal mark {mark!r}"
+            cells.refuse(misfits, problem + advice * (not self.certain))
+            cells.refuse(arrow.where(pc.match_substring(texts, other)), "is not a number")
+        if mark == ",":
             texts = pc.replace_substring(texts, ",", ".")
         try:
             numbers = texts.cast(pa.float64())
         except pa.ArrowInvalid:  # Arrow does not say which cell, and knows only plain spellings.
-            texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "−", "-")
+            texts = pc.replace_substring(self._ungrouped(texts, "."), "−", "-")
             texts = pc.replace_substring_regex(texts, MISSING, "nan")
             bad = arrow.where(pc.invert(pc.match_substring_regex(texts, _NUMBER)))
-            if len(bad) and re.fullmatch(_GROUPED, texts[int(bad[0])].as_py()):
-                cells.refuse(bad, "is not a plain number; remove thousands separators")
             cells.refuse(bad, "is not a number")
             numbers = texts.cast(pa.float64())
-        values = arrow.to_numpy(numbers)
-        cells.refuse(np.flatnonzero(np.isinf(values)), "is not a finite number")
-        if not missing:
-            cells.refuse(np.flatnonzero(np.isnan(values)), "is not a number")
-        return values
+        return cells.checked(numbers, missing)
+
+    def _ungrouped(self, texts: pa.Array, mark: str) -> pa.Array:
+        """Trim the texts, and take the separators out of those that are in groups of three."""
+        grouper = f"[{GROUPERS}{_OTHER_MARK[mark] * self.certain}]"
+        texts = pc.utf8_trim_whitespace(texts)
+        grouped = rf"^[-+−]?[1-9]\d{{0,2}}({grouper}\d{{3}})+([{mark}]\d*)?$"
+        joined = pc.replace_substring_regex(texts, grouper, "")
+        return pc.if_else(pc.match_substring_regex(texts, grouped), joined, texts)

@@ -6,15 +6,17 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from metricspace import InvalidValueError, LimitError
 from metricspace.cli.layout import Layout, line_blocks
 from metricspace.cli.rows import WHOLE, Rows, concatenate, objects
 from metricspace.cli.tables import read_table
+from metricspace.textfiles import open_text
 
 MAX_JSON_KEYS = 4096
 _ARRAY_BLOCK_BYTES = 4 << 20
@@ -32,9 +34,11 @@ def read_blocks(layout: Layout, wanted: Sequence[str] = ()) -> Iterator[Rows]:
     """
     match layout.file_format(has_columns=bool(layout.columns)):
         case "text":
-            blocks = _read_lines(layout)
+            blocks = _lines(layout, line_blocks(layout))
         case "jsonl":
-            blocks = _read_json_lines(layout)
+            blocks = _by_key(_json_lines(layout, line_blocks(layout)))
+        case "json":
+            blocks = _by_key(_json_document(layout))
         case "npy":
             blocks = _read_array(layout)
         case table_format:
@@ -73,18 +77,49 @@ def json_values(rows: Rows, name: str) -> list[Any]:
     return values
 
 
-def _read_lines(layout: Layout) -> Iterator[Rows]:
-    for first_line, block in line_blocks(layout):
+def _lines(layout: Layout, blocks: Iterable[tuple[int, bytes]]) -> Iterator[Rows]:
+    for first_line, block in blocks:
         texts = objects(list(map(str.strip, block.decode().split("\n"))))
         filled = np.flatnonzero(texts)
         yield Rows(layout.name, first_line + filled, {WHOLE: texts[filled]})
 
 
-def _read_json_lines(layout: Layout) -> Iterator[Rows]:
+def _json_lines(layout: Layout, blocks: Iterable[tuple[int, bytes]]) -> Iterator[Rows]:
+    for rows in filter(len, _lines(layout, blocks)):
+        try:
+            yield attrs.evolve(rows, columns={WHOLE: objects(json_values(rows, WHOLE))})
+        except InvalidValueError as error:
+            if rows.columns[WHOLE][0] not in ("[", "[{"):
+                raise
+            advice = f"for one JSON array, give {layout.prefix}input-format json"
+            raise InvalidValueError(f"{error}; {advice}") from None
+
+
+def _json_document(layout: Layout) -> Iterator[Rows]:
+    """Read one array or, since exports of objects by the line are often named .json too, those."""
+    with open_text(layout.path, layout.encoding, option=f"{layout.prefix}encoding") as file:
+        text = file.read()
+    if not text.lstrip().startswith("["):
+        yield from _json_lines(layout, [(1, text.encode())])
+        return
+    try:
+        values = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InvalidValueError(
+            f"{layout.name}, line {error.lineno}: expected one JSON array: {error.msg}; "
+            f"for one value a line, give {layout.prefix}input-format jsonl"
+        ) from None
+    except (ValueError, RecursionError):
+        raise InvalidValueError(f"{layout.name}: a JSON value is too large or deep") from None
+    yield Rows(layout.name, np.arange(len(values)), {WHOLE: objects(values)}, unit="element")
+
+
+def _by_key(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    """Give JSON objects a column for each key."""
     has_keys = None
     keys: dict[str, None] = {}
-    for rows in filter(len, _read_lines(layout)):
-        values = json_values(rows, WHOLE)
+    for rows in filter(len, blocks):
+        values = rows.columns[WHOLE]
         has_keys = isinstance(values[0], dict) if has_keys is None else has_keys
         for position, value in enumerate(values):
             if isinstance(value, dict) != has_keys:
@@ -95,11 +130,8 @@ def _read_json_lines(layout: Layout) -> Iterator[Rows]:
                     raise LimitError(
                         f"{rows.place(position)}: over {MAX_JSON_KEYS:,} different keys"
                     )
-        if has_keys:
-            columns = {key or '""': objects([value.get(key) for value in values]) for key in keys}
-        else:
-            columns = {WHOLE: objects(values)}
-        yield Rows(rows.origin, rows.lines, columns, from_json=True)
+        columns = {key or '""': objects([value.get(key) for value in values]) for key in keys}
+        yield attrs.evolve(rows, columns=columns if has_keys else rows.columns, from_json=True)
 
 
 def _read_array(layout: Layout) -> Iterator[Rows]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -20,8 +19,6 @@ Column: TypeAlias = "pa.Array | np.ndarray"
 
 # The name of the only column when each row is one value: a line, an array's row, a JSON list.
 WHOLE = ""
-
-_composed = functools.partial(unicodedata.normalize, "NFC")
 
 
 @attrs.frozen(eq=False)
@@ -65,8 +62,9 @@ class Rows:
         if isinstance(column, np.ndarray):
             cells = (column if positions is None else column[positions]).tolist()
             return [clean(cell) if type(cell) is str else cell for cell in cells]
-        texts = (column if positions is None else arrow.take(column, positions)).to_pylist()
-        return list(map(_composed, map(str.strip, texts)))
+        column = column if positions is None else arrow.take(column, positions)
+        is_ascii = arrow.text_buffers(column)[1].max(initial=0) < 0x80
+        return list(map(str.strip if is_ascii else clean, column.to_pylist()))
 
     def find(self, wanted: str) -> str:
         """Return the column that a user means by `wanted`, whatever its case and spacing."""
@@ -121,8 +119,10 @@ def objects(values: Sequence[Any]) -> np.ndarray:
 
 
 def clean(text: str) -> str:
-    """Strip surrounding spaces and compose accents, so that what looks equal is equal."""
-    return _composed(text.strip())
+    """Strip spaces, compose accents and make no-break spaces plain: look-alikes are equal."""
+    if text.isascii():
+        return text.strip()
+    return unicodedata.normalize("NFC", text.strip().replace("\xa0", " ").replace("\u202f", " "))
 
 
 def fold(name: str) -> str:

@@ -88,12 +88,15 @@ def _top_row(head: str, layout: Layout, wanted: Sequence[str], tabs: bool) -> _R
     if for_excel := re.match(r'"?sep=([\t;,|])"?\n', head):
         head = head[for_excel.end() - 1 :]
         layout = attrs.evolve(layout, delimiter=layout.delimiter or for_excel[1])
-    separators = layout.delimiter or ("\t" if tabs else "\t;,|")
+    # A file named as TSV with no tab in it may be CSV, which the wanted columns will then show.
+    only_tabs = tabs and ("\t" in head or layout.no_header or not wanted)
+    separators = layout.delimiter or ("\t" if only_tabs else "\t;,|")
     rows = [row for separator in separators for row in _first_rows(head, separator, layout)]
     if not rows:
         raise InvalidValueError(f"{layout.name} has no header and no rows")
-    # On each line the separator that gives most cells comes first; a lone cell is plain CSV.
-    rows.sort(key=lambda row: (row.line, -len(row.cells), row.filled == 1 and row.separator != ","))
+    # On each line the separator that gives most cells comes first; a lone cell keeps the usual one.
+    usual = "\t" if tabs else ","
+    rows.sort(key=lambda r: (r.line, -len(r.cells), r.filled == 1 and r.separator != usual))
     if layout.header_line or layout.no_header:
         return rows[0]
     names = set(map(fold, wanted))
@@ -105,10 +108,25 @@ def _top_row(head: str, layout: Layout, wanted: Sequence[str], tabs: bool) -> _R
         and (row.starts_paragraph or row.filled > rows[0].filled)
     ]
     headers += [row for row in rows if row.starts_paragraph and row.filled > 1]
+    if not names:
+        headers += [row for row in rows if _heads_numbers(row, rows)]
     header = headers[0] if headers else rows[0]
     if header.line > rows[0].line:
         say(f"{layout.name}: the header is on line {header.line}; the text above it is not read")
     return header
+
+
+def _heads_numbers(row: _Row, rows: list[_Row]) -> bool:
+    """Tell whether `row` is all names, with only narrower rows above and numbers below."""
+    alike = [other for other in rows if other.separator == row.separator]
+    above = [other for other in alike if other.line < row.line]
+    below = [other.cells for other in alike if other.line > row.line]
+    return (
+        bool(above)
+        and not any(map(_NUMBER.fullmatch, row.cells))
+        and all(len(other.cells) < row.filled or other.filled + 1 < row.filled for other in above)
+        and any(all(map(_NUMBER.fullmatch, column)) for column in zip(*below, strict=False))
+    )
 
 
 def _first_rows(head: str, separator: str, layout: Layout) -> Iterator[_Row]:

@@ -84,6 +84,10 @@ def test_strings_stay_strings_and_accents_match(cli, write):
         ("p.tsv", "x\ty\n3\t4\n1,5\t2\n", ()),
         ("p.csv", ",x,y\n0,3,4\n1,1.5,2\n", ()),
         ("p.csv", "Points\n\nx,y\n+3, 4e0\n1.5,2\n", ()),
+        ("p.csv", "Points\nSurveyed in 2024\nx,y\n3,4\n1.5,2\n", ()),
+        ("p.tsv", "x;y\n3;4\n1,5;2\n", ("--columns", "x,y")),
+        ("p.json", '[\n {"x": 3, "y": 4},\n {"x": 1.5, "y": 2}\n]', ()),
+        ("p.json", '{"x": 3, "y": 4}\n{"x": 1.5, "y": 2}\n', ()),
         ("p.csv", "sep=;\nx;y\n3;4\n1,5;2\n", ()),
         ("p.csv", 'at\n"[3, 4]"\n"[1.5, 2]"\n', ()),
         ("p.csv", "3,4\n1.5,2\n", ("--no-header",)),
@@ -102,6 +106,36 @@ def test_points_in_every_format(cli, write, name, content, options):
     assert [(row["id"], row["distance"]) for row in found.rows] == [("1", "2.5"), ("0", "5.0")]
 
 
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [
+        (["1,250.5", "98,000", "7"], ()),
+        (["1.250,5", "98.000", "7"], ()),
+        (["1\xa0250,5", "98\xa0000", "7"], ()),
+        (["1'250.5", "98 000", "7"], ()),
+        (["1250.5", "98,000", "7"], ("--decimal", ".")),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("separator", ",;\t")
+def test_thousands_are_read_where_they_can_be_nothing_else(cli, write, cells, options, separator):
+    write("p.csv", f"x{separator}y\n" + "".join(f'"{cell}"{separator}0\n' for cell in cells))
+    found = cli("search", "p.csv", *POINTS, *options)
+    assert found.column("distance") == ["7.0", "1250.5", "98000.0"]
+    found = cli("search", "p.csv", "7,0", "-m", "gower", "-k9", "--format=jsonl", *FULL, *options)
+    assert [item["x"] for item in found.column("item")] == [7, 1250.5, 98000]
+
+
+def test_a_no_break_space_is_a_space(cli, write):
+    write("p.csv", "name\nCafé\xa0Blé\n")
+    assert cli("search", "p.csv", *BY_NAME).column("distance") == ["0"]
+
+
+def test_a_list_with_unquoted_commas_has_no_title(cli, write):
+    write("p.csv", "name\nSmith, John\nDoe, Jane\n")
+    assert "line 2: 2 cells" in cli("search", "p.csv", "Doe", "-m", "levenshtein").mistake
+
+
 def test_arrays(cli):
     np.save("p.npy", np.array([[3, 4], [1.5, 2]]))
     assert cli("search", "p.npy", *POINTS).column("distance") == ["2.5", "5.0"]
@@ -118,13 +152,18 @@ def test_arrays(cli):
         ("p.csv", 'x,y\n"1\n",2\n3,\n', "line 4, column 'y': the empty cell"),
         ("p.csv", "x,y\n1,NaN\n", "line 2, column 'y': 'NaN'"),
         ("p.csv", "x,y\n1,1e999\n", "not a finite number"),
-        ("p.csv", 'x,y\n1,"1,234.5"\n', "thousands separators"),
+        ("p.csv", 'x,y\n1.5,"1,234"\n', "give --decimal . if ',' separates thousands"),
+        ("p.csv", 'x,y\n"1,234.5","12,34"\n', "'12,34' does not fit the decimal mark '.'"),
+        ("p.csv", "x,y\n1,12 34\n", "'12 34' is not a number"),
+        ("p.json", "[1, 2]\n[3, 4]\n", "line 2: expected one JSON array: Extra data; for one"),
+        ("p.json", '[{"x": 1, "y": 2}, {"x": 1}]', "p.json, element 1, column 'y'"),
+        ("p.jsonl", "[\n[1, 2]\n]", "give --input-format json"),
         ("p.csv", "x;y\n1;1.234\n", "could be a fraction or thousands; give --decimal ."),
         ("p.tsv", "x\ty\n1\t1,234\n", "could be a fraction or thousands; give --decimal ,"),
         ("p.csv", "x;y\n1,5;1.234\n", "column 'y': '1.234' does not fit the decimal mark ','"),
         ("p.csv", "x,y\n1,2\n3\n", "line 3: 1 cell, but line 1 has 2"),
         ("p.csv", "x,y\n1,2,3\n", "line 2: 3 cells, but line 1 has 2"),
-        ("p.csv", "Points\nx,y\n1,2\n", "--header-line if line 1 is a title"),
+        ("p.csv", "Points\nx,y\na,b\n", "--header-line if line 1 is a title"),
         ("p.csv", "1,2\n3,4\n", "--no-header"),
         ("p.csv", 'x,y\n1,"2\n3,4\n', "line 2: a quote opens a cell but does not close it"),
         ("p.csv", 'x,y\n1,"2\n3,4\n5,"6\n', "line 2: a quote opens"),
