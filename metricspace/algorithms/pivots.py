@@ -230,7 +230,11 @@ class Pivots(ms.Algorithm):
             space,
             self._most_calls(space),
             lambda per_item: forecasts.query_calls(
-                space, sample, per_item, 2 + min(dimension, 12), hard / min(per_item / 2, 30)
+                space,
+                sample,
+                per_item,
+                2 + 1.3 * min(dimension, 3 * per_item, 24),
+                hard / min(per_item / 2, 30),
             ),
         )
         return ms.Estimate(

@@ -315,7 +315,7 @@ class SimplexSearch(ms.Algorithm):
                 space,
                 sample,
                 pivots,
-                1.5 + min(dimension, 12),
+                2.5 + min(dimension, 3 * pivots, 24),
                 hard * share,
                 min(1 + pivots / 8, 4),
             )

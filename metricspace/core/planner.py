@@ -23,6 +23,7 @@ _SAMPLE_ITEMS = 24
 _TIMED_ITEMS = 6
 _TINY = 6
 _SHARE_OF_A_SCAN = 0.02
+_SAMPLE_SHARES = _SHARE_OF_A_SCAN, 0.1
 _SHARE_OF_THE_BUDGET = 0.05
 _LEAST_PAIRS = 66
 _TIMINGS = 3
@@ -164,18 +165,27 @@ def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
         return Plan(plain[0], f"{_facts(space)}\nThe choice waits for the first items.")
 
     sample, plans = _no_sample(space), []
-    if len(candidates) == 1 or (space.known_call_seconds and _is_proven(space)):
+    count, larger = (_sample_size(space, share) * (len(candidates) > 1) for share in _SAMPLE_SHARES)
+    if space.known_call_seconds and _is_proven(space):
         # There is nothing to time or to audit, so a sample must repay itself by a better choice.
         plans, passed_over = _rank(candidates, space, sample, None)
-    if not plans or (len(candidates) > 1 and _is_worth_a_sample(plans[0], space)):
-        sample, doubt = _take_sample(space, rng)
+    if not plans or _is_worth_a_sample(plans[0], space, count):
+        sample, doubt = _take_sample(space, count, rng)
         plans, passed_over = _rank(candidates, space, sample, doubt)
+        if _scans(plans[0], space) and larger > count and not doubt:
+            # A small sample may hold no two items of a cluster, and a scan dwarfs a larger one.
+            sample, doubt = _take_sample(space, larger, rng)
+            plans, passed_over = _rank(candidates, space, sample, doubt)
     return attrs.evolve(plans[0], explanation=_explain(space, sample, plans, notes | passed_over))
 
 
-def _is_worth_a_sample(plan: Plan, space: Space) -> bool:
-    cost = _SAMPLING_SECONDS + math.comb(_sample_size(space), 2) * plan.call_seconds
-    return cost < _SHARE_OF_THE_WORK * _total_seconds(plan, space)
+def _is_worth_a_sample(plan: Plan, space: Space, count: int) -> bool:
+    cost = _SAMPLING_SECONDS + math.comb(count, 2) * plan.call_seconds
+    return count > 0 and cost < _SHARE_OF_THE_WORK * _total_seconds(plan, space)
+
+
+def _scans(plan: Plan, space: Space) -> bool:
+    return plan.estimate.query_calls >= len(space)
 
 
 def _rank(
@@ -231,13 +241,13 @@ def _pairs(count: int) -> tuple[np.ndarray, ...]:
     return np.triu_indices(count, 1)
 
 
-def _sample_size(space: Space) -> int:
+def _sample_size(space: Space, share_of_a_scan: float) -> int:
     if len(space) <= _TINY:
         return 0
     # An index saves nothing on its first query. Small collections get up to half of what the others
     # would cost, so that a false declaration shows there too.
     at_stake = len(space) * (space.expected_queries - 1)
-    pairs = max(_SHARE_OF_A_SCAN * at_stake, min(at_stake / 2, _LEAST_PAIRS))
+    pairs = max(share_of_a_scan * at_stake, min(at_stake / 2, _LEAST_PAIRS))
     pairs = min(pairs, _SHARE_OF_THE_BUDGET * max(space.calls_left, 0))
     # Without the triangle inequality, the cost of the distances is all that they tell.
     most = _SAMPLE_ITEMS if reaches(space.geometry, "metric") else _TIMED_ITEMS
@@ -251,9 +261,8 @@ def _is_proven(space: Space) -> bool:
     return ours and space.metric.kind in ("vector", "string", "set")
 
 
-def _take_sample(space: Space, rng: np.random.Generator) -> tuple[Sample, str | None]:
+def _take_sample(space: Space, count: int, rng: np.random.Generator) -> tuple[Sample, str | None]:
     """Measure a few items against each other. Also return what `_audit` doubts, if anything."""
-    count = _sample_size(space)
     if count < 3:
         return _no_sample(space), None
     ids = np.sort(rng.choice(len(space), count, replace=False))
@@ -315,7 +324,7 @@ def _audit(space: Space, ids: np.ndarray, table: np.ndarray) -> str | None:
     if not space.integer:
         # Adding a constant to the distances of distinct items keeps every geometry.
         slack = _ROUNDING * np.median(np.append(table[np.isfinite(table)], 1.0)).clip(1.0)
-        padded = np.where(np.eye(len(ids), dtype=bool), table - slack, table + slack)
+        padded = np.where(np.eye(len(ids), dtype=bool), (table - slack).clip(0), table + slack)
         proof = find_violation(padded, space.geometry, False, space.tolerance)
     if proof is None:
         return breach.describe(lambda row: space.name(ids[row]))
@@ -343,7 +352,7 @@ def _explain(space: Space, sample: Sample, plans: list[Plan], notes: dict[str, s
             f"{sample.dimension:.1f} and {sample.call_seconds * 1e6:.3g} µs a call."
         )
     best = plans[0]
-    scans = best.estimate.query_calls >= len(space)
+    scans = _scans(best, space)
     reason = "no index would repay its build, so a scan wins" if scans else "it should be quickest"
     lines.append(
         f"Chose {best.algorithm.name} for {space.expected_queries:,} expected queries: {reason}."
