@@ -23,7 +23,7 @@ _ROUNDING = 1e-6
 
 
 def by_field(given: Any, names: Sequence[Hashable], what: str, default: Any) -> list[Any]:
-    """Return a setting for each field, from a mapping, a sequence in their order, or one for all."""
+    """Return each field's setting, from a mapping, a sequence in their order, or one for all."""
     if given is None or isinstance(given, (str, numbers.Real)):
         return [default if given is None else given] * len(names)
     if isinstance(given, Mapping):

@@ -19,13 +19,14 @@ from metricspace.metrics.records.reading import Reader, is_missing, names_of
 
 _SUMMARY = "The mean difference over columns of numbers and categories"
 _QUANTITIES = (numbers.Real, decimal.Decimal, datetime.date, datetime.timedelta, np.datetime64)
+_TRUTHS = (bool, np.bool_)
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
 def _number(value: Any) -> float:
     """Return a number as a float, and a time in seconds."""
     if type(value) not in (float, int):
-        if not isinstance(value, _QUANTITIES):
+        if not isinstance(value, (_QUANTITIES, _TRUTHS)):
             raise TypeError("is not a number; to compare it as a label, list it in categorical")
         if isinstance(value, np.datetime64):
             value = value - np.datetime64(_EPOCH)
@@ -37,6 +38,7 @@ def _number(value: Any) -> float:
             value = value / np.timedelta64(1, "s")
         elif isinstance(value, datetime.timedelta):
             value = value.total_seconds()
+        value = value if isinstance(value, int) else float(value)
     if not abs(value) < 1e300:
         raise TypeError("is not a finite number")
     return float(value)
@@ -68,6 +70,17 @@ def _listed(given: Any, what: str) -> list[Hashable]:
     return list(dict.fromkeys(given))
 
 
+def _reader(columns: Any) -> Reader:
+    if isinstance(columns, numbers.Integral):
+        return Reader(tuple(range(ms.whole_number(columns, "columns"))), whole=True)
+    return Reader(tuple(_listed(columns, "columns")))
+
+
+def _is_quantity(value: Any) -> bool:
+    is_number = isinstance(value, _QUANTITIES) and not isinstance(value, _TRUTHS)
+    return is_number and not is_missing(value)
+
+
 def _unfitted(query: Any, item: Any) -> float:
     raise ms.InvalidValueError(
         "gower learns its columns and ranges from an index's items; use index.metric, or "
@@ -76,7 +89,7 @@ def _unfitted(query: Any, item: Any) -> float:
 
 
 def gower(
-    columns: Sequence[Hashable] | None = None,
+    columns: Sequence[Hashable] | int | None = None,
     categorical: Sequence[Hashable] = (),
     ranges: Mapping[Hashable, tuple[Any, Any]] | None = None,
     weights: Any = None,
@@ -90,7 +103,8 @@ def gower(
     Parameters
     ----------
     columns
-        The names or positions to compare; by default, all of the first item's.
+        The names or positions to compare, or the length of records that have no names. By default,
+        all of the first item's.
     categorical
         Columns to compare as labels even if they hold numbers.
     ranges
@@ -110,40 +124,40 @@ def gower(
     ends = {column: _ends(column, each) for column, each in (ranges or {}).items()}
     if both := [column for column in labels if column in ends]:
         raise ms.InvalidValueError(f"{both[0]!r} cannot both be categorical and have a range")
-    names = None if columns is None else _listed(columns, "columns")
-    if names is None or set(names) != {*labels, *ends}:
+    reader = None if columns is None else _reader(columns)
+    if reader is None or set(reader.columns) != {*labels, *ends}:
         return ms.Metric(
             _unfitted,
-            fit=functools.partial(_fit, names, labels, ends, weights, missing),
+            fit=functools.partial(_fit, reader, labels, ends, weights, missing),
             version=1,
             geometry="symmetric" if ignore else "metric",
             kind="record",
             summary=_SUMMARY,
         )
-    shares = weights_of(weights, names)
+    shares = weights_of(weights, reader.columns)
     parts = [
         _part(name, share / math.fsum(shares), ends.get(name), ignore)
-        for name, share in zip(names, shares, strict=True)
+        for name, share in zip(reader.columns, shares, strict=True)
     ]
-    return sum_of(parts, Reader(tuple(names)), summary=_SUMMARY)
+    return sum_of(parts, reader, summary=_SUMMARY)
 
 
 def _fit(
-    names: list[Hashable] | None,
+    reader: Reader | None,
     labels: list[Hashable],
     ends: dict[Hashable, tuple[float, float]],
     weights: Any,
     missing: str,
     items: Any,
 ) -> ms.Metric:
-    reader = Reader(tuple(names_of(items[0]) if names is None else names), whole=names is None)
+    reader = reader or Reader(tuple(names_of(items[0])), whole=True)
     require_known(labels, reader.columns, "categorical")
     require_known(ends, reader.columns, "ranges")
     table, ranges = reader.read(items), dict(ends)
     for name, values in table.items():
         if name in labels or name in ends:
             continue
-        if any(isinstance(value, _QUANTITIES) and not is_missing(value) for value in values):
+        if any(map(_is_quantity, values)):
             reals, _ = _part(name, 1.0, (0.0, 1.0), ignore=True).values(table)
             present = [real for real in reals if real is not None]
             # A constant column has no scale, so all that can be said is whether a value differs.
@@ -151,7 +165,7 @@ def _fit(
                 ranges[name] = min(present), max(present)
     return ms.get_metric(
         "gower",
-        columns=list(reader.columns),
+        columns=len(reader.columns) if reader.whole and reader.is_plain else list(reader.columns),
         categorical=[name for name in reader.columns if name not in ranges],
         ranges=ranges,
         weights=weights,

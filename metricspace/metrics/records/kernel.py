@@ -4,8 +4,8 @@ A row is int64 words: a heading for each part, then each part's own row, in the 
 queries have. A heading holds the word where that row starts (0 if there is none), its length, and
 whether the value is missing.
 
-The constants are the number of parts, then a block of words for each part. A query's context is a copy of them that points
-to each part's own context, and those follow it.
+The constants are the number of parts, then a block of words for each part. A query's context is a
+copy of them that points to each part's own context, and those follow it.
 """
 
 from __future__ import annotations

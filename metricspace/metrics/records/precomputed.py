@@ -6,6 +6,7 @@ distances is packed as -1 and then those.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Hashable, Sequence
@@ -37,9 +38,15 @@ class Lookup(ms.Kernel):
     def __init__(self, table: np.ndarray, places: dict[Hashable, int] | None, items: Any) -> None:
         self.constants, self._size, self._places = table.reshape(-1), len(table), places
 
+    def _labeled(self, item: Any) -> int | None:
+        try:
+            return self._places.get(item) if self._places else None
+        except TypeError:
+            return None
+
     def _place(self, item: Any, position: int) -> list[float]:
         if self._places is not None:
-            place = self._places.get(item) if isinstance(item, Hashable) else None
+            place = self._labeled(item)
             problem = "is not one of the table's labels"
         else:
             is_whole = isinstance(item, (int, np.integer)) and not isinstance(item, bool)
@@ -50,9 +57,8 @@ class Lookup(ms.Kernel):
         return [place, place * self._size]
 
     def _query_row(self, query: Any, position: int) -> Any:
-        if isinstance(query, Hashable) and (self._places and query in self._places):
-            return self._place(query, position)
-        if isinstance(query, (str, bytes)) or not hasattr(query, "__len__"):
+        is_row = hasattr(query, "__len__") and not isinstance(query, (str, bytes))
+        if not is_row or self._labeled(query) is not None:
             return self._place(query, position)
         row = _numbers(query)
         if row is None or row.shape != (self._size,):
@@ -80,11 +86,12 @@ def _numbers(values: Any) -> np.ndarray | None:
 
 
 def _square(given: np.ndarray | None) -> np.ndarray:
-    """Return a copy as a square table of floats."""
+    """Return a square table of floats that nobody else can change."""
     if given is not None:
         dtype = np.float32 if given.dtype == np.float32 else np.float64
         if given.ndim == 2 and 0 < len(given) == given.shape[1]:
-            return np.array(given, dtype, order="C")
+            is_frozen = given.flags.owndata and not given.flags.writeable
+            return (np.asarray if is_frozen else np.array)(given, dtype, order="C")
         size = (1 + math.isqrt(1 + 8 * given.size)) // 2
         if given.ndim == 1 and size * (size - 1) // 2 == len(given):
             table, upper = np.zeros((size, size), dtype), ~np.tri(size, dtype=bool)
@@ -95,10 +102,18 @@ def _square(given: np.ndarray | None) -> np.ndarray:
     )
 
 
+def _places(labels: Any, size: int) -> dict[Hashable, int]:
+    with contextlib.suppress(TypeError):
+        if len(labels) == size == len(places := dict(zip(labels, range(size), strict=False))):
+            return places
+    raise ms.InvalidValueError(f"labels must be a list of {size} distinct hashable values")
+
+
 def _require_valid(table: np.ndarray, geometry: str, tolerance: float) -> None:
     for start in range(0, len(table), _ROWS_AT_ONCE):
         rows = table[start : start + _ROWS_AT_ONCE]
-        for row, column in np.argwhere(~(rows >= -_ROUNDING))[:1] + (start, 0):
+        corner = np.array([start, 0])
+        for row, column in np.argwhere(~(rows >= -_ROUNDING))[:1] + corner:
             raise ms.DistanceError(
                 f"table[{row}, {column}] is {table[row, column]}; a distance must be a number from "
                 "0 to infinity"
@@ -107,7 +122,7 @@ def _require_valid(table: np.ndarray, geometry: str, tolerance: float) -> None:
             continue
         mirror = table[:, start : start + _ROWS_AT_ONCE].T
         lopsided = rows * (1 - tolerance) > np.maximum(mirror, 0) * (1 + tolerance)
-        for row, column in np.argwhere(lopsided)[:1] + (start, 0):
+        for row, column in np.argwhere(lopsided)[:1] + corner:
             raise ms.GeometryError(
                 f"the table is declared {geometry!r}, but table[{row}, {column}] is "
                 f"{table[row, column]} and table[{column}, {row}] is {table[column, row]}"
@@ -133,12 +148,8 @@ def precomputed(
     geometry, tolerance
         As for `Metric`. Symmetry is checked in full.
     """
-    given = _numbers(table)
-    square, places = _square(given), None
-    if labels is not None:
-        places = {label: place for place, label in enumerate(labels) if isinstance(label, Hashable)}
-        if not len(places) == len(labels) == len(square):
-            raise ms.InvalidValueError(f"labels must be {len(square)} distinct hashable values")
+    square = _square(_numbers(table))
+    places = None if labels is None else _places(labels, len(square))
     metric = ms.Metric.from_kernel(
         functools.partial(Lookup, square, places),
         version=1,

@@ -75,11 +75,16 @@ class Reader:
     columns
         Names or positions. A plain sequence may stand for a record with these names, in order.
     whole
-        Whether a plain sequence must hold these columns and no others.
+        Whether a record must hold these columns and no others.
     """
 
     columns: tuple[Hashable, ...]
     whole: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the columns are just the first positions."""
+        return self.columns == tuple(range(len(self.columns)))
 
     def read(self, records: Any) -> dict[Hashable, list[Any]]:
         """Return each column's values, or raise `BadItem`."""
@@ -92,7 +97,7 @@ class Reader:
         return dict(zip(self.columns, values, strict=True))
 
     def _values(self, record: Any, position: int) -> list[Any]:
-        if type(record) is dict:
+        if type(record) is dict and not self.whole:
             try:
                 return [record[column] for column in self.columns]
             except KeyError:
@@ -116,6 +121,8 @@ class Reader:
     def _places(
         self, names: Sequence[Hashable], position: int, by_position: bool = True
     ) -> list[int]:
+        if self.whole and len(names) > len(self.columns):
+            raise ms.BadItem(position, f"has more fields than {list(self.columns)}")
         places = []
         for column in self.columns:
             if names.count(column) > 1:
