@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import click
 
-from metricspace import MetricSpaceError
+import metricspace as ms  # Loads nothing until it is used, by when Ctrl-C is handled.
 from metricspace.cli.terminal import say
 
 # Each is a click command in the module of the same name.
@@ -111,7 +111,7 @@ def run(arguments: list[str]) -> int:
         return INTERRUPTED
     except BrokenPipeError:
         return PIPE_CLOSED
-    except (click.ClickException, MetricSpaceError, OSError, MemoryError) as error:
+    except (click.ClickException, ms.MetricSpaceError, OSError, MemoryError) as error:
         say(f"error: {_cause(error)}")
         return MISTAKE
     return 0
