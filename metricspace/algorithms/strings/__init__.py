@@ -2,8 +2,8 @@
 
 Both hold one bit an item in each *plane*, so that one instruction works on a *block* of 512 items.
 Both find, for every item of a promising length, a number of symbols that it can have in common with
-the query at most. The metric's rule turns that into a lower bound, and the items are offered in
-rounds of growing bounds. They need no triangle inequality.
+the query at most. The metric's rule turns that into a lower bound, and the lowest bounds are
+offered first. They need no triangle inequality.
 """
 
 from metricspace.algorithms.strings.subsequences import Subsequences

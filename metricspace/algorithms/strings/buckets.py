@@ -1,4 +1,4 @@
-"""What the string filters share: items in buckets by length, and offering those that a mask picks.
+"""What the string filters share: items in buckets by length, and blocks of their bits.
 
 An item's *place* is its position in `order`, and its bit in every plane.
 """
@@ -12,8 +12,6 @@ import numpy as np
 import metricspace as ms
 from metricspace import lanes
 from metricspace.kernels import compiled, trailing_zeros
-from metricspace.metrics.strings.bounds import least_distance
-from metricspace.probe import Probe, excludes, expect, first_eligible, offer, radius, ranks
 
 BLOCK = 512
 WORDS = BLOCK // 64
@@ -29,9 +27,7 @@ GROUP_SIZE = GROUP * BLOCK
 
 Lanes = Any
 
-_AHEAD = 8
 _SAMPLED_SYMBOLS = 20_000
-_HORIZON_GROWTH = 1.2
 
 
 class Buckets(NamedTuple):
@@ -140,35 +136,6 @@ def bit_of(number: int, bit: int) -> Lanes:
 
 
 @compiled(inline=True, allocates=False)
-def first_horizon(probe: Probe, nearest: float) -> float:
-    """Return the bound to offer up to at first. Order does not matter if all are wanted."""
-    return min(nearest, radius(probe)) if ranks(probe) else radius(probe)
-
-
-@compiled(inline=True, allocates=False)
-def next_horizon(probe: Probe, horizon: float, nearest: float) -> float:
-    return min(max(nearest, horizon * _HORIZON_GROWTH), radius(probe))
-
-
-@compiled(inline=True, allocates=False)
-def bound_below(rule: np.ndarray, length: int, other: int, offered: int) -> float:
-    """Bound the items that have fewer than `offered` common symbols; infinity if none can."""
-    return least_distance(rule, length, other, offered - 1, 0) if offered else np.inf
-
-
-@compiled(inline=True, allocates=False)
-def span(probe: Probe, order: np.ndarray, starts: np.ndarray, bucket: int) -> tuple[int, int]:
-    """Return where a bucket starts and stops, less most of the ids too early to be eligible."""
-    start, stop, first = starts[bucket], starts[bucket + 1], first_eligible(probe)
-    unsure = stop - start if first else 0
-    while unsure > 64:
-        half = unsure >> 1
-        start += half * (order[np.uint64(start + half)] < first)
-        unsure -= half
-    return start, stop
-
-
-@compiled(inline=True, allocates=False)
 def gather(
     marks: np.ndarray,
     occupied: int,
@@ -192,17 +159,3 @@ def gather(
         places[np.uint64(count)] = place
         count += bool(np.uint64(place - start) < np.uint64(stop - start))
     return count
-
-
-@compiled(allocates=False)
-def offer_places(probe: Probe, order: np.ndarray, places: np.ndarray, bound: float) -> bool:
-    """Offer items of one bucket, at `bound` or farther. Returns False if its rest is ruled out."""
-    for step in range(len(places) + _AHEAD if len(places) else 0):
-        if step < len(places):
-            expect(probe, order[places[step]])
-        if step >= _AHEAD:
-            id = order[places[np.uint64(step - _AHEAD)]]
-            if excludes(probe, bound, id):
-                return False
-            offer(probe, id)
-    return True

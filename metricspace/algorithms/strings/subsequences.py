@@ -1,12 +1,8 @@
-"""A filter for strings of any length, by their longest common subsequence with the query.
+"""A filter for strings of any length, which aligns the query with whole blocks of items.
 
-Its table has differences of 0 or 1 between neighboring cells, so a cell is three logical operations
-for a whole block of items. A *sweep* fills only the band of diagonals that an alignment within some
-distance can use, and leaves a block as soon as every item in it has lost too many symbols. For an
-item within that distance the count is never too low, and the others may wait for a wider sweep.
-
-Symbols fall into ``side²`` classes, and a block has ``2 * side`` planes for each column of its
-longest item: an item has one bit among the first `side` and one among the rest.
+Blocks are swept outward from the query's own length. A sweep fills only the band of diagonals that
+an alignment within *reach* can use, so it never counts too many edits for an item within reach. The
+reach starts small, because narrow bands are cheap, and grows until it covers the search's radius.
 """
 
 from __future__ import annotations
@@ -18,35 +14,37 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import lanes
 from metricspace.algorithms.strings.buckets import (
     BLOCK,
-    GROUP,
-    GROUP_SIZE,
     HASHES,
     ONE,
     WORDS,
     Buckets,
     Lanes,
-    bit_of,
     blank_planes,
-    bound_below,
     fill,
-    first_horizon,
     gather,
     hash_counts,
     hashed,
     load_block,
-    majority,
     mean_length,
-    next_horizon,
     occupied_words,
-    offer_places,
     rows_of,
     saved_planes,
-    span,
     store_block,
 )
 from metricspace.algorithms.strings.filter import StringFilter
+from metricspace.algorithms.strings.sweep import (
+    ROWS,
+    Work,
+    clear,
+    enter,
+    nearest,
+    scores_substitutions,
+    sweep,
+    within,
+)
 from metricspace.kernels import compiled, stack
 from metricspace.metrics.strings.bounds import (
     detours_within,
@@ -55,13 +53,21 @@ from metricspace.metrics.strings.bounds import (
     least_distance,
 )
 from metricspace.metrics.strings.pattern import low_bits
-from metricspace.probe import Probe, excludes, offer, pulse, query_row, radius
+from metricspace.probe import (
+    Probe,
+    confirm,
+    excludes,
+    expect,
+    first_eligible,
+    offer,
+    query_row,
+    radius,
+    ranks,
+    tally,
+)
 
 _LARGEST_SIDE = 8
 _SHARE_TOLD_APART = 0.995
-_ROWS = 4
-"""How many rows of the table are filled in one pass over its columns."""
-_ROWS_A_PULSE = 256
 _FAR = 1 << 40
 _FIRST_EDITS = 2
 _EDITS_GROWTH = 3
@@ -83,22 +89,13 @@ class Tables(NamedTuple):
     planes: np.ndarray
 
 
-class _Work(NamedTuple):
-    """One query's scratch."""
-
-    rows: np.ndarray
-    """The two planes of each row of the table."""
-    unmatched: np.ndarray
-    """For each column, the items whose cell equals the one before it."""
-    misses: np.ndarray
-    """For each block, the planes of a counter of the rows without a match, lowest bit first."""
-    waiting: np.ndarray
-    """The items that have not been offered."""
-    bands: np.ndarray
-    """For each block, the sweep's least and greatest ``row - column``, and the misses it allows."""
-
-
-_LOW, _HIGH, _ALLOWED = range(3)
+@compiled(inline=True, allocates=False)
+def _count_below(rising: np.ndarray, value: int) -> int:
+    low, high = 0, len(rising)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if rising[middle] < value else (low, middle)
+    return low
 
 
 @compiled(inline=True, allocates=False)
@@ -116,179 +113,165 @@ def _fill(tables: Tables, values: np.ndarray, offsets: np.ndarray) -> None:
         for column in range(min(stop - start, columns[block + 1] - columns[block])):
             for plane in _planes_of(tables, values[start + column]):
                 planes[columns[block] + column, plane, word] |= bit
+            planes[columns[block] + column, -1, word] |= bit
+
+
+class _Progress(NamedTuple):
+    """What one query has settled so far."""
+
+    offered: np.ndarray
+    counted: np.ndarray
+    """A bit for each place. An item counts as a call once it has lasted through a sweep."""
+    limits: np.ndarray
+    bands: np.ndarray
+    """For each bucket, within its limit: the most edits, and the band's two diagonals."""
 
 
 @compiled(inline=True, allocates=False)
-def _cell(
-    planes: np.ndarray, column: int, rows: np.ndarray, row: int, unmatched: Lanes, gained: Lanes
-) -> tuple[Lanes, Lanes]:
-    """Fill a cell. `gained` marks the items for which this row has added a match so far."""
-    first, second = rows[np.uint64(2 * row)], rows[np.uint64(2 * row + 1)]
-    equal = load_block(planes, column + first) & load_block(planes, column + second)
-    return gained | (unmatched & ~equal), unmatched & (equal | gained)
+def _band(
+    tables: Tables, progress: _Progress, length: int, bucket: int, limit: float
+) -> tuple[int, int, int]:
+    """Return a bucket's row of `bands`. The edits are negative if it is out of reach."""
+    rule, other, band = tables.rule, tables.lengths[bucket], progress.bands[bucket]
+    if progress.limits[bucket] != limit:
+        progress.limits[bucket], shorter = limit, min(length, other)
+        fewest = fewest_within(rule, length, other, shorter + 1, 0, limit)
+        detours = detours_within(rule, length, other, limit)
+        band[0] = max(length, other) - fewest if fewest <= shorter else -1
+        band[1], band[2] = diagonals(rule, length, other, detours)
+    return band[0], band[1], band[2]
 
 
 @compiled(inline=True, allocates=False)
-def _at_most(misses: np.ndarray, block: int, allowed: int) -> Lanes:
-    depth, within = misses.shape[1], fill(1)
-    for bit in range(depth):
-        within = majority(within, ~load_block(misses, block * depth + bit), bit_of(allowed, bit))
-    return within
+def _longer_than(planes: np.ndarray, length: int) -> Lanes:
+    height = planes.shape[1]
+    return load_block(planes, (length + 1) * height - 1) if length < len(planes) else fill(0)
 
 
 @compiled(inline=True, allocates=False)
-def _add_four(misses: np.ndarray, block: int, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> None:
-    lowest = block * misses.shape[1]
-    ones, twos = load_block(misses, lowest), load_block(misses, lowest + 1)
-    ones, pair = ones ^ a ^ b, majority(ones, a, b)
-    ones, other = ones ^ c ^ d, majority(ones, c, d)
-    store_block(misses, lowest, ones)
-    store_block(misses, lowest + 1, twos ^ pair ^ other)
-    carry = majority(twos, pair, other)
-    for plane in range(lowest + 2, lowest + misses.shape[1]):
-        digit = load_block(misses, plane)
-        store_block(misses, plane, digit ^ carry)
-        carry &= digit
-
-
-@compiled(allocates=False)
-def _sweep_block(tables: Tables, work: _Work, probe: Probe, block: int, padding: int) -> bool:
-    """Count a block's misses, and tell whether any waiting item has as few as are allowed."""
-    planes, (rows, unmatched, misses, waiting, bands) = tables.planes, work
-    origin, width = tables.columns[block], tables.columns[block + 1] - tables.columns[block]
-    low, high, allowed = bands[block, _LOW], bands[block, _HIGH], bands[block, _ALLOWED] + padding
-    for bit in range(misses.shape[1]):
-        store_block(misses, block * misses.shape[1] + bit, fill(0))
-    reached = 0
-    for row in range(0, len(rows) // 2, _ROWS):
-        if row % _ROWS_A_PULSE == _ROWS_A_PULSE // 2:
-            pulse(probe)
-        stop = min(row + _ROWS - low, width)
-        for column in range(reached, stop):
-            store_block(unmatched, column, fill(1))
-        reached, own = max(stop, 0), stack(8, np.int64)
-        for plane in range(2 * _ROWS):
-            own[plane] = rows[2 * row + plane]
-        a = b = c = d = fill(0)
-        for column in range(max(row - high, 0), stop):
-            at = (origin + column) * planes.shape[1]
-            free, a = _cell(planes, at, own, 0, load_block(unmatched, column), a)
-            free, b = _cell(planes, at, own, 1, free, b)
-            free, c = _cell(planes, at, own, 2, free, c)
-            free, d = _cell(planes, at, own, 3, free, d)
-            store_block(unmatched, column, free)
-        _add_four(misses, block, ~a, ~b, ~c, ~d)
-        if not occupied_words(_at_most(misses, block, allowed) & load_block(waiting, block)):
-            return False
-    return True
-
-
-@compiled(allocates=False)
-def _sweep(
-    tables: Tables, work: _Work, probe: Probe, length: int, offered: np.ndarray, reach: float
+def _offer_in_order(
+    tables: Tables,
+    work: Work,
+    progress: _Progress,
+    probe: Probe,
+    block: int,
+    first: int,
+    items: Lanes,
+    reach: float,
 ) -> None:
-    """Count the misses of all the items that may be within `reach`."""
-    rule, lengths, starts, bands = tables.rule, tables.lengths, tables.starts, work.bands
-    for block in range(len(bands)):
-        bands[block, _LOW], bands[block, _HIGH], bands[block, _ALLOWED] = _FAR, -_FAR, -1
-    for bucket in range(len(offered)):
-        other = lengths[bucket]
-        shorter = min(length, other)
-        offered[bucket] = shorter + 1
-        fewest = fewest_within(rule, length, other, shorter + 1, 0, reach)
-        if fewest > shorter:
-            continue
-        low, high = diagonals(rule, length, other, detours_within(rule, length, other, reach))
-        start, stop = span(probe, tables.order, starts, bucket)
-        for block in range(start // BLOCK, -(-stop // BLOCK)):
-            bands[block, _LOW] = min(bands[block, _LOW], low)
-            bands[block, _HIGH] = max(bands[block, _HIGH], high)
-            bands[block, _ALLOWED] = max(bands[block, _ALLOWED], length - fewest)
-    padding = -length % _ROWS
-    for block in range(len(bands)):
-        if bands[block, _ALLOWED] >= 0 and not _sweep_block(tables, work, probe, block, padding):
-            bands[block, _ALLOWED] = -1
-
-
-@compiled(allocates=False)
-def _offer_missing(
-    tables: Tables, work: _Work, probe: Probe, bucket: int, allowed: int, bound: float
-) -> None:
-    """Offer a bucket's waiting items that have `allowed` misses or fewer."""
-    order, waiting, marks = tables.order, work.waiting, stack(64, np.uint64)
-    start, stop = span(probe, order, tables.starts, bucket)
-    places, end = stack(GROUP_SIZE, np.uint32), -(-stop // BLOCK)
-    for first in range(start // BLOCK, end, GROUP):
-        occupied = 0
-        for block in range(first, min(first + GROUP, end)):
-            if work.bands[block, _ALLOWED] >= 0:
-                picked = _at_most(work.misses, block, allowed) & load_block(waiting, block)
-                store_block(marks, block - first, picked)
-                occupied |= occupied_words(picked) << WORDS * (block - first)
-        count = gather(marks, occupied, first, start, stop, places, 0)
+    """Offer a swept block's `items`, fewest edits first. `first` is its first bucket."""
+    rule, order, lengths, starts, _, _, _ = tables
+    marks, places = stack(WORDS, np.uint64), stack(BLOCK, np.uint32)
+    start, stop, length = block * BLOCK, min(block * BLOCK + BLOCK, len(order)), work.length
+    while occupied_words(items):
+        level, edits = nearest(work, items)
+        store_block(marks, 0, level)
+        count = gather(marks, occupied_words(level), block, start, stop, places, 0)
         for place in places[:count]:
-            waiting[place >> 6] &= ~(ONE << np.uint64(place & 63))
-        if count and not offer_places(probe, order, places[:count], bound):
-            return
+            expect(probe, order[place])
+        bucket, before = first, radius(probe)
+        for place in places[:count]:
+            while starts[bucket + 1] <= place:
+                bucket += 1
+            other = lengths[bucket]
+            bound = least_distance(rule, length, other, max(length, other) - edits, 0)
+            if bound <= reach and not excludes(probe, bound, order[place]):
+                progress.offered[place >> 6] |= ONE << np.uint64(place & 63)
+                confirm(probe, order[place])
+        items &= ~level
+        if radius(probe) < min(before, reach):
+            most, bucket = -1, first
+            while starts[bucket] < stop:
+                most = max(most, _band(tables, progress, length, bucket, radius(probe))[0])
+                bucket += 1
+            items &= within(work, most)
+
+
+@compiled(allocates=False)
+def _search_block(
+    tables: Tables, work: Work, progress: _Progress, probe: Probe, block: int, reach: float
+) -> bool:
+    """Offer a block's items that are within `reach`. Return whether any of its lengths is."""
+    _, order, lengths, starts, _, columns, _ = tables
+    planes, stop = (
+        tables.planes[columns[block] : columns[block + 1]],
+        min(block * BLOCK + BLOCK, len(order)),
+    )
+    bucket = first = _count_below(starts, block * BLOCK + 1) - 1
+    items, edits, low, high, reached = fill(0), -1, _FAR, -_FAR, False
+    clear(work)
+    while starts[bucket] < stop:
+        other = lengths[bucket]
+        most, lowest, highest = _band(
+            tables, progress, work.length, bucket, min(reach, radius(probe))
+        )
+        last_id = order[min(starts[bucket + 1], stop) - 1]
+        reached |= most >= 0
+        if most >= 0 and other <= len(planes) and last_id >= first_eligible(probe):
+            these = ~_longer_than(planes, other) & (
+                _longer_than(planes, other - 1) if other else fill(1)
+            )
+            enter(work, these, other)
+            items, edits = items | these, max(edits, most)
+            low, high = min(low, lowest), max(high, highest)
+        bucket += 1
+    items &= ~load_block(progress.offered, block)
+    items = sweep(planes, work, probe, items, low, high, edits)
+    if occupied_words(items):
+        counted = load_block(progress.counted, block)
+        tally(probe, np.int64(lanes.total(lanes.popcounts(items & ~counted))))
+        store_block(progress.counted, block, counted | items)
+        _offer_in_order(tables, work, progress, probe, block, first, items, reach)
+    return reached
 
 
 @compiled
-def _prepare(tables: Tables, query: np.ndarray, widest: int) -> _Work:
-    blocks, height = len(tables.columns) - 1, len(query) + -len(query) % _ROWS
-    rows = np.empty(2 * height, np.int64)
-    for row in range(height):
-        # No item has both of the first two planes, so the rows that pad the query match nothing.
-        planes = _planes_of(tables, query[row]) if row < len(query) else (0, 1)
-        rows[2 * row], rows[2 * row + 1] = planes
+def _prepare(tables: Tables, query: np.ndarray, widest: int) -> tuple[Work, _Progress]:
+    blocks, buckets = len(tables.columns) - 1, len(tables.lengths)
+    rows = np.zeros(2 * (len(query) + ROWS), np.int64)
+    for row in range(len(query)):
+        rows[2 * row], rows[2 * row + 1] = _planes_of(tables, query[row])
     depth = 2
-    while height >> depth:
+    while (2 * len(query) + widest) >> depth:
         depth += 1
-    waiting = np.empty(blocks * WORDS, np.uint64)
-    for word in range(len(waiting)):
-        waiting[word] = low_bits(len(tables.order) - 64 * word)
-    room = np.empty((widest + 1) * WORDS, np.uint64)
-    unmatched = room[-np.int64(room.ctypes.data) % 64 // 8 :]
-    misses = np.empty((blocks, depth, WORDS), np.uint64)
-    return _Work(rows, unmatched, misses, waiting, np.empty((blocks, 3), np.int64))
+    room = np.empty((depth + 2 * widest + 1) * WORDS, np.uint64)
+    room = room[-np.int64(room.ctypes.data) % 64 // 8 :]
+    counter, steps = room[: depth * WORDS].reshape(depth, WORDS), room[depth * WORDS :]
+    work = Work(len(query), scores_substitutions(tables.rule), rows, steps, counter)
+    offered, counted = np.zeros(blocks * WORDS, np.uint64), np.zeros(blocks * WORDS, np.uint64)
+    # The places past the last item are never candidates.
+    for word in range(len(tables.order) >> 6, len(offered)):
+        offered[word] = ~low_bits(len(tables.order) - 64 * word)
+    bands = np.empty((buckets, 3), np.int64)
+    return work, _Progress(offered, counted, np.full(buckets, -1.0), bands)
 
 
 @compiled
 def search(tables: Tables, probe: Probe) -> None:
     rule, order, lengths, starts, _, columns, _ = tables
-    query, widest, covered = query_row(probe, np.uint32), 0, len(lengths)
-    for block in range(len(columns) - 1):
+    query, widest, blocks = query_row(probe, np.uint32), 0, len(columns) - 1
+    for block in range(blocks):
         widest = max(widest, columns[block + 1] - columns[block])
-    while covered and lengths[covered - 1] > widest:
-        covered -= 1
-    work, length = _prepare(tables, query, widest), len(query)
-    # Since the last sweep, each bucket's items with this many common symbols have been offered.
-    offered = np.empty(covered, np.int64)
-    edits, horizon = _FIRST_EDITS, 0.0
+    (work, progress), length = _prepare(tables, query, widest), len(query)
+    middle = min(starts[_count_below(lengths, length)] // BLOCK, blocks - 1)
+    edits = _FIRST_EDITS
     while True:
-        narrow = _EDITS_GROWTH * edits < length
+        narrow = ranks(probe) and _EDITS_GROWTH * edits < length
         reach = least_distance(rule, length, length, length - edits, 0) if narrow else np.inf
-        reach = first_horizon(probe, reach)
-        _sweep(tables, work, probe, length, offered, reach)
-        horizon = min(first_horizon(probe, horizon), reach)
-        while True:
-            nearest = np.inf
-            for bucket in range(covered):
-                other, most = lengths[bucket], offered[bucket] - 1
-                bound = bound_below(rule, length, other, most + 1)
-                if most >= 0 and bound <= horizon:
-                    offered[bucket] = fewest_within(rule, length, other, most, 0, horizon)
-                    allowed = len(work.rows) // 2 - offered[bucket]
-                    _offer_missing(tables, work, probe, bucket, allowed, bound)
-                    bound = bound_below(rule, length, other, offered[bucket])
-                nearest = min(nearest, bound)
-            if nearest == np.inf or nearest > min(reach, radius(probe)):
-                break
-            horizon = min(next_horizon(probe, horizon, nearest), reach)
+        below, above = middle, middle + 1
+        while below >= 0 or above < blocks:
+            # Lengths only get farther from here on, so one block out of reach ends a side.
+            if below >= 0:
+                reached = _search_block(tables, work, progress, probe, below, reach)
+                below = below - 1 if reached or below == middle else -1
+            if above < blocks:
+                reached = _search_block(tables, work, progress, probe, above, reach)
+                above = above + 1 if reached else blocks
         if reach >= radius(probe):
             break
         edits *= _EDITS_GROWTH
 
-    for bucket in range(covered, len(lengths)):
+    for bucket in range(_count_below(lengths, widest + 1), len(lengths)):
         bound = least_distance(rule, length, lengths[bucket], min(length, lengths[bucket]), 0)
         for place in range(starts[bucket], starts[bucket + 1]):
             if not excludes(probe, bound, order[place]):
@@ -316,7 +299,7 @@ def _classes(rows: ms.Ragged) -> tuple[np.ndarray, int]:
 
 @attrs.frozen
 class Subsequences(StringFilter):
-    """Filters names, lines and DNA by their longest common subsequence with the query."""
+    """Filters names, lines and DNA by aligning the query with 512 of them at once."""
 
     name = "subsequences"
     needs = ms.Needs(view="alignments")
@@ -325,16 +308,16 @@ class Subsequences(StringFilter):
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
         buckets, rows = Buckets.of(space), rows_of(space)
         (classes, side), columns = _classes(rows), _columns(buckets)
-        tables = Tables(*buckets, classes, columns, blank_planes(columns[-1], 2 * side, WORDS))
+        tables = Tables(*buckets, classes, columns, blank_planes(columns[-1], 2 * side + 1, WORDS))
         _fill(tables, rows.values, rows.offsets)
         return tables
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, length = len(space), mean_length(space)
         return ms.Estimate(
-            query_calls=min(size, 4 + 2e-3 * size),
+            query_calls=min(size, 4),
             build_seconds=2e-4 + size * (3e-8 + 6e-9 * length),
-            query_seconds=1e-6 + -(-size // BLOCK) * (2e-7 + 1e-9 * length * min(length, 40)),
+            query_seconds=2e-6 + -(-size // BLOCK) * (1e-7 + 3e-9 * length * min(length, 20)),
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
@@ -343,5 +326,5 @@ class Subsequences(StringFilter):
         planes = saved_planes(saved, columns[-1], None, WORDS)
         side, odd = divmod(planes.shape[1], 2)
         largest = np.max(np.divmod(classes, _LARGEST_SIDE))
-        saved.require(side >= 2 and not odd and largest < side, "a class has no planes")
+        saved.require(side >= 2 and odd and largest < side, "a class has no planes")
         return Tables(*buckets, classes, columns, planes)

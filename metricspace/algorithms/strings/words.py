@@ -26,21 +26,16 @@ from metricspace.algorithms.strings.buckets import (
     Lanes,
     bit_of,
     blank_planes,
-    bound_below,
     fill,
-    first_horizon,
     gather,
     hash_counts,
     hashed,
     load_block,
     majority,
     mean_length,
-    next_horizon,
     occupied_words,
-    offer_places,
     rows_of,
     saved_planes,
-    span,
     store_block,
 )
 from metricspace.algorithms.strings.filter import StringFilter
@@ -50,6 +45,13 @@ from metricspace.algorithms.strings.heads import (
     shift_heads,
     sieve_by_prefix,
     sieve_by_shifts,
+)
+from metricspace.algorithms.strings.rounds import (
+    bound_below,
+    first_horizon,
+    next_horizon,
+    offer_places,
+    span,
 )
 from metricspace.kernels import compiled, prefetch, stack
 from metricspace.metrics.strings.bounds import FORM, JARO, fewest_within, prefix_within
@@ -247,7 +249,7 @@ class Words(StringFilter):
         return ms.Estimate(
             query_calls=min(size, 4 + passed * size),
             build_seconds=1e-4 + size * (3e-8 + 3e-9 * length),
-            query_seconds=5e-7 + 3e-11 * size,
+            query_seconds=3e-6 + 3e-11 * size,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

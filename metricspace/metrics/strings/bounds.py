@@ -16,6 +16,7 @@ EDITS, PER_LONGER, PER_TOTAL, JARO = range(4)
 
 LONGEST_PREFIX = 4
 _ROUNDING = 1e-12
+_STEPS = (8, 1)
 
 
 class Rule(NamedTuple):
@@ -72,20 +73,24 @@ def fewest_within(
     rule: np.ndarray, length: int, other: int, enough: int, detours: int, limit: float
 ) -> int:
     """Lower `enough` to the fewest matches that can give a distance within `limit`."""
-    while enough and least_distance(rule, length, other, enough - 1, detours) <= limit:
-        enough -= 1
+    for step in _STEPS:
+        while (
+            enough >= step and least_distance(rule, length, other, enough - step, detours) <= limit
+        ):
+            enough -= step
     return enough
 
 
 @compiled(inline=True, allocates=False)
 def detours_within(rule: np.ndarray, length: int, other: int, limit: float) -> int:
     """Return the most detours that an alignment within `limit` can take."""
-    shorter, detours = min(length, other), 1
-    while detours <= shorter:
-        if least_distance(rule, length, other, shorter - detours, detours) > limit:
-            break
-        detours += 1
-    return detours - 1
+    shorter, detours = min(length, other), 0
+    for step in _STEPS:
+        for more in range(detours + step, shorter + 1, step):
+            if least_distance(rule, length, other, shorter - more, more) > limit:
+                break
+            detours = more
+    return detours
 
 
 @compiled(inline=True, allocates=False)
