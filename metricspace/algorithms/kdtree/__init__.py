@@ -13,9 +13,12 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.algorithms.kdtree.build import build
+from metricspace.algorithms.kdtree.pairs import close_pairs
 from metricspace.algorithms.kdtree.search import leaf_order
 from metricspace.algorithms.kdtree.search import search as search_tree
 from metricspace.algorithms.kdtree.tables import BLOCK, FLAT, Tables
+
+_PAIRING_LEAF_SIZE = 32
 
 
 def _filter_norm(space: ms.Space) -> float:
@@ -34,7 +37,7 @@ class KDTree(ms.Algorithm):
         Leaves hold from this many points, or 16 if that is more, to twice as many.
     """
 
-    leaf_size: int = attrs.field(default=28, validator=ms.at_least(1))
+    leaf_size: int = attrs.field(default=48, validator=ms.at_least(1))
 
     name = "kdtree"
     needs = ms.Needs(geometry="metric", view="coordinates")
@@ -51,12 +54,19 @@ class KDTree(ms.Algorithm):
     def schedule(self, tables: Tables, queries: Any) -> np.ndarray:
         return leaf_order(tables, queries)
 
+    def candidate_pairs(
+        self, space: ms.Space, radius: float, most: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        # One tree over all the items, however many an index that was updated has.
+        tables = build(space, _PAIRING_LEAF_SIZE, _filter_norm(space))
+        return close_pairs(space, tables, radius, most)
+
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         assert space.views is not None
         size, width = space.rows.shape
         # The cuts follow the axes, so the tree feels more dimensions than the data has.
         dimension = min(width, math.sqrt(2 * width * sample.dimension), 40)
-        points = min(size, self.leaf_size * 1.6**dimension)
+        points = min(size, self.leaf_size * 1.52**dimension)
         return ms.Estimate(
             build_seconds=5e-5 + size * math.log2(size) * (2e-9 + 7e-10 * width),
             # Other norms are filtered loosely.

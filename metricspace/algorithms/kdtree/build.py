@@ -11,7 +11,7 @@ from metricspace import lanes
 from metricspace.algorithms.kdtree.tables import BLOCK, FLAT, Tables, span
 from metricspace.kernels import compiled, popcount, stack, trailing_zeros
 
-_POINTS_A_THREAD = 32768
+_POINTS_A_THREAD = 16384
 _PARALLEL_LEVELS = 4
 
 

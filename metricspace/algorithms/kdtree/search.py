@@ -1,8 +1,4 @@
-"""Searches a KD-tree.
-
-Distances here are *reduced*: squared for the 2-norm. They only filter; each point that passes is
-measured again by the metric, which decides.
-"""
+"""Searches a KD-tree, the nearer child first."""
 
 from __future__ import annotations
 
@@ -11,6 +7,14 @@ from typing import Any
 import numpy as np
 
 from metricspace import lanes
+from metricspace.algorithms.kdtree.bounds import (
+    accumulate,
+    box_reach,
+    drift_of,
+    last_key,
+    to_block,
+    to_box,
+)
 from metricspace.algorithms.kdtree.tables import BLOCK, FLAT, Tables, span
 from metricspace.kernels import compiled, prefetch, stack, trailing_zeros
 from metricspace.probe import (
@@ -28,54 +32,14 @@ from metricspace.probe import (
 )
 
 _SHORT_ROW = 16
-_WINDOW = 64
+_WINDOW = 128
 _PLACE_BITS = np.uint32(_WINDOW - 1)
 _NEVER = np.uint32(0xFFFF_FFFF)
-_UNDERFLOW = 1e-300
 
 
 @compiled(inline=True, allocates=False)
-def _accumulate(total: float, difference: float, norm: float) -> float:
-    if norm == 2.0:
-        return total + difference * difference
-    return total + abs(difference) if norm == 1.0 else max(total, abs(difference))
-
-
-@compiled(inline=True, allocates=False)
-def _reach(probe: Probe, norm: float) -> float:
-    """Return the reduced distance beyond which a point is ruled out, despite rounding."""
-    limit = radius(probe) * (1.0 + tolerance(probe) + 1e-12)
-    return _accumulate(_UNDERFLOW, limit, norm) if norm == 2.0 else limit
-
-
-@compiled(inline=True, allocates=False)
-def _to_box(tables: Tables, node: int, query: np.ndarray, norm: float) -> float:
-    total, row = 0.0, np.uint64(node)
-    for axis in range(len(query)):
-        low, high = np.float64(tables.boxes[row, 0, axis]), np.float64(tables.boxes[row, 1, axis])
-        total = _accumulate(total, query[axis] - min(max(query[axis], low), high), norm)
-    return total
-
-
-@compiled(inline=True, allocates=False)
-def _to_block(tables: Tables, block: int, query: np.ndarray, norm: float) -> Any:
-    totals = lanes.splat(0.0, BLOCK)
-    for axis in range(len(query)):
-        values = lanes.load(tables.blocks, (block * len(query) + axis) * BLOCK, BLOCK)
-        differences = lanes.convert(values, np.float64) - query[axis]
-        if norm == 2.0:
-            totals = lanes.multiply_add(differences, differences, totals)
-        elif norm == 1.0:
-            totals += lanes.magnitude(differences)
-        else:
-            totals = lanes.greater(totals, lanes.magnitude(differences))
-    return totals
-
-
-@compiled(inline=True, allocates=False)
-def _last_key(probe: Probe, norm: float) -> Any:
-    bits = np.float64(_reach(probe, norm)).view(np.uint64)
-    return np.uint32(np.uint32(bits >> np.uint64(32)) | _PLACE_BITS)
+def _limit(probe: Probe) -> float:
+    return radius(probe) * (1.0 + tolerance(probe))
 
 
 @compiled(inline=True, allocates=False)
@@ -89,33 +53,44 @@ def _confirm(tables: Tables, probe: Probe, point: Any) -> None:
 
 
 @compiled(inline=True, allocates=False)
-def _scan(
-    tables: Tables, probe: Probe, first: int, last: int, query: np.ndarray, norm: float
+def _scan_within(
+    tables: Tables, probe: Probe, first: int, last: int, query: np.ndarray, drift: float
+) -> None:
+    """Offer the points of up to four blocks, in a search whose radius cannot shrink."""
+    near, norm = np.uint64(0), tables.norm[0]
+    limit = last_key(_limit(probe) + drift, len(query), norm)
+    for block in range(last - first):
+        keys = to_block(tables, first + block, query, norm)
+        near |= lanes.bits(keys <= limit) << np.uint64(block * BLOCK)
+    while near:
+        point, near = np.uint64(first * BLOCK + trailing_zeros(near)), near & (near - np.uint64(1))
+        if point < np.uint64(len(tables.ids)) and tables.ids[point] >= first_eligible(probe):
+            _confirm(tables, probe, point)
+
+
+@compiled(inline=True, allocates=False)
+def _scan_nearest(
+    tables: Tables, probe: Probe, first: int, last: int, query: np.ndarray, drift: float
 ) -> None:
     """Measure up to a window of blocks at once, then offer their points, nearest first."""
-    # The leading bits of a distance sort as it does. With a point's place in the lowest of them,
-    # one minimum finds both the next distance and whose it is.
-    window = stack(_WINDOW, np.uint32)
+    # With a point's place in the lowest bits of its key, one minimum finds both.
+    window, leasts = stack(_WINDOW, np.uint32), lanes.splat(_NEVER, BLOCK)
+    places, norm = lanes.places(BLOCK, np.uint32), tables.norm[0]
     for block in range(last - first):
-        bits = lanes.reinterpret(_to_block(tables, first + block, query, norm), np.uint64)
-        lanes.store(window, block * BLOCK, lanes.convert(bits >> 32, np.uint32))
-    start, places = first * BLOCK, lanes.places(_WINDOW, np.uint32)
-    count = min(last * BLOCK, len(tables.ids)) - start
-    keys = lanes.load(window, 0, _WINDOW) & ~_PLACE_BITS | places
-    keys = lanes.choose(places < count, keys, _NEVER)
-    tally(probe, count)
-    if not ranks(probe):
-        near = lanes.bits(keys <= _last_key(probe, norm))
-        while near:
-            point, near = np.uint64(start + trailing_zeros(near)), near & (near - np.uint64(1))
-            if tables.ids[point] >= first_eligible(probe):
-                _confirm(tables, probe, point)
-        return
-    key = lanes.least(keys)
-    while key <= _last_key(probe, norm):
+        keys = to_block(tables, first + block, query, norm) & ~_PLACE_BITS | places + block * BLOCK
+        lanes.store(window, block * BLOCK, keys)
+        leasts = lanes.lesser(leasts, keys)
+    key = lanes.least(leasts)
+    while key <= last_key(_limit(probe) + drift, len(query), norm) | _PLACE_BITS:
+        point = first * BLOCK + np.int64(key & _PLACE_BITS)
+        if point >= len(tables.ids):  # The padding comes last.
+            break
         # Keys up to this one wrap around to the top, so the minimum is the next.
-        following = np.uint32(lanes.least(keys - (key + 1)) + key + 1)
-        _confirm(tables, probe, np.uint64(start + (key & _PLACE_BITS)))
+        leasts = lanes.splat(_NEVER, BLOCK)
+        for block in range(last - first):
+            leasts = lanes.lesser(leasts, lanes.load(window, block * BLOCK, BLOCK) - (key + 1))
+        following = np.uint32(lanes.least(leasts) + key + 1)
+        _confirm(tables, probe, np.uint64(point))
         if following <= key:
             break
         key = following
@@ -136,13 +111,13 @@ def search(tables: Tables, probe: Probe) -> None:
     depth = trailing_zeros(len(tables.axes))
     nodes, heights, bounds = stack(64, np.int64), stack(64, np.int64), stack(64, np.float64)
     nodes[0], heights[0], bounds[0], waiting = 1, depth, 0.0, 1
-    reach = _reach(probe, norm)
+    reach, drift = box_reach(_limit(probe), norm), drift_of(tables, query)
     while waiting:
         waiting -= 1
         if bounds[waiting] > reach:
             continue
         node, height = nodes[waiting], heights[waiting]
-        if reach < np.inf and _to_box(tables, node, query, norm) > reach:
+        if reach < np.inf and to_box(tables, node, query, norm) > reach:
             continue
         popped = node
         while height > 0 and tables.axes[np.uint64(node)] != FLAT:
@@ -153,18 +128,25 @@ def search(tables: Tables, probe: Probe) -> None:
                 # The fetch also keeps this a branch, which sorted queries predict well.
                 node += 1
                 prefetch(tables.splits.ctypes.data + 8 * node * tables.splits.itemsize)
-            bound = _accumulate(0.0, beyond, norm)
+            bound = accumulate(0.0, beyond, norm)
             nodes[waiting], heights[waiting], bounds[waiting] = node ^ 1, height, bound
             waiting += bound <= reach
-        if node != popped and reach < np.inf and _to_box(tables, node, query, norm) > reach:
+        if node != popped and reach < np.inf and to_box(tables, node, query, norm) > reach:
             continue
         first, last = span(tables, node, height, depth)
         if height:
             _offer_equals(probe, tables.ids[first * BLOCK : last * BLOCK])
+        else:
+            tally(probe, min(last * BLOCK, len(tables.ids)) - first * BLOCK)
         while first < last and not height:
-            _scan(tables, probe, first, min(first + _WINDOW // BLOCK, last), query, norm)
-            first += _WINDOW // BLOCK
-        reach = _reach(probe, norm)
+            if ranks(probe):
+                stop = min(first + _WINDOW // BLOCK, last)
+                _scan_nearest(tables, probe, first, stop, query, drift)
+            else:
+                stop = min(first + 4, last)
+                _scan_within(tables, probe, first, stop, query, drift)
+            first = stop
+        reach = box_reach(_limit(probe), norm)
 
 
 @compiled

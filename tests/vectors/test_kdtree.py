@@ -1,0 +1,64 @@
+"""The KD-tree filters in float32 and pairs whole leaves; neither may change an answer."""
+
+import math
+
+import numpy as np
+import pytest
+from vector_checks import assert_agrees
+
+import metricspace as ms
+from metricspace.algorithms.kdtree import KDTree
+
+METRICS = ["euclidean", "manhattan", "chebyshev", ms.get_metric("minkowski", p=3)]
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(
+    ("step", "offset"), [(1.0, 1e7), (1e-22, 0), (1e-44, 0), (1e19, 0), (1e37, 0)]
+)
+def test_queries_that_float32_points_cannot_hold(metric, step, offset):
+    rng = np.random.default_rng(0)
+    points = (offset + step * rng.integers(12, size=(1003, 3))).astype(np.float32)
+    queries = offset + step * rng.uniform(0, 12, (40, 3))
+    queries[0], queries[1] = 1e39, -1e200
+    assert_agrees(ms.Index(points, metric, "kdtree"), ms.Index(points, metric, "full"), queries)
+
+
+@pytest.mark.parametrize("metric", [*METRICS, "sqeuclidean", "cosine"])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.random((1501, 3), np.float32),
+        lambda rng: 0.1 * rng.integers(1, 30, size=(1501, 2)),
+        lambda rng: 1.7e9 + 1e-3 * rng.integers(9, size=(700, 4)),
+        lambda rng: rng.normal(size=(700, 2)) * 10.0 ** rng.choice([-161, 0, 150], (700, 1)),
+    ],
+    ids=["uniform", "ties", "offset", "every scale"],
+)
+def test_pairs_agree_with_a_scan(metric, draw):
+    points = draw(np.random.default_rng(0))
+    index, scan = (ms.Index(points, metric, each) for each in ("kdtree", "full"))
+    for radius in (0.0, scan.nearest(points[0], 5).distances[-1]):
+        assert list(index.pairs(radius)) == list(scan.pairs(radius))
+
+
+def test_every_pair_is_listed_once_at_an_infinite_radius():
+    index = ms.Index(np.random.default_rng(0).random((203, 2)), "euclidean", "kdtree")
+    found = [pair[:2] for pair in index.pairs(math.inf)]
+    assert found == list(zip(*np.triu_indices(203, 1), strict=True))
+
+
+def test_pairs_are_listed_unless_they_are_too_many():
+    lists = []
+
+    class Asked(KDTree):
+        def build(self, space, rng):
+            lists.extend(self.candidate_pairs(space, 1.0, most) for most in (200_000, 100_000, 9))
+            return super().build(space, rng)
+
+    side = np.arange(260.0)
+    ms.Index(np.dstack(np.meshgrid(side, side)).reshape(-1, 2), "euclidean", Asked())
+    (firsts, seconds), *refused = lists
+    assert refused == [None, None]
+    assert len(firsts) == 2 * 260 * 259 and set(seconds - firsts) == {1, 260}
+    assert (np.diff(firsts * 260**2 + seconds) > 0).all()
