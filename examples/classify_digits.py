@@ -13,4 +13,4 @@ for module in (neighbors, learn):
     model = module.KNeighborsClassifier(3, weights="distance").fit(known, labels)
     print(f"{module.__name__}: {model.score(unknown, truth):.1%} right")
 
-print(model.index_.explain())
+print(f"searched by {model.index_.algorithm.name}, in {model.index_.stats.query_calls:,} calls")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -39,6 +39,7 @@ class IndexEstimator(BaseEstimator):
     """An estimator that fits an `Index`. ``{shared}`` in a docstring stands for its parameters."""
 
     _rules: ClassVar[Mapping[str, arguments.Rule]] = arguments.RULES
+    _adapt: Callable[[Any], Any] | None = None
 
     algorithm: Any
     leaf_size: int
@@ -69,8 +70,10 @@ class IndexEstimator(BaseEstimator):
         self._begin_fit()
         metric, params = names.effective_metric(self.metric, self.p, self.metric_params)
         self.effective_metric_, self.effective_metric_params_ = metric, params
-        self._table = inputs.choose_table(metric, params, X)
+        self._table, self._adapt = inputs.choose_table(metric, params, X), None
         items = self._read(X, reset=True)
+        if self._table is None:
+            self._adapt = inputs.choose_adapter(self._make_metric().kind, items)
         if self._is_precomputed and items.shape[0] != items.shape[1]:
             raise ms.InvalidValueError(f"Precomputed matrix must be square, not {items.shape}")
         if self._table and names.is_bare_function(metric) and hasattr(X, "columns"):
@@ -91,6 +94,8 @@ class IndexEstimator(BaseEstimator):
 
     def _searchable(self, items: Any, *, as_queries: bool = False) -> Any:
         """Return items that were read, as the index is to get them."""
+        if self._adapt is not None:
+            return list(map(self._adapt, items))
         return inputs.with_zeros_directed(items, as_queries) if self._is_cosine else items
 
     def _make_metric(self) -> ms.Metric:

@@ -7,7 +7,7 @@ with the same metric. Anything else is a collection of items, which the metric j
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
@@ -23,6 +23,7 @@ from metricspace.learn.arguments import as_our_errors
 from metricspace.learn.names import BOOLEAN_METRICS, SKLEARN_METRICS, is_bare_function
 
 _ALSO_FOR_ITEMS = frozenset({"dice", "hamming", "jaccard"})
+_CELL_TYPES = {"string": (str,), "set": (set, frozenset)}
 _EXACT_IN_FLOAT = 2**53
 _WRONG_METRIC = (
     "This metric takes rows of numbers. For other items, name one that suits them, such as "
@@ -105,6 +106,30 @@ def choose_table(metric: Any, params: Mapping[str, Any], X: Any) -> Table | None
 def is_precomputed(metric: Any, params: Mapping[str, Any] | None) -> bool:
     """Tell whether ``X`` holds distances. With parameters, the name is that of our own metric."""
     return isinstance(metric, str) and metric == "precomputed" and not params
+
+
+def choose_adapter(kind: str, items: Any) -> Callable[[Any], Any] | None:
+    """Return what to make of each item and query, for a metric of this `kind`, if anything.
+
+    scikit-learn's habit is to give strings as a table of one column, whose rows a string metric
+    would take for sentences of one word. Baskets come as lists of different lengths.
+    """
+    cell_types = _CELL_TYPES.get(kind)
+    if cell_types is None or isinstance(items, ms.SparseRows):
+        return None
+    if all(isinstance(_only_cell(item), cell_types) for item in items):
+        return _only_cell
+    are_lists = kind == "set" and all(isinstance(item, (list, tuple)) for item in items)
+    return _members if are_lists and len(set(map(len, items))) > 1 else None
+
+
+def _only_cell(item: Any) -> Any:
+    return item[0] if isinstance(item, (list, tuple, np.ndarray)) and len(item) == 1 else item
+
+
+def _members(item: Any) -> Any:
+    with as_our_errors():
+        return frozenset(item) if isinstance(item, (list, tuple, np.ndarray)) else item
 
 
 def read_items(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:

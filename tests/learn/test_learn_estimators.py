@@ -282,3 +282,22 @@ def test_a_local_model_that_takes_no_weights():
     with pytest.raises(ms.InvalidValueError, match="use weights='uniform'"):
         model.fit(LINE, [1, 2, 3])
     assert model.set_params(weights="uniform").fit(LINE, [1, 2, 3]).predict([[1.9]]) == [3]
+
+
+@pytest.mark.parametrize("training", [list, np.array, pd.DataFrame])
+@pytest.mark.parametrize("asked", [["dot"], [["dot"]], pd.DataFrame(["dot"])], ids=type)
+def test_a_single_column_of_strings_is_those_strings(training, asked):
+    model = learn.NearestNeighbors(n_neighbors=2, metric="levenshtein", algorithm="full")
+    distances, ids = model.fit(training([["cat"], ["dog"]])).kneighbors(asked)
+    assert (ids.tolist(), distances.tolist()) == ([[1, 0]], [[1, 2]])
+
+
+def test_sentences_stay_sequences_of_words():
+    model = learn.NearestNeighbors(n_neighbors=2, metric="levenshtein", algorithm="full")
+    assert model.fit([["a", "cat"], ["dog"]]).kneighbors([["dot"]])[0].tolist() == [[1, 2]]
+
+
+def test_lists_of_different_lengths_are_baskets():
+    model = learn.NearestNeighbors(n_neighbors=2, metric="jaccard", algorithm="full")
+    distances, ids = model.fit([[1, 2, 3], [4, 5]]).kneighbors([[4]])
+    assert (ids.tolist(), distances.tolist()) == ([[1, 0]], [[0.5, 1]])
