@@ -33,8 +33,10 @@ speller.load_dictionary(gzip.open({str(BOOKS)!r}, "rt"), 0, 1, separator="\\t")
 print(speller.lookup("speling", Verbosity.TOP)[0].term)
 """
 # getrusage would report the peak of the parent that the child was forked from.
-PRINT_PEAK = """
-print(*(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+# Private memory leaves out the libraries' mapped files, which processes share.
+PRINT_MEMORY = """
+status = dict(line.split(":", 1) for line in open("/proc/self/status"))
+print(status["VmHWM"].split()[0], status["RssAnon"].split()[0])
 """
 
 words = functools.cache(english_words)
@@ -65,18 +67,24 @@ def misspellings(name: str) -> dict[str, set[str]]:
 
 
 def accuracy() -> None:
-    """Print the share of pairs that the first suggestion gets right, and the share of words."""
+    """Print the share of pairs that the first suggestion gets right, and the share of words.
+
+    A misspelling that is listed with several right words can be right for only one of its pairs.
+    Both spellers have the same 80,000 words, except in the row for our default dictionary.
+    """
+    same_words = Speller(words())
     for name, target in (("wikipedia", 92), ("aspell", 74), ("holbrook", 0), ("norvig1", 0)):
         rights = misspellings(name)
         pairs = sum(map(len, rights.values()))
-        peer, ours = (
+        peer, ours, default = (
             sum(correct(wrong) in rights[wrong] for wrong in rights)
-            for correct in (symspell_corrector(), speller().correct)
+            for correct in (symspell_corrector(), same_words.correct, speller().correct)
         )
         verdict = f"{target}%{'' if 100 * ours >= target * pairs else ', missed'}" if target else ""
         for unit, count, note in (("pairs", pairs, verdict), ("words", len(rights), "")):
             scores = f"symspellpy {peer / count:.1%} | {ours / count:.1%}"
             print(f"| {name}, {count:,} {unit} | {scores} | | {note} | |")
+        print(f"| {name}, pairs, default dictionary | | {default / pairs:.1%} | | | |")
 
 
 def speed() -> None:
@@ -99,26 +107,33 @@ def speed() -> None:
 def start() -> None:
     """Time new processes, the best of three each, from their start to their first correction."""
 
-    def launch(program: str) -> tuple[float, float]:
+    def launch(program: str) -> tuple[float, ...]:
         began = time.perf_counter()
-        command = [sys.executable, "-u", "-c", program + PRINT_PEAK]
+        command = [sys.executable, "-u", "-c", program + PRINT_MEMORY]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
             answer, seconds = child.stdout.readline(), time.perf_counter() - began
             if answer != "spelling\n":
                 sys.exit(f"start: the answer was {answer!r}")
-            return seconds, int(child.stdout.read()) * 1024 / 1e6
+            return seconds, *(int(size) * 1024 / 1e6 for size in child.stdout.read().split())
 
     ours, peer = (min(launch(program) for _ in range(3)) for program in (OUR_START, PEER_START))
-    missed = "" if ours[0] <= peer[0] and ours[1] <= peer[1] else ", missed"
-    print(
-        f"| start to first correction | symspellpy {duration(peer[0])} | {duration(ours[0])} "
-        f"| {peer[0] / ours[0]:.2f}× | no slower, no larger{missed} "
-        f"| {ours[1]:.0f} / {peer[1]:.0f} MB |"
+    rows = (
+        ("start to first correction", duration, "no slower"),
+        ("peak resident memory", "{:.0f} MB".format, "no larger"),
+        ("private memory at the end", "{:.0f} MB".format, ""),
     )
+    for (work, shown, target), our, their in zip(rows, ours, peer, strict=True):
+        verdict = target + ", missed" * (bool(target) and our > their)
+        figures = f"symspellpy {shown(their)} | {shown(our)} | {their / our:.2f}×"
+        print(f"| {work} | {figures} | {verdict} | |")
 
 
 def prose() -> None:
-    """Count the words that `correct_text` changes in each text file of the folder "prose"."""
+    """Count the words that `correct_text` changes in each text file of the folder "prose".
+
+    They come from Debian's r-cran-janeaustenr, debian-reference-en, dict-devil, jargon-text and
+    python3.11-doc. Every change counts as false, though some mend real or deliberate errors.
+    """
     for path in sorted(data_path("prose").glob("*.txt")):
         lines = path.read_text(encoding="utf-8").split("\n")
         corrected = speller().correct_text("\n".join(lines)).split("\n")
