@@ -9,6 +9,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import attrs
 import numpy as np
 
 from metricspace.core.errors import BadItem, InvalidTypeError, brief
@@ -51,7 +52,7 @@ def as_collection(items: Any, what: str, *, own: bool) -> Any:
 def protected(items: Any) -> Any:
     """Return a collection whose arrays are read-only, as unpickled ones are not."""
     if isinstance(items, Frame):
-        return Frame(read_only(items.values), items.columns)
+        return attrs.evolve(items, values=read_only(items.values))
     return read_only(items) if isinstance(items, np.ndarray) else items
 
 
@@ -60,7 +61,9 @@ def _frame(table: Any) -> Frame:
     if values.dtype.kind == "f" and (np.abs(values) >= _EXACT_IN_FLOAT).any():
         # Integer columns beside float ones would be rounded.
         values = table.to_numpy(dtype=object)
-    return Frame(read_only(np.array(values, order="C")), tuple(table.columns))
+    types = zip(table.columns, map(str, getattr(table, "dtypes", ())), strict=False)
+    categorical = tuple(name for name, kind in types if kind.lower().startswith(("categ", "enum")))
+    return Frame(read_only(np.array(values, order="C")), tuple(table.columns), categorical)
 
 
 def in_columns(items: Any, columns: tuple[Any, ...], *, partial: bool) -> Any:

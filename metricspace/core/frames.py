@@ -45,6 +45,8 @@ class Frame:
 
     values: np.ndarray
     columns: tuple[Any, ...]
+    categorical: tuple[Any, ...] = ()
+    """The columns that the DataFrame typed as categories. Only a metric's ``fit`` sees these."""
 
     def __len__(self) -> int:
         return len(self.values)

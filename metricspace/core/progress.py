@@ -39,7 +39,7 @@ class Progress:
         if seconds > LONG_SECONDS and not self._announced:
             self._announced = True
             calls = f"{self._total * self.calls_each:,.0f}"
-            message = "%s will take about %s distance calls and %.0f minutes"
+            message = "%s will take about %s distance calls and %.1f minutes"
             logger.warning(message, self._label, calls, seconds / 60)
 
     def advance(self, units: int) -> None:

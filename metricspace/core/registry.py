@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
 import functools
 import inspect
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import attrs
+import numpy as np
 import pluggy
 
 from metricspace.core import hookspecs
@@ -24,6 +26,7 @@ from metricspace.core.errors import (
 )
 from metricspace.core.locks import fork_safe_lock
 from metricspace.core.metric import Metric, Origin
+from metricspace.core.rows import read_only
 
 METRIC, ALGORITHM = "metric", "algorithm"
 _TYPES = {METRIC: Metric, ALGORITHM: Algorithm}
@@ -81,6 +84,7 @@ class Plugin:
         except TypeError as error:
             takes = ", ".join(self.parameters) or "no parameters"
             raise InvalidTypeError(f"{self.name}: {error}; it takes {takes}") from None
+        params = _frozen(params)
         made = self.source if ready else self.source(**params)
         if not isinstance(made, _TYPES[self.kind]):
             raise PluginError(f"the {self.kind} factory {self.name!r} returned {brief(made)}")
@@ -89,6 +93,18 @@ class Plugin:
                 made = attrs.evolve(made, name=self.name, params={**made.params, **params})
             object.__setattr__(made, "origin", Origin(self.name, params, self.package))
         return made
+
+
+def _frozen(value: Any) -> Any:
+    """Copy parameters, so that what is saved and cached under them is what was measured."""
+    if type(value) is dict:
+        return {key: _frozen(part) for key, part in value.items()}
+    if type(value) in (list, tuple, set):
+        return type(value)(map(_frozen, value))
+    if isinstance(value, np.ndarray):
+        return read_only(value.copy())
+    # DataFrames, Series and sparse matrices keep their type, for their labels.
+    return copy.deepcopy(value) if hasattr(value, "shape") else value
 
 
 def _plugin(kind: str, package: str | None, source: Any, name: str | None = None) -> Plugin:

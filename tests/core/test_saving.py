@@ -230,3 +230,20 @@ def test_a_changed_copy_of_a_metric_is_not_saved_by_name(path):
     ms.Index([1, 2], doubled, "full").save(path)
     with pytest.raises(ms.StorageError, match="metric="):
         ms.load(path)
+
+
+def test_times_and_missing_values_come_back(path):
+    stamp = pd.Timestamp("2020-01-02 03:04:05.000000006")
+    items = [stamp, stamp.tz_localize("Europe/Oslo"), stamp - pd.Timestamp(0), pd.NaT, pd.NA]
+    items += [datetime.datetime(2020, 1, 2, 3, tzinfo=datetime.UTC), datetime.timedelta(1, 2, 3)]
+    ms.Index(items, lambda a, b: 1).save(path)
+    assert list(map(repr, ms.load(path, metric=lambda a, b: 1))) == list(map(repr, items))
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_parameters_are_saved_as_they_were_when_the_metric_was_made(kind, path):
+    weights = kind([1.0, 2.0])
+    index = ms.Index([[0, 0]], ms.get_metric("minkowski", p=1, weights=weights))
+    weights[1] = 50
+    index.save(path)
+    assert ms.load(path).nearest([1, 1]).distances.tolist() == [3]

@@ -22,6 +22,11 @@ class Deferred:
         """The numba dispatcher or intrinsic."""
         return self.load()
 
+    @property
+    def callee(self) -> Any:
+        """The same for compiled callers."""
+        return self.target
+
     def load(self) -> Any:
         raise NotImplementedError
 
@@ -30,7 +35,7 @@ class Deferred:
 
     @property
     def _numba_type_(self) -> Any:
-        return machine().type_of_function(self.target)
+        return machine().type_of_function(self.callee)
 
     def __reduce__(self) -> str:
         return self.__qualname__
@@ -46,6 +51,11 @@ class Compiled(Deferred):
 
     def load(self) -> Any:
         return machine().dispatcher(self)
+
+    @functools.cached_property
+    def callee(self) -> Any:
+        """Leaves out the entry from Python, which takes as long to compile as the function."""
+        return Compiled(self.py_func, self.options | {"no_cpython_wrapper": True}).target
 
     @functools.cached_property
     def holding_gil(self) -> Compiled:
@@ -95,7 +105,7 @@ def compiled(
     """
     # All are spelled out because numba otherwise inherits them from the first caller.
     defaults = {"nogil": True, "error_model": "numpy", "fastmath": False}
-    defaults |= {"forceinline": inline, "_nrt": allocates}
+    defaults |= {"forceinline": inline, "_nrt": allocates, "no_cfunc_wrapper": True}
     wrap = functools.partial(Compiled, options=defaults | options)
     return wrap if function is None else wrap(function)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import logging
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
@@ -29,11 +30,10 @@ __all__ = ["NumbaError", "buffer_address", "simd"]
 def dispatcher(function: Compiled) -> Any:
     """Return a numba dispatcher for `function`, with a disk cache if one can be written."""
     jitted = numba.njit(**function.options)(function.py_func)
+    variant = [function.options.get(name) for name in ("nogil", "no_cpython_wrapper")]
     # numba raises RuntimeError when no folder is writable, or the function has no source file.
     with contextlib.suppress(RuntimeError, OSError):
-        jitted._cache = _CodeCache(
-            function.py_func, f"{_fingerprint(function)}{function.options['nogil']}"
-        )
+        jitted._cache = _CodeCache(function.py_func, f"{_fingerprint(function)}{variant}")
     return jitted
 
 
@@ -53,7 +53,7 @@ class Entry(NamedTuple):
 
 def entry(function: Any, *argument_types: Any) -> Entry:
     """Compile `function` for these argument types, or load it, and say where it starts."""
-    jitted = function.target if isinstance(function, Deferred) else function
+    jitted = function.callee if isinstance(function, Deferred) else function
     if jitted._can_compile:
         jitted.compile(argument_types)
     else:
@@ -170,7 +170,10 @@ class _CodeCache(caching.FunctionCache):
         # the runtime.
         runtime.rtsys.initialize(target_context)
         self._select(sig, target_context.codegen())
-        return self._load_overload(sig, target_context)
+        stored = self._load_overload(sig, target_context)
+        if stored is None:
+            logging.getLogger("metricspace.compiler").info("compiling %s", self._name)
+        return stored
 
     def save_overload(self, sig: Any, data: Any) -> None:
         self._select(sig, data.codegen)

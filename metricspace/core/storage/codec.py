@@ -8,6 +8,9 @@ from __future__ import annotations
 import datetime
 import decimal
 import fractions
+import importlib
+import uuid
+import zoneinfo
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +28,7 @@ _BINARY: dict[str, Any] = {"bytes": bytes, "bytearray": bytearray}
 _TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
     "complex": (complex, complex),
     "decimal": (decimal.Decimal, decimal.Decimal),
+    "uuid": (uuid.UUID, uuid.UUID),
     "date": (datetime.date, datetime.date.fromisoformat),
 }
 _TAGS = {kind: tag for tag, kind in (_CONTAINERS | _BINARY).items()}
@@ -79,6 +83,13 @@ def _parts(value: Any) -> tuple[str, Any]:
         return "sparse_rows", (value.matrix,)
     if kind is fractions.Fraction:
         return "fraction", value.as_integer_ratio()
+    if kind is datetime.timedelta:
+        return "timedelta", (value.days, value.seconds, value.microseconds)
+    # A named time zone would come back as a fixed offset.
+    if kind in (datetime.datetime, datetime.time) and value.tzinfo in (None, datetime.UTC):
+        return kind.__name__, (value.isoformat(),)
+    if kind.__module__.startswith("pandas") and kind.__name__ in _PANDAS:
+        return _pandas_parts(value)
     if kind is Metric and value.origin is not None:
         return "metric", value.origin
     if isinstance(value, np.generic):
@@ -86,6 +97,25 @@ def _parts(value: Any) -> tuple[str, Any]:
     if kind.__module__.startswith("scipy.sparse") and kind.__name__ in _SPARSE:
         return kind.__name__, (value.data, value.indices, value.indptr, value.shape)
     raise Unstorable(f"an object of type {kind.__name__}")
+
+
+def _pandas_parts(value: Any) -> tuple[str, Any]:
+    name, zone = type(value).__name__, getattr(value, "tz", None)
+    if name == "Timestamp" and zone is not None:
+        zone = "UTC" if zone == datetime.UTC else getattr(zone, "key", None)
+        if zone is None:
+            raise Unstorable(f"a time in the zone {value.tz}")
+        return name, (value.to_numpy(), zone)
+    return name, (value.to_numpy(),) if name in ("Timestamp", "Timedelta") else ()
+
+
+def _pandas() -> Any:
+    return importlib.import_module("pandas")
+
+
+def _timestamp(moment: np.datetime64, zone: str | None = None) -> Any:
+    stamp = _pandas().Timestamp(moment)
+    return stamp if zone is None else stamp.tz_localize("UTC").tz_convert(zoneinfo.ZoneInfo(zone))
 
 
 def _sparse(name: str) -> Callable[..., Any]:
@@ -111,6 +141,12 @@ def _frame(values: np.ndarray, columns: tuple[Any, ...]) -> Frame:
 
 
 _SPARSE = {name: _sparse(name) for name in ("csr_array", "csr_matrix")}
+_PANDAS: dict[str, Callable[..., Any]] = {
+    "Timestamp": _timestamp,
+    "Timedelta": lambda span: _pandas().Timedelta(span),
+    "NaTType": lambda: _pandas().NaT,
+    "NAType": lambda: _pandas().NA,
+}
 _MAKERS: dict[str, Callable[..., Any]] = {
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
     "objects": _objects,
@@ -120,7 +156,11 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "fraction": fractions.Fraction,
     "metric": restore_metric,
     "scalar": lambda array: array[0],
+    "datetime": datetime.datetime.fromisoformat,
+    "time": datetime.time.fromisoformat,
+    "timedelta": datetime.timedelta,
     **_SPARSE,
+    **_PANDAS,
 }
 
 
