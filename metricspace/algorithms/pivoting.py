@@ -24,6 +24,7 @@ _FIRST_PIVOTS = 3
 _MOST_PER_ITEM = 256
 _TABLE_BYTES = 2**30
 _REHEARSED_QUERIES = 16
+_REHEARSED_BOUNDS = 2**20
 _REHEARSED_NEIGHBORS = 3
 
 
@@ -89,7 +90,8 @@ class Rehearsal:
 
     def __init__(self, table: PivotTable, rng: np.random.Generator) -> None:
         size = len(table.space)
-        self.queries = rng.choice(size, min(1 + size // 16, _REHEARSED_QUERIES), replace=False)
+        count = min(1 + size // 16, _REHEARSED_QUERIES, 3 + _REHEARSED_BOUNDS // size)
+        self.queries = rng.choice(size, count, replace=False)
         self.survivors = float(size)
         self._table, self._pivots = table, 0
         self._bounds = np.zeros((len(self.queries), size))
@@ -113,7 +115,7 @@ class Rehearsal:
         self._bounds, self._pivots = bounds.copy(), pivots
         # In many dimensions the first pivots rule nothing out, so stake a little on later ones.
         too_early = self.survivors > len(space) / 2 and pivots < space.expected_queries / 8
-        return too_early or gain * space.expected_queries > len(space)
+        return bool(too_early or gain * space.expected_queries > len(space))
 
     def _radii(self, estimates: np.ndarray) -> np.ndarray:
         """Measure each query's most promising items; return how far its few nearest reach.

@@ -70,7 +70,9 @@ def _split(tables: Tables, starts: np.ndarray, stops: np.ndarray, distances: np.
         spread = distances[used : used + stop - inner]
         used += len(spread)
         ranks = np.argsort(spread, kind="mergesort")
-        order[inner:stop] = order[inner:stop][ranks]
+        members = order[inner:stop].copy()
+        for place, rank in enumerate(ranks):  # Assigning a slice takes seconds to compile.
+            order[inner + place] = members[rank]
         outer = (inner + stop + 1) // 2
         for first, last in ((inner, outer - 1), (outer, stop - 1)):
             if first <= last:

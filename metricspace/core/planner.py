@@ -31,8 +31,8 @@ _QUICK_CALLS = 2000
 _QUICK_SECONDS = 1e-6
 _LEAST_SECONDS = 5e-9
 _LEAST_RANK = 2
-_SAMPLING_SECONDS = 3e-4
-_SHARE_OF_THE_WORK = 0.1
+# Taking a sample and asking again costs about a millisecond, apart from the calls.
+_LEAST_SCAN_SECONDS, _LEAST_JOB_SECONDS = 2e-3, 2e-2
 _TYPICAL_DIMENSION = 8.0
 _HIGHEST_DIMENSION = 1000.0
 _TYPICAL_CALL_SECONDS = 2e-6
@@ -80,11 +80,15 @@ class Sample:
         gaps = apart[own, nearest, None]
         with np.errstate(all="ignore"):
             parts = (table - table[nearest]) / np.where(gaps < np.inf, gaps, np.nan)
-        parts[own, own] = parts[own, nearest] = np.nan
-        parts = np.minimum(np.abs(parts[np.isfinite(parts)]), 1.0)
-        if not len(parts):
+        known = np.isfinite(parts)
+        known[own, own] = known[own, nearest] = False
+        if not (seen := known.any(axis=1)).any():
             return _TYPICAL_DIMENSION
-        return len(parts) / max(float(parts @ parts), len(parts) / _HIGHEST_DIMENSION)
+        squares = np.where(known, parts, 0.0)[seen].clip(-1.0, 1.0) ** 2
+        shares = np.sort(squares.sum(axis=1) / known[seen].sum(axis=1))
+        # A few near duplicates, such as strings one edit apart, look like a line.
+        share = np.minimum(shares, 3 * shares[len(shares) // 2]).mean()
+        return 1 / max(float(share), 1 / _HIGHEST_DIMENSION)
 
     def share_left(self, pivots: float) -> float:
         """Return the share of the items that so many pivots leave a query to measure.
@@ -164,7 +168,8 @@ def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
         plain = [algorithm for algorithm in candidates if algorithm.needs == Needs()]
         return Plan(plain[0], f"{_facts(space)}\nThe choice waits for the first items.")
 
-    sample, plans = _no_sample(space), []
+    plans: list[Plan] = []
+    sample = _no_sample(space)
     count, larger = (_sample_size(space, share) * (len(candidates) > 1) for share in _SAMPLE_SHARES)
     if space.known_call_seconds and _is_proven(space):
         # There is nothing to time or to audit, so a sample must repay itself by a better choice.
@@ -180,8 +185,10 @@ def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
 
 
 def _is_worth_a_sample(plan: Plan, space: Space, count: int) -> bool:
-    cost = _SAMPLING_SECONDS + math.comb(count, 2) * plan.call_seconds
-    return count > 0 and cost < _SHARE_OF_THE_WORK * _total_seconds(plan, space)
+    # A scan wins for want of evidence, so it has the most to gain.
+    least = _LEAST_SCAN_SECONDS if _scans(plan, space) else _LEAST_JOB_SECONDS
+    calls = math.comb(count, 2)
+    return calls > 0 and least + 2 * calls * plan.call_seconds < _total_seconds(plan, space)
 
 
 def _scans(plan: Plan, space: Space) -> bool:
