@@ -154,6 +154,7 @@ def _fit(
     require_known(labels, reader.columns, "categorical")
     require_known(ends, reader.columns, "ranges")
     table, ranges = reader.read(items), dict(ends)
+    labels = [*labels, *(items.categorical if isinstance(items, ms.Frame) else ())]
     for name, values in table.items():
         if name in labels or name in ends:
             continue

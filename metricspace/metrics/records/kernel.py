@@ -181,7 +181,7 @@ class RecordKernel(ms.Kernel):
             words[positions] += (sizes + 7) // 8
             pieces.append((positions, starts, flat, sizes))
         if len(records) and 8 * words.max() > _LONGEST:
-            raise ms.BadItem(words.argmax(), "takes more than 2 GB when packed", ms.LimitError)
+            raise ms.BadItem(int(words.argmax()), "takes more than 2 GB when packed", ms.LimitError)
         rows = ms.Ragged.from_lengths(np.zeros(words.sum(), np.int64), words)
         rows.values[rows.offsets[:-1] + np.arange(count)[:, None]] = headings
         for positions, starts, flat, sizes in pieces:

@@ -12,6 +12,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 import metricspace as ms
@@ -20,6 +21,7 @@ from metricspace.kernels import compiled
 _OWN_ROW = -1.0
 _ROUNDING = 1e-6
 _ROWS_AT_ONCE = 256
+_STORABLE = (np.ndarray, list, tuple, type(None))
 
 
 @compiled
@@ -158,4 +160,9 @@ def precomputed(
         **({} if tolerance is None else {"tolerance": tolerance}),
     )
     _require_valid(square, geometry, metric.tolerance)
-    return metric
+    if all(isinstance(given, _STORABLE) for given in (table, labels)):
+        return metric
+    # A file cannot hold a DataFrame, so an index gets the same metric made of plain values.
+    plain = {"table": square, "labels": places and list(places)}
+    settings = {"geometry": geometry, "tolerance": tolerance}
+    return attrs.evolve(metric, fit=lambda _: ms.get_metric("precomputed", **plain, **settings))

@@ -59,8 +59,8 @@ def names_of(record: Any) -> list[Hashable]:
         return list(range(len(record)))
     if dataclasses.is_dataclass(record):
         return [field.name for field in dataclasses.fields(record)]
-    every = attrs.fields_dict(type(record)) if attrs.has(type(record)) else None
-    every = every or getattr(record, "__dict__", None) or getattr(record, "__slots__", ())
+    declared = attrs.fields_dict(type(record)) if attrs.has(type(record)) else None
+    every = declared or getattr(record, "__dict__", None) or getattr(record, "__slots__", ())
     if not (public := [name for name in every if not name.startswith("_")]):
         raise ms.BadItem(0, "is not a record: a mapping, a tuple or an object", ms.InvalidTypeError)
     return list(public)

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist, pdist, squareform
+
+import metricspace as ms
+
+TABLE = [[0, 1, 3], [1, 0, 2], [3, 2, 0]]
+
+
+def precomputed(table, **params):
+    return ms.get_metric("precomputed", table=table, **params)
+
+
+@pytest.mark.parametrize("form", [np.asarray, squareform, lambda d: squareform(d).astype("f4")])
+@pytest.mark.parametrize("algorithm", ["full", "vptree"])
+def test_a_query_is_a_row_number_or_its_own_distances(form, algorithm):
+    points, queries = np.random.default_rng(0).integers(9, size=(2, 60, 2))
+    metric = precomputed(form(pdist(points, "cityblock")), geometry="metric")
+    index, direct = ms.Index(range(60), metric, algorithm), ms.Index(points, "manhattan")
+    for ours, theirs in ((range(60), points), (cdist(queries, points, "cityblock"), queries)):
+        found, expected = index.nearest_batch(ours, 5), direct.nearest_batch(theirs, 5)
+        np.testing.assert_array_equal(found.to_arrays(), expected.to_arrays())
+
+
+def test_rows_are_queries_and_columns_are_items():
+    index = ms.Index(["home"], precomputed([[0, 1], [5, 0]], labels=["home", "hill"]))
+    assert index.nearest("hill").distances.tolist() == [5]
+    assert index.metric.geometry == "none"
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame])
+def test_it_is_updated_and_saved_as_it_was_given(form, tmp_path):
+    values = np.array(TABLE, float)
+    table = form(values, copy=False)
+    index = ms.Index(["a", "b"], precomputed(table, labels=pd.Index(list("abc"))))
+    values.fill(7)
+    index.update(add=["c"], remove=[0])
+    index.save(tmp_path / "index")
+    for each in (index, ms.load(tmp_path / "index")):
+        found = each.nearest("a", 3)
+        assert (found.items, found.distances.tolist()) == (["b", "c"], [1, 3])
+
+
+@pytest.mark.parametrize(
+    ("params", "problem"),
+    [
+        ({"table": [[0, 1]]}, "square"),
+        ({"table": [1, 2]}, "square"),
+        ({"table": [["a"]]}, "square"),
+        ({"table": [[0, np.nan], [1, 0]]}, r"table\[0, 1\] is nan"),
+        ({"table": [[0, 1], [-1, 0]]}, r"table\[1, 0\] is -1"),
+        ({"table": [[0, 1], [2, 0]], "geometry": "metric"}, r"table\[1, 0\] is 2"),
+        ({"table": TABLE, "labels": ["a", "b", "a"]}, "3 distinct"),
+        ({"table": TABLE, "labels": [[1], [2], [3]]}, "hashable"),
+    ],
+)
+def test_a_bad_table_is_refused(params, problem):
+    with pytest.raises(ms.MetricSpaceError, match=problem):
+        precomputed(**params)
+
+
+@pytest.mark.parametrize("query", [3, -1, 1.5, True, "a", [1, 2], [1, np.nan, 2], (1, [2], 3)])
+def test_a_query_outside_the_table_is_refused(query):
+    with pytest.raises(ms.MetricSpaceError, match="the query"):
+        ms.Index(range(3), precomputed(TABLE)).nearest(query, 3)
