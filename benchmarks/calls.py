@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from harness import data_arrays, data_lines, main
+from harness import data_arrays, data_lines, main, race
 
 import metricspace as ms
 from metricspace.bench import compare, published
@@ -120,7 +120,7 @@ def pivots() -> None:
     opaque, tree = ms.Metric(edits, geometry="metric", integer=True), vptree.VPTree(items, edits)
     index = ms.Index(items, opaque, "pivots", cache=False)
     require(index.stats.build_calls <= 64 * SIZE, "the build passed 64 calls an item")
-    note = f"build {index.stats.build_calls / SIZE:.0f} calls an item"
+    build, aesa = index.stats.build_calls / SIZE, ms.Index(items, "levenshtein", "aesa")
     for label, pool in (("misspellings", misspelled), ("other words", words[SIZE:])):
         queries = split(pool, 0)[1]
         for k in (1, 10):
@@ -128,6 +128,8 @@ def pivots() -> None:
             theirs = [[d for d, _ in tree.get_n_nearest_neighbors(query, k)] for query in queries]
             their_calls, found = (calls - before) / len(queries), index.nearest_batch(queries, k)
             require(np.array_equal(found.to_arrays()[0], theirs), "vptree's answers differ")
+            fewest = aesa.nearest_batch(queries, k).calls.mean()
+            note = f"build {build:.0f} calls an item; aesa, with every pair, takes {fewest:.0f}"
             work = f"pivots, {SIZE:,} words, {label}, k = {k}"
             row(work, "vptree", their_calls, found.calls.mean(), 20 if k == 1 else None, note)
 
@@ -206,5 +208,27 @@ def auto() -> None:
     _choices("words", _words(), "levenshtein")
 
 
+def _planning(label: str, items: Any, metric: Any) -> None:
+    name, queries = ms.Index(items, metric).algorithm.name, items[:3]
+    race(
+        f"planning and building, {len(items):,} {label}",
+        lambda: ms.Index(items, metric),
+        {f"{name} by name": lambda: ms.Index(items, metric, name)},
+        lambda *both: np.array_equal(*(index.nearest_batch(queries, 2).ids for index in both)),
+    )
+
+
+def planning() -> None:
+    """What ``auto`` adds to a build; the one topic that is timed."""
+    rng, words = np.random.default_rng(0), _words()
+    for size in (100, 5000, 80_000):
+        _planning("points in a square", rng.random((size, 2)), "euclidean")
+        _planning("vectors of 64", rng.random((size, 64)), "euclidean")
+        _planning("words", words[:size], "levenshtein")
+    for size in (100, 5000):
+        points = rng.random((size, 2)).tolist()
+        _planning("points, in Python", points, ms.Metric(math.dist, geometry="hilbert"))
+
+
 if __name__ == "__main__":
-    main(paper, simplex, pivots, auto)
+    main(paper, simplex, pivots, auto, planning)
