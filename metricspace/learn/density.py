@@ -26,6 +26,8 @@ _HELD_PAIRS_AN_ITEM = 32
 _CROWDED_PAIRS_AN_ITEM = 32
 _GRACE_PAIRS = 1 << 15
 _LINKS_AN_ITEM = 16
+_SAMPLE = 32
+_SAMPLED_NEIGHBORS = 256
 
 
 class Clustering:
@@ -49,7 +51,7 @@ class Clustering:
 
     def run(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the ids of the core items, and every item's label."""
-        borders = self._sweep()
+        borders = None if self._looks_crowded() else self._sweep()
         if borders is None:
             self._find_cores()
             cores = np.flatnonzero(self._core)
@@ -62,6 +64,15 @@ class Clustering:
             np.minimum.at(labels, others, labels[their_cores])
         labels[labels == self._count] = NOISE
         return cores, labels
+
+    def _looks_crowded(self) -> bool:
+        """Tell from a few neighborhoods whether a sweep would be given up."""
+        most_pairs = _GRACE_PAIRS + _CROWDED_PAIRS_AN_ITEM * self._count
+        if self._index.metric.kernel is None or self._count**2 <= 2 * most_pairs:
+            return False
+        queries = take(self._items, np.random.default_rng(0).integers(self._count, size=_SAMPLE))
+        found = self._index.nearest_batch(queries, _SAMPLED_NEIGHBORS, max_distance=self._eps)
+        return len(found.ids) / _SAMPLE * self._count > 2 * most_pairs
 
     def _sweep(self) -> Iterator[tuple[np.ndarray, np.ndarray]] | None:
         """Find and join the cores in one pass over the pairs; return the pairs (other, core).

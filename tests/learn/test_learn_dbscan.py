@@ -29,10 +29,12 @@ def assert_as_scikit_learn(X, weights=None, **parameters):
     assert_array_equal(ours.components_, theirs.components_)
 
 
-@pytest.fixture(params=["sweep", "crowded"])
+@pytest.fixture(params=["sweep", "crowded", "given up"])
 def either_way(request, monkeypatch):
-    """Send small data down each of the two roads."""
-    if request.param == "crowded":
+    """Send small data down each road."""
+    if request.param == "given up":
+        monkeypatch.setattr(density.Clustering, "_looks_crowded", lambda self: False)
+    if request.param != "sweep":
         monkeypatch.setattr(density, "_GRACE_PAIRS", -np.inf)
         monkeypatch.setattr(density, "_LINKS_AN_ITEM", 2)
         monkeypatch.setattr(density, "_NEIGHBORS_AT_ONCE", 512)
