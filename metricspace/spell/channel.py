@@ -12,6 +12,7 @@ import numpy as np
 
 from metricspace import InvalidValueError
 from metricspace.kernels import compiled
+from metricspace.spell.letters import BASE_LETTERS
 
 #: The most letters on either side of a learned rule, counting edge marks.
 FRAGMENT = 3
@@ -38,8 +39,8 @@ RULE = np.dtype([("check", np.uint32), ("cost", np.float32)])
 
 
 @compiled(inline=True, allocates=False)
-def base_letter(letter: int, base_letters: np.ndarray) -> int:
-    return base_letters[letter] if letter < len(base_letters) else letter
+def base_letter(letter: int) -> int:
+    return BASE_LETTERS[letter] if letter < len(BASE_LETTERS) else letter
 
 
 @compiled(inline=True)
@@ -113,13 +114,13 @@ def _lower(grid: np.ndarray, row: int, column: int, cost: float) -> None:
 
 
 @compiled(inline=True, allocates=False)
-def _substitution(meant: int, hit: int, surcharge: float, base_letters: np.ndarray) -> float:
-    base = base_letter(meant, base_letters)
+def _substitution(meant: int, hit: int, surcharge: float) -> float:
+    base = base_letter(meant)
     if meant == hit:
         return 0.0
     if base == hit:
         return _MISSING_ACCENT
-    if base == base_letter(hit, base_letters):
+    if base == base_letter(hit):
         return _WRONG_ACCENT
     return _WRONG_LETTER + surcharge
 
@@ -131,7 +132,6 @@ def channel_cost(
     limit: float,
     rules: np.ndarray,
     surcharge: float,
-    base_letters: np.ndarray,
     grid: np.ndarray,
 ) -> float:
     """Return the cost of typing `typed` for `intended`, or anything above `limit` if it is.
@@ -163,7 +163,7 @@ def channel_cost(
                 continue
             reached = row + FRAGMENT
             meant, hit = intended[row], typed[column]
-            change = _substitution(meant, hit, surcharge, base_letters)
+            change = _substitution(meant, hit, surcharge)
             _lower(grid, row + 1, column + 1, cost + change)
             if row > head:
                 missing = _DOUBLING if meant == intended[row - 1] else _MISSING_LETTER

@@ -11,7 +11,7 @@ import numpy as np
 
 from metricspace import Index
 from metricspace.spell.halves import blank_sketch, note_counts
-from metricspace.spell.letters import BASE_LETTERS, EDGE, code_points, fold, unaccented
+from metricspace.spell.letters import EDGE, code_points, fold, unaccented
 from metricspace.spell.ranking import ENTRY, fill_traits
 
 _SPARE_IDS = 1000
@@ -144,7 +144,7 @@ class Dictionary:
         entries["stop"] = start + np.cumsum(lengths + 1) + 1
         entries["start"] = entries["stop"] - lengths - 2
         entries["count"] = np.fromiter(counts.values(), np.float64, len(counts))
-        fill_traits(entries, self.codes, BASE_LETTERS)
+        fill_traits(entries, self.codes)
         note_counts(self.sketch, entries, self.codes)
         self.words[first:] = counts
         self.longest = max(self.longest, int(lengths.max(initial=0)))

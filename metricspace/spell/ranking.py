@@ -85,13 +85,11 @@ def _place(letter: int) -> int:
 
 
 @compiled(allocates=False)
-def _traits(
-    word: np.ndarray, base_letters: np.ndarray
-) -> tuple[np.uint16, np.uint64, np.uint16, np.uint32]:
+def _traits(word: np.ndarray) -> tuple[np.uint16, np.uint64, np.uint16, np.uint32]:
     """Return the initial, the letters seen once and twice, a hash of the sounds, and their set."""
     letters = sound = sounds = previous = 0
     for at in range(1, len(word) - 1):
-        place = _place(base_letter(word[at], base_letters))
+        place = _place(base_letter(word[at]))
         letters |= (letters & (1 << place)) << 32 | 1 << place
         heard = _SOUNDS[place, _place(word[at + 1]), _place(word[min(at + 2, len(word) - 1)])]
         for part in (_K, _S) if heard == _X else (int(heard), int(heard)):
@@ -99,15 +97,15 @@ def _traits(
                 sound = (sound * 31 + part) & 0xFFFF
                 sounds |= 1 << part
             previous = part
-    initial = base_letter(word[1], base_letters)
+    initial = base_letter(word[1])
     return np.uint16(initial), np.uint64(letters), np.uint16(sound), np.uint32(sounds)
 
 
 @compiled(allocates=False)
-def fill_traits(entries: np.ndarray, codes: np.ndarray, base_letters: np.ndarray) -> None:
+def fill_traits(entries: np.ndarray, codes: np.ndarray) -> None:
     """Work out the traits of entries whose `start` and `stop` are set."""
     for entry in entries:
-        traits = _traits(codes[entry.start : entry.stop], base_letters)
+        traits = _traits(codes[entry.start : entry.stop])
         entry.initial, entry.letters, entry.sound, entry.sounds = traits
 
 
@@ -123,7 +121,6 @@ def shortlist(
     rules: np.ndarray,
     surcharge: float,
     cue_weight: float,
-    base_letters: np.ndarray,
 ) -> list[tuple[float, int]]:
     """Return (cost, id) for at least the cheapest `places` candidates and their ties.
 
@@ -131,7 +128,7 @@ def shortlist(
     the letters is left out if its channel cost is above `allowance`. Costs leave out the
     dictionary's total count, which is common to all.
     """
-    initial, letters, sound, sounds = _traits(typed, base_letters)
+    initial, letters, sound, sounds = _traits(typed)
     for id in ids:
         prefetch(entries.ctypes.data + entries.itemsize * id)
     head_starts = np.empty(len(ids))
@@ -167,9 +164,9 @@ def shortlist(
         entry = entries[ids[at]]
         word = codes[entry.start : entry.stop]
         tried = min(limit, _USUAL_LIMIT) if turn == 0 else limit
-        channel = channel_cost(word, typed, tried, rules, surcharge, base_letters, grid)
+        channel = channel_cost(word, typed, tried, rules, surcharge, grid)
         if tried < min(channel, limit):
-            channel = channel_cost(word, typed, limit, rules, surcharge, base_letters, grid)
+            channel = channel_cost(word, typed, limit, rules, surcharge, grid)
         if channel <= limit:
             found.append((head_starts[at] + channel, ids[at]))
             if places <= _MOST_TRACKED:

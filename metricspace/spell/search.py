@@ -10,7 +10,7 @@ import numpy as np
 from metricspace import LimitError
 from metricspace.spell.dictionary import Dictionary
 from metricspace.spell.halves import commonest_halves
-from metricspace.spell.letters import BASE_LETTERS, EDGE, code_points, unaccented
+from metricspace.spell.letters import EDGE, code_points, unaccented
 from metricspace.spell.model import ErrorModel, Norms
 from metricspace.spell.ranking import RARITY_WEIGHT, shortlist
 from metricspace.spell.wordlist import LONGEST_WORD
@@ -58,7 +58,7 @@ def candidates(
             ids, edits = ids[kept], edits[kept]
         ranked = shortlist(
             typed, ids, edits, min(places, len(ids)), allowance,
-            dictionary.entries, dictionary.codes, *model.settings, BASE_LETTERS,
+            dictionary.entries, dictionary.codes, *model.settings,
         )  # fmt: skip
         found = sorted([(cost + RARITY_WEIGHT * scale, words[id]) for cost, id in ranked])
         if splits is None:

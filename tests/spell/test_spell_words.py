@@ -15,7 +15,7 @@ import pytest
 
 import metricspace as ms
 from metricspace.spell import Speller, channel, english_words
-from metricspace.spell.letters import BASE_LETTERS, code_points
+from metricspace.spell.letters import code_points
 
 
 def decomposed(text):
@@ -180,7 +180,7 @@ def test_the_channel_finds_the_cheapest_way_to_apply_its_rules():
     for _ in range(200):
         meant, typed = f"a{letters(0, 5)}b", f"b{letters(0, 5)}c"
         codes = code_points(f"\n{meant}\n"), code_points(f"\n{typed}\n")
-        cost = channel.channel_cost(*codes, 500.0, table, 1e3, BASE_LETTERS, np.empty((10, 10)))
+        cost = channel.channel_cost(*codes, 500.0, table, 1e3, np.empty((10, 10)))
         assert min(cost, 500) == min(cheapest(meant, typed), 500)
 
 
