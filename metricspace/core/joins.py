@@ -25,6 +25,7 @@ from metricspace.core.state import State
 from metricspace.core.stats import Counter, Stats
 
 _PAIRS_AT_ONCE = 1 << 20
+_PAIRS_AN_ITEM = 8
 _TUPLES_AT_ONCE = 1 << 12
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -90,7 +91,8 @@ def _listed_edges(state: State, radius: float) -> Edges | None:
     settings = attrs.evolve(state.settings, max_build_calls=None, counter=Counter(Stats()))
     space, metric = Space(state.gauge, state.lot, 0, settings), state.gauge.metric
     reach = metric.to_metric(np.array([radius]))[0] * (1 + metric.tolerance)
-    candidates = state.plan.algorithm.candidate_pairs(space, float(reach), 2 * _PAIRS_AT_ONCE)
+    most = max(2 * _PAIRS_AT_ONCE, _PAIRS_AN_ITEM * len(state))
+    candidates = state.plan.algorithm.candidate_pairs(space, float(reach), most)
     if candidates is None:
         return None
     firsts, seconds = candidates
@@ -102,7 +104,8 @@ def _listed_edges(state: State, radius: float) -> Edges | None:
         distances = space.reported_distances(firsts, seconds)
     finally:
         state.settings.counter.add(0, settings.counter.build_calls, 0, len(state))
-    near = np.flatnonzero(distances <= radius)
+    within = distances <= radius
+    near = slice(None) if within.all() else np.flatnonzero(within)
     return state.ids_of(firsts[near]), state.ids_of(seconds[near]), distances[near]
 
 
@@ -120,7 +123,7 @@ class Pairs(Iterator[tuple[int, int, float]]):
         return next(self._tuples)
 
     def blocks(self) -> Iterator[Edges]:
-        """Instead of tuples, yield arrays ``(i, j, distances)`` of a few million pairs at most."""
+        """Instead of tuples, yield arrays ``(i, j, distances)``, each of a bounded size."""
         return self._blocks
 
 

@@ -166,6 +166,8 @@ class Space:
     def _slots(self, ids: np.ndarray) -> np.ndarray:
         if ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(self):
             raise PluginError("the algorithm asked for an id outside its space")
+        if not self._start and ids.dtype == np.int64 and ids.flags.carray:
+            return ids.reshape(-1)
         return np.add(ids, self._start, dtype=np.int64, casting="unsafe", order="C").reshape(-1)
 
     def in_parallel(self, work: Callable[[int], Any], count: int) -> None:

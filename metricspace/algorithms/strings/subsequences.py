@@ -317,7 +317,8 @@ class Subsequences(StringFilter):
         return ms.Estimate(
             query_calls=min(size, 4),
             build_seconds=2e-4 + size * (3e-8 + 6e-9 * length),
-            query_seconds=2e-6 + -(-size // BLOCK) * (1e-7 + 3e-9 * length * min(length, 20)),
+            query_seconds=2e-6
+            + -(-size // BLOCK) * (1e-7 + 3e-9 * min(length, 120) * min(length, 20)),
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

@@ -196,13 +196,29 @@ def choose(typing: Any, mask: Any, first: Any, second: Any) -> Any:
     return kind(mask, first, second), build
 
 
+def _compress_by_table(builder: Any, kind: Lanes, values: Any, mask: Any) -> Any:
+    """Move the wanted lanes of a 256-bit register to its front, by AVX2's one permutation."""
+    words, row = ir.VectorType(_INDEX, 8), ir.VectorType(ir.IntType(8), 8)
+    picks = bytearray()
+    for flags in range(1 << kind.count):
+        picks += bytes(sorted(range(8), key=lambda word: ~flags >> word * kind.count // 8 & 1))
+    table = cgutils.global_constant(builder.module, "picks", cgutils.make_bytearray(picks))
+    flags = builder.zext(builder.bitcast(mask, ir.IntType(kind.count)), _WORD)
+    order = builder.load(builder.gep(builder.bitcast(table, row.as_pointer()), [flags]), align=1)
+    operands = builder.bitcast(values, words), builder.zext(order, words)
+    return builder.bitcast(_builtin(builder, "x86.avx2.permd", words, *operands), kind.llvm)
+
+
 @intrinsic
 def store_where(typing: Any, array: Any, start: Any, values: Any, mask: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # AVX-512 compresses one register in one instruction. Elsewhere LLVM's version is faulty or
-        # branches, so each lane is stored in turn, and the next overwrites it if it is unwanted.
-        compresses = "+avx512f" in context.codegen().magic_tuple()[2] and values.width >= 32
-        part = Lanes(values.element, min(values.count, 512 // values.width) if compresses else 1)
+        # AVX-512 compresses one register in one instruction, and AVX2 nearly so. Elsewhere each
+        # lane is stored in turn, and the next overwrites it if it is unwanted.
+        features, large = context.codegen().magic_tuple()[2], values.width >= 32
+        compresses = "+avx512f" in features and large
+        permutes = "+avx2" in features and large and values.count * values.width % 256 == 0
+        register = 512 if compresses else 256 if permutes else values.width
+        part = Lanes(values.element, min(values.count, register // values.width))
         pointer = _pointer(context, builder, array, args, values)
         base, kept = builder.bitcast(pointer, part.llvm.element.as_pointer()), _WORD(0)
         for first in range(0, values.count, part.count):
@@ -211,6 +227,8 @@ def store_where(typing: Any, array: Any, start: Any, values: Any, mask: Any) -> 
             if compresses:
                 name = f"experimental.vector.compress.{part.suffix}"
                 some = _builtin(builder, name, part.llvm, some, wanted, some)
+            elif permutes:
+                some = _compress_by_table(builder, part, some, wanted)
             target = builder.bitcast(builder.gep(base, [kept]), part.llvm.as_pointer())
             builder.store(some, target, align=1)
             flags = builder.zext(builder.bitcast(wanted, ir.IntType(part.count)), _WORD)
