@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -34,23 +37,42 @@ def at_least(least: int) -> Callable[[Any, Any, Any], None]:
 
 
 def optional_number(value: Any, name: str, least: int = 1) -> int | None:
+    """Take None, or a whole number, which may be written as 1e6."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     return None if value is None else whole_number(value, name, least)
+
+
+def as_array(value: Any) -> np.ndarray:
+    """Return `value` as an array; of objects if it is ragged, for the caller to refuse."""
+    try:
+        return np.asarray(value)
+    except ValueError:
+        return np.fromiter(value, object)
+
+
+def as_path(value: Any) -> str:
+    if not isinstance(value, (str, bytes, os.PathLike)):
+        raise InvalidTypeError(f"path must be a file's path, not {brief(value)}")
+    return os.fsdecode(value)
 
 
 def distance_limit(value: Any, name: str) -> float:
     """Return `value` as a float from 0 to infinity, or raise an error that calls it `name`."""
     if type(value) not in (float, int) and not isinstance(value, numbers.Real):
+        if isinstance(value, np.ndarray) and not value.ndim:
+            return distance_limit(value.item(), name)
         raise InvalidTypeError(f"{name} must be a number, not {brief(value)}")
     if not value >= 0:
         raise InvalidValueError(f"{name} must be 0 or more, not {value}")
-    return float(value) + 0.0
+    return math.inf if type(value) is int and value > sys.float_info.max else float(value) + 0.0
 
 
 def distance_limits(value: Any, name: str, count: int) -> float | np.ndarray:
     """Return one limit, or an array that has one for each of `count` queries."""
-    if np.ndim(value) == 0:
+    limits = as_array(value)
+    if not limits.ndim:
         return distance_limit(value, name)
-    limits = np.asarray(value)
     if limits.shape != (count,) or limits.dtype.kind not in "iuf":
         raise InvalidTypeError(f"{name} must be a number, or one for each of the {count} queries")
     if count:

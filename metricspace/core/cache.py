@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from metricspace.core.arguments import whole_number
+from metricspace.core.arguments import as_path, whole_number
 from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
 from metricspace.core.keys import Unkeyable, content_key
 from metricspace.core.locks import fork_safe_lock
@@ -55,7 +55,7 @@ class DistanceCache:
             raise InvalidTypeError(f"item_key must be a function, not {brief(item_key)}")
         self.max_pairs = whole_number(max_pairs, "max_pairs", 0)
         self.item_key = item_key
-        self.path = None if path is None else os.path.abspath(path)
+        self.path = None if path is None else os.path.abspath(as_path(path))
         self.disk: DiskCache | None = None
         if self.path is not None:
             from metricspace.core import diskcache

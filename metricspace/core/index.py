@@ -13,6 +13,7 @@ import numpy as np
 from metricspace.core import joins
 from metricspace.core.algorithm import Algorithm
 from metricspace.core.arguments import (
+    as_path,
     distance_limit,
     distance_limits,
     optional_number,
@@ -259,7 +260,7 @@ class Index(Generic[Item]):
         attachments
             Arrays and plain values to keep in the same file; by default, those it was loaded with.
         """
-        before = self._state
+        path, before = as_path(path), self._state
         after = saving.ready_to_save(before)
         with self._writing:
             if self._state is before:
@@ -359,7 +360,7 @@ def load(
 
     settings = Settings(workers=optional_number(workers, "workers"), progress=progress)
     index: Index[Any] = Index.__new__(Index)
-    index._start(*loading.load(path, metric, items, key, algorithm, cache, settings))
+    index._start(*loading.load(as_path(path), metric, items, key, algorithm, cache, settings))
     return index
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from metricspace.core.arguments import as_array
 from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
 from metricspace.core.native.layout import ADMITTED, REFUSED
 from metricspace.core.state import State
@@ -76,7 +77,7 @@ def make_filter(where: Any, state: State, queries: int, k: int) -> Filter | None
 def as_mask(where: Any, length: int) -> np.ndarray:
     """Return a ``where`` that is not a predicate as a boolean array, or raise."""
     is_sequence = isinstance(where, (list, tuple)) or hasattr(where, "__array__")
-    mask = np.asarray(where) if is_sequence else None
+    mask = as_array(where) if is_sequence else None
     if mask is None or mask.ndim != 1 or (mask.dtype != bool and len(mask)):
         raise InvalidTypeError(
             f"where must be a boolean mask over ids or a predicate on items, not {brief(where)}"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 import numpy as np
 
 from metricspace.core.errors import InvalidValueError, brief, require
+from metricspace.core.rows import Ragged
 
 Item = TypeVar("Item")
 
@@ -114,13 +115,24 @@ class Batch(Generic[Item]):
     def __len__(self) -> int:
         return len(self.calls)
 
-    def __getitem__(self, query: int) -> Neighbors[Item]:
+    @overload
+    def __getitem__(self, query: int) -> Neighbors[Item]: ...
+    @overload
+    def __getitem__(self, query: slice) -> Batch[Item]: ...
+    def __getitem__(self, query: int | slice) -> Neighbors[Item] | Batch[Item]:
+        if isinstance(query, slice):
+            some = np.arange(len(self))[query]
+            ids, distances = (
+                Ragged(side, self.offsets)[some] for side in (self.ids, self.distances)
+            )
+            flat = ids.values, distances.values, ids.offsets
+            return Batch(*flat, self.calls[some], self.next_id, self._lookup)
         query = range(len(self))[operator.index(query)]
         row = slice(self.offsets[query], self.offsets[query + 1])
         return Neighbors(self.ids[row], self.distances[row], int(self.calls[query]), self._lookup)
 
     def __iter__(self) -> Iterator[Neighbors[Item]]:
-        return map(self.__getitem__, range(len(self)))
+        return (self[query] for query in range(len(self)))
 
     def to_arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """Return ``(distances, ids)``, with a row for each query. Rows must be of one length."""

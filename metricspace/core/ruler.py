@@ -24,6 +24,7 @@ from metricspace.core.threads import Cancelled
 
 # A negative distance no larger than this is rounding, as from 1 - cosine in float32.
 _ROUNDING = 1e-6
+_TOO_LARGE = 2**1023
 _CALLS, _HITS = 0, 1
 
 
@@ -185,9 +186,11 @@ class Ruler:
         return bounded(self._query, self._values[slot], limit), False
 
     def _as_float(self, value: Any, slot: int) -> float:
+        # A timedelta passes for an integer, but its unit may differ from pair to pair.
         if type(value) is int or isinstance(value, (float, numbers.Real)):
-            return float(value)
-        if hasattr(value, "__float__"):
+            if type(value) is not np.timedelta64 and (type(value) is not int or value < _TOO_LARGE):
+                return float(value)
+        elif hasattr(value, "__float__"):
             array = np.asarray(value)
             if array.size == 1 and array.dtype.kind in "biufO":
                 return float(array.item())

@@ -14,6 +14,7 @@ import attrs
 import numpy as np
 
 from metricspace.core.algorithm import Algorithm
+from metricspace.core.arguments import as_array
 from metricspace.core.collection import take
 from metricspace.core.errors import InvalidTypeError, LimitError, UnknownIdError, brief
 from metricspace.core.gauge import Gauge
@@ -96,7 +97,7 @@ class State:
         if type(ids) is tuple and not ids:
             return _NO_SLOTS
         several = hasattr(ids, "__iter__") and not hasattr(ids, "__array__")
-        wanted = np.atleast_1d(list(ids) if several else ids)
+        wanted = np.atleast_1d(as_array(list(ids) if several else ids))
         if not wanted.size:
             return _NO_SLOTS
         if wanted.ndim != 1 or wanted.dtype.kind not in "iu":

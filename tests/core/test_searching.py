@@ -44,6 +44,12 @@ def test_a_batch_is_flat_and_converts():
     with pytest.raises(ms.InvalidValueError, match="differ in length"):
         batch.to_arrays()
     assert len(index.nearest_batch([])) == 0
+    assert [found.ids.tolist() for found in batch[::-2]] == [[2], [1, 0]]
+
+
+def test_numbers_may_be_written_in_any_usual_way():
+    index = ms.Index(POINTS, "euclidean", expected_queries=1e6)
+    assert [len(index.within([0, 0], radius)) for radius in (np.array(1), 10**400)] == [2, 4]
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -200,7 +206,7 @@ def test_jitted_functions_with_signatures_errors_and_other_items():
     assert ms.Index([1, 5, 9], numba.njit(lambda a, b: abs(a - b))).nearest(6).items == [5]
 
 
-@pytest.mark.parametrize("value", [math.nan, -0.5, None, "1", 1j, [1, 2]])
+@pytest.mark.parametrize("value", [math.nan, -0.5, None, "1", 1j, [1, 2], np.timedelta64(1, "D")])
 def test_a_bad_distance_names_the_item(value):
     index = ms.Index(["fine", "odd"], lambda a, b: value if b == "odd" else 1)
     with pytest.raises(ms.DistanceError, match=r"the query \('q'\) to item 1 \('odd'\)"):
@@ -236,6 +242,11 @@ def test_rounding_below_zero_and_infinity_are_distances():
         (lambda index: index.within_batch([[0, 0]], [1, 2]), "one for each"),
         (lambda index: index.nearest([0, 0], where=[0, 1, 2, 3]), "boolean mask"),
         (lambda index: index.nearest([0, 0], where=[True]), "next_id = 4"),
+        (lambda index: index.nearest([0, 0], where=[[True], [True, False]]), "boolean mask"),
+        (lambda index: index.within_batch([[0, 0]] * 2, [1, [2, 3]]), "one for each"),
+        (lambda index: index.remove([1, [2]]), "ids must be whole numbers"),
+        (lambda index: index.save(None), "path must be"),
+        (lambda _: ms.load(0), "path must be"),
         (lambda index: index.graph(), "either k"),
         (lambda index: index[4], "no stored item has the id 4"),
         (lambda index: index[-1], "no stored item has the id -1"),
