@@ -24,7 +24,9 @@ def one_at_a_time(model: Any, queries: np.ndarray) -> np.ndarray:
     return np.concatenate([model.predict(row[None]) for row in queries])
 
 
-def classify(name: str, X: np.ndarray, y: np.ndarray, queries: np.ndarray) -> None:
+def classify(
+    name: str, X: np.ndarray, y: np.ndarray, queries: np.ndarray, targets: tuple[int, int] = (3, 5)
+) -> None:
     """Race the classifiers. Predictions must agree wherever the fifth neighbor is not tied."""
     distances, _ = learn.NearestNeighbors(n_neighbors=6, n_jobs=-1).fit(X).kneighbors(queries)
     untied = distances[:, 5] > distances[:, 4] * (1 + 1e-9)
@@ -34,7 +36,7 @@ def classify(name: str, X: np.ndarray, y: np.ndarray, queries: np.ndarray) -> No
 
     peer = neighbors.KNeighborsClassifier(n_jobs=-1)
     theirs = {"scikit-learn": run(functools.partial(fit_and_predict, peer, X, y, queries), 1)}
-    for n_jobs, target in ((None, 3), (-1, None)):
+    for n_jobs, target in ((None, targets[0]), (-1, None)):
         model = learn.KNeighborsClassifier(n_jobs=n_jobs)
         ours = functools.partial(fit_and_predict, model, X, y, queries)
         race(f"{name}: fit + predict, n_jobs={n_jobs}", ours, theirs, agree, target=target)
@@ -46,7 +48,7 @@ def classify(name: str, X: np.ndarray, y: np.ndarray, queries: np.ndarray) -> No
         functools.partial(one_at_a_time, model, few),
         {"scikit-learn": functools.partial(one_at_a_time, peer.set_params(n_jobs=None), few)},
         agree,
-        target=5,
+        target=targets[1],
         per=len(few),
     )
 
@@ -63,6 +65,15 @@ def letter() -> None:
 
 def fashion() -> None:
     classify_file("Fashion-MNIST", "vectors_fashion_mnist.npz", 10_000)
+
+
+def small() -> None:
+    """Sizes at which fixed costs decide, and shapes that nothing was tuned to."""
+    rng = np.random.default_rng(1)
+    for count, width in ((100, 4), (2000, 30), (5000, 100)):
+        X = rng.normal(size=(count + count // 4, width))
+        y = (X[:count, 0] > 0).astype(int)
+        classify(f"{count:,} Gaussian points in {width}-d", X[:count], y, X[count:], (1, 1))
 
 
 def million() -> None:
@@ -96,6 +107,9 @@ def dbscan_real() -> None:
     race_dbscan("bunny", bunny, eps=0.002)
     letters = data_arrays("vectors_letter.npz")["X"].astype(np.float64)
     race_dbscan("letter", letters, eps=2.9)
+    race_dbscan("300 of the letters", letters[:300], eps=5.5)
+    images = data_arrays("vectors_fashion_mnist.npz")["X"][:5000].astype(np.float64)
+    race_dbscan("5,000 Fashion-MNIST images", images, eps=1200.5)
 
 
 def retail() -> None:
@@ -118,4 +132,4 @@ def retail() -> None:
 
 
 if __name__ == "__main__":
-    main(letter, fashion, million, dbscan_dense, dbscan_real, retail)
+    main(letter, fashion, million, small, dbscan_dense, dbscan_real, retail)

@@ -55,7 +55,9 @@ class IndexEstimator(BaseEstimator):
 
     def _store(self, parameters: Mapping[str, Any]) -> None:
         """Keep the parameters of ``__init__``, given as its ``locals()``."""
-        vars(self).update({name: value for name, value in parameters.items() if name != "self"})
+        for name, value in parameters.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _begin_fit(self) -> None:
         """Check the parameters, and forget any earlier fit so that none of it outlives this one."""

@@ -97,7 +97,9 @@ class Clustering:
                 return None
         self._core = totals >= self._min_samples
         held = self._join_cores(*held)
-        return (pairs[:, self._core[pairs[1]]] for pairs in (held, held[::-1]))
+        return (
+            (one[self._core[other]], other[self._core[other]]) for one, other in (held, held[::-1])
+        )
 
     def _join_cores(self, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
         """Join the pairs of core items, and return the other pairs."""

@@ -167,7 +167,9 @@ class NeighborRecommender(IndexEstimator):
 
     def _as_rows(self, users: list[User]) -> Any:
         """Return sparse rows of ratings. A last column stands for all the unknown items at once."""
-        unknown, columns, ratings, offsets = len(self._columns), [], [], [0]
+        columns: list[int] = []
+        ratings: list[float] = []
+        unknown, offsets = len(self._columns), [0]
         for user in users:
             rated = user if isinstance(user, dict) else dict.fromkeys(user, 1.0)
             row = {self._columns[item]: rated[item] for item in rated if item in self._columns}

@@ -158,7 +158,9 @@ class LocalRegressor(_Regressor, KNeighborsBase):
         uniform = self.weights in (None, "uniform")
         self._weight_keyword = None if uniform else _weight_keyword(self.estimator_)
         features = _features(X, items)
-        self._features = list(features) if isinstance(features, list) else copy.deepcopy(features)
+        self._features: Any = (
+            list(features) if isinstance(features, list) else copy.deepcopy(features)
+        )
         self._fit_targets(items, y)
         return self
 
@@ -168,7 +170,7 @@ class LocalRegressor(_Regressor, KNeighborsBase):
 
     def _predict(self, X: Any) -> np.ndarray:
         self._require_fitted()
-        queries = self._features if X is None else _features(X, self._read(X))
+        queries: Any = self._features if X is None else _features(X, self._read(X))
         found = self._neighborhoods(None if X is None else queries)
         if hasattr(queries, "columns") and hasattr(self._features, "columns"):
             queries = queries[list(self._features.columns)]

@@ -62,7 +62,7 @@ def _slots(key: np.uint64, size: int) -> tuple[np.uint64, np.uint64]:
 
 
 @compiled(inline=True, allocates=False)
-def _rule_cost(rules: np.ndarray, intended: np.uint64, typed: np.uint64) -> float:
+def _rule_cost(rules: np.ndarray, intended: np.uint64, typed: np.uint64) -> np.float32:
     key = _key(intended, typed)
     first, second = _slots(key, len(rules))
     one, other = rules[first], rules[second]

@@ -48,7 +48,8 @@ def candidates(
         radius, limit, allowance = max_distance, max_distance, math.inf
     typed, scale = code_points(EDGE + word + EDGE), math.log(dictionary.total or 1)
     convincing = norms.convincing + _CONVINCING_PER_LETTER * len(word)
-    words, splits = dictionary.words, None if limit >= 1 else []
+    words = dictionary.words
+    splits: list[Candidate] | None = None if limit >= 1 else []  # None until they are looked for.
     while True:
         near = dictionary.index.within(unaccented(word), radius)
         ids, edits = near.ids, near.distances
