@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 import os
 import subprocess
 import sys
@@ -11,7 +13,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from harness import data_lines, duration, main, race, run, same_distances
+from harness import Run, data_lines, duration, main, race, run, same_distances
 from sklearn.neighbors import BallTree
 
 import metricspace as ms
@@ -96,22 +98,39 @@ def _collections(size: int) -> list[tuple[str, Any, str, Any]]:
     ]
 
 
-def _updates(name: str, items: Any, metric: str, queries: Any) -> None:
-    ms.Index(items[:5000], metric).nearest(queries[0])
-    index, adding, asking = ms.Index([], metric), np.zeros(len(items)), np.zeros(len(items))
-    for number, item in enumerate(items):
+def _after_adds(index: ms.Index[Any], items: Any, metric: str, queries: Any) -> float:
+    """Time queries between adds to another index, which leave the processor's caches as cold."""
+    other, seconds = ms.Index([], metric), 0.0
+    for item, query in zip(items, itertools.cycle(queries)):
+        other.add([item])
         began = time.perf_counter()
+        index.nearest(query)
+        seconds += time.perf_counter() - began
+    return seconds / len(items)
+
+
+def _updates(name: str, items: Any, metric: str, queries: Any) -> None:
+    for size in (100, 5000):
+        ms.Index(items[:size], metric).nearest(queries[0])
+    index, fresh, some = ms.Index([], metric), ms.Index(items, metric), list(queries[:2000])
+    clocks = np.zeros((len(items), 3))
+    for number, item in enumerate(items):
+        query, began = queries[number % len(queries)], time.perf_counter()
         index.add([item])
         added = time.perf_counter()
-        index.nearest(queries[number % len(queries)])
-        adding[number], asking[number] = added - began, time.perf_counter() - added
+        index.nearest(query)
+        clocks[number] = began, added, time.perf_counter()
+    adding, asking = np.diff(clocks).T
     tenth = len(items) // 10
-    early, overall = duration(adding[:tenth].mean()), duration(adding.mean())
-    print(f"| {name}, one add: first tenth, all {len(items):,} | | {early}, {overall} | | | |")
-    print(
-        f"| {name}, a query after each add, last tenth | | {duration(asking[-tenth:].mean())} | | | |"
+    means = ", ".join(duration(adding[:stop].mean()) for stop in (tenth, len(items)))
+    print(f"| {name}, one add: mean of {tenth:,}, of {len(items):,} | | {means} | | | |")
+    race(
+        f"{name}, a query right after each of the last {tenth:,} adds",
+        Run(None, asking[-tenth:].mean(), 0),
+        {"a fresh index": Run(None, _after_adds(fresh, items[:tenth], metric, queries), 0)},
+        operator.is_,
+        target=0.5,
     )
-    fresh, some = ms.Index(items, metric), list(queries[:2000])
     for label, ask, count in (
         ("one query", lambda on: [on.nearest(query).ids[0] for query in some], len(some)),
         ("a batch", lambda on: on.nearest_batch(queries).ids, len(queries)),

@@ -13,6 +13,7 @@ from metricspace.core.native import layout
 from metricspace.core.native.collector import MAX_RANKED
 from metricspace.core.native.jit import address_of
 from metricspace.core.native.loops import answer
+from metricspace.core.removals import Removals
 from metricspace.core.request import Request
 from metricspace.core.rows import Rows, locations
 from metricspace.core.ruler import Ruler
@@ -36,6 +37,7 @@ class Searcher(Ruler):
         self._set_filter = layout.FILTER.writer(self.probe)
         self._state: State | None = None
         self._segments: tuple[Segment, ...] = ()
+        self._removals: tuple[Removals, int] | None = None
         self._hints: list[Rows | None] = []
         self._table = np.zeros((0, layout.SEGMENT_WIDTH), np.int64)
         self._seen = np.zeros(0, np.int64)
@@ -50,20 +52,23 @@ class Searcher(Ruler):
 
     def _bind(self, state: State) -> None:
         self.hold(state.lot)
+        self._state, size, removals = state, state.lot.size, (state.removals, state.removed)
         if state.segments is not self._segments:
             self._table = np.array([each.row for each in state.segments], np.int64)
             for row in self._table:
                 row[layout.WORDS + row[layout.WORD_COUNT] - 1] = self.probe.buffer_info()[0]
             self._segments = state.segments
-        if 64 * len(self._seen) <= state.lot.size:
-            self._seen = np.zeros(state.lot.size // 48 + 1, np.int64)
+        elif removals == self._removals and size < 64 * len(self._seen):
+            return  # A few items were added, and nothing else changed.
+        self._removals = removals
+        if 64 * len(self._seen) <= size:
+            self._seen = np.zeros(size // 48 + 1, np.int64)
         stamps = state.removals.stamps
         self._set_segments(
             *(address_of(self._table), len(self._table), state.indexed),
             *(address_of(stamps), len(stamps) if state.removed else 0, state.removed),
             address_of(self._seen),
         )
-        self._state = state
 
     def prepare(self, state: State, queries: Lot, request: Request) -> None:
         """Get ready to answer these queries."""

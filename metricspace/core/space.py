@@ -166,7 +166,7 @@ class Space:
     def _slots(self, ids: np.ndarray) -> np.ndarray:
         if ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(self):
             raise PluginError("the algorithm asked for an id outside its space")
-        if not self._start and ids.dtype == np.int64 and ids.flags.carray:
+        if not self._start and ids.dtype == np.int64 and ids.flags.owndata and ids.flags.carray:
             return ids.reshape(-1)
         return np.add(ids, self._start, dtype=np.int64, casting="unsafe", order="C").reshape(-1)
 
