@@ -65,7 +65,10 @@ class Sphere(VectorKernel):
         self.range = "-90 to 90 degrees" if degrees else "-π/2 to π/2 (great_circle takes degrees)"
 
     def pack(self, items: Any) -> np.ndarray:
-        places = self.reader.dense(items, _FLOAT64)
+        return self.pack_queries(items)
+
+    def pack_queries(self, queries: Any) -> np.ndarray:
+        places = self.reader.dense(queries, _FLOAT64)
         points = np.empty((len(places), 3))
         if (row := _place(places, self.right_angle, self.pole, points)) >= 0:
             raise ms.BadItem(
@@ -74,8 +77,6 @@ class Sphere(VectorKernel):
                 "in the order (latitude, longitude)",
             )
         return points
-
-    pack_queries = pack
 
     def seconds(self, length: float) -> float:
         return 3e-8

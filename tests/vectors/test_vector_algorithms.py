@@ -80,7 +80,8 @@ class Watched(Projection):
 )
 def test_projection_agrees_with_a_scan(metric, draw, sifts):
     rng = np.random.default_rng(0)
-    items, queries = draw(rng, 4500), np.concatenate([draw(rng, 12), 1e3 * draw(rng, 2)])
+    items, far = draw(rng, 4500), np.array([2, 3, 5, 10, 1e3, 1e9], np.float32)[:, None]
+    queries = np.concatenate([draw(rng, 10), far * draw(rng, len(far))])
     index = ms.Index(items, metric, Watched(sifts))
     assert_agrees(index, ms.Index(items, metric, "full"), queries)
 
@@ -100,6 +101,12 @@ def test_wide_rows_are_shortened_and_few_are_measured(tmp_path):
 def test_only_structureless_rows_are_compared_in_blocks(draw, sifts):
     ms.Index(draw(np.random.default_rng(0), 20000), "euclidean", algorithm := Watched())
     assert algorithm.built[0].facts[SIFTS] == sifts
+
+
+def test_far_queries_still_rule_out_most_items():
+    rng, draw = np.random.default_rng(0), fading(300)
+    index = ms.Index(draw(rng, 3000), "euclidean", "projection")
+    assert index.nearest_batch(30 * draw(rng, 20), 3).calls.mean() < 300
 
 
 def test_blocks_serve_removals_and_self_joins():

@@ -123,9 +123,8 @@ def _pairs_read(tables: Tables, homes: np.ndarray, others: np.ndarray) -> int:
         for pair in range(pairs):
             code[pair] = tables.leaves[home, pair].view(np.int32)[trial]
         near = to_leaf(tables, home, code, np.int64(FAR))[0]
-        reach = np.int64(
-            lanes.least(lanes.choose(lanes.places(PANEL, np.int32) == trial, FAR, near))
-        )
+        # A copy of an item is no guide to what a query needs.
+        reach = np.int64(lanes.least(lanes.choose(near > 0, near, FAR)))
         for leaf in others[trial]:
             lanes.store(bounds, 0, to_boxes(tables, leaf // PANEL, code))
             if bounds[leaf % PANEL] <= reach:

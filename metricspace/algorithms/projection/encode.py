@@ -51,8 +51,11 @@ def _length(tables: Tables, row: np.ndarray) -> float:
 
 
 @compiled(allocates=False)
-def encode(tables: Tables, row: np.ndarray, scratch: np.ndarray) -> None:
-    """Write the code of a float64 row at the start of `scratch`, which must hold zeros."""
+def encode(tables: Tables, row: np.ndarray, scratch: np.ndarray) -> float:
+    """Write the code of a float64 row at the start of `scratch`, which must hold zeros.
+
+    Returns the factor that pulled a far row in to the edge of the ball, or 1.
+    """
     wide_vectors()
     words = scratch[tables.leaves.shape[1] + PANEL :]
     code, grid = scratch.view(np.int16), words.view(np.int16)
@@ -79,8 +82,9 @@ def encode(tables: Tables, row: np.ndarray, scratch: np.ndarray) -> None:
         # What the basis leaves of a vector's square is the square of a seminorm, so two such
         # lengths differ by no more than what it leaves of the vectors' difference.
         for column in range(len(row)):
-            square += np.int32(grid[column]) * np.int32(grid[column])
+            square += grid[column] * grid[column]
         code[RESIDUAL] = np.rint(math.sqrt(max(square * UNIT * UNIT - kept, 0)) / UNIT)
+    return shrink
 
 
 @compiled

@@ -73,12 +73,12 @@ def plan_grid(space: ms.Space, rng: np.random.Generator) -> Tables:
     with _one_blas_thread() if rotates else contextlib.nullcontext():
         if rotates:
             axes, lost = _choose_axes(points, size)
-        basis = _as_basis(axes)
+        basis, kept = _as_basis(axes)
     columns = np.zeros(0) if len(axes) else np.argsort(-points.var(axis=0), kind="stable")
     # Each of two codes is off by up to half a step in each coordinate, at each rounding.
     slack = width ** (1 / norm) + math.sqrt(len(axes)) + 0.01
     return Tables(
-        facts=np.array([norm, scale * stretch, slack, lost, 0.0]),
+        facts=np.array([norm, scale * stretch, slack, lost, 1.0 if lost else kept, 0.0]),
         center=center,
         gains=gains,
         columns=columns.astype(np.uint32),
@@ -126,6 +126,10 @@ def _choose_axes(points: np.ndarray, size: int) -> tuple[np.ndarray, float]:
     for length in range(PANEL, MOST_AXES + 1, PANEL):
         kept = rotated[:, : length - 1]
         left = np.maximum(squares - np.einsum("ij,ij->i", kept, kept), 0.0)
+        # Among ties, the trial would accept axes that are hardly better than random ones.
+        by_chance = (1 - length / width) * squares[:_TRIAL_QUERIES].sum()
+        if left[:_TRIAL_QUERIES].sum() > 0.6 * by_chance:
+            continue
         codes = np.column_stack([kept, np.sqrt(left)])
         products = codes[:_TRIAL_QUERIES] @ codes[_TRIAL_QUERIES:].T
         bounds = squares[:_TRIAL_QUERIES, None] + squares[_TRIAL_QUERIES:] - 2 * products
@@ -145,15 +149,19 @@ def _principal_axes(points: np.ndarray, span: np.ndarray) -> np.ndarray:
     return (span @ turn[:, ::-1]).T
 
 
-def _as_basis(axes: np.ndarray) -> np.ndarray:
-    """Round the axes to integers, shrinking them until no vector is lengthened."""
+def _as_basis(axes: np.ndarray) -> tuple[np.ndarray, float]:
+    """Round the axes to integers, shrinking them until no vector is lengthened.
+
+    Also return the least share of its length that a vector in their span keeps.
+    """
     count, width = axes.shape
     whole = np.zeros((panels_for(count) * PANEL, width + width % 2), np.int16)
-    margin = 1 + 0.35 * (math.sqrt(count) + math.sqrt(width))
+    margin, kept = 1 + 0.35 * (math.sqrt(count) + math.sqrt(width)), 1.0
     while count:
         rounded = np.rint(axes * (UNIT - margin))
-        if np.linalg.eigvalsh(rounded @ rounded.T)[-1] <= (UNIT - 0.5) ** 2:
-            whole[:count, :width] = rounded
+        squares = np.linalg.eigvalsh(rounded @ rounded.T)
+        if squares[-1] <= (UNIT - 0.5) ** 2:
+            whole[:count, :width], kept = rounded, math.sqrt(max(squares[0] - 1, 0)) / UNIT
             break
         margin *= 2
-    return as_panels(whole)
+    return as_panels(whole), kept

@@ -12,12 +12,15 @@ import numpy as np
 from metricspace import lanes
 from metricspace.algorithms.projection.encode import encode, scratch_length
 from metricspace.algorithms.projection.tables import (
+    EDGE,
     FAR,
+    KEPT,
     LOST,
     NORM,
     PAIR,
     PANEL,
     SCALE,
+    SLACK,
     STAGE,
     Tables,
     accumulate,
@@ -25,11 +28,12 @@ from metricspace.algorithms.projection.tables import (
     settle,
     spread,
 )
-from metricspace.kernels import compiled, stack, wide_vectors
+from metricspace.kernels import compiled, stack, trailing_zeros, wide_vectors
 from metricspace.probe import (
     Probe,
     confirm,
     excludes,
+    expect,
     hint_row,
     offer,
     query_row,
@@ -43,9 +47,14 @@ _UNSIFTED = -2
 
 
 @compiled(inline=True, allocates=False)
+def _steps(tables: Tables, probe: Probe) -> float:
+    return radius(probe) * (1.0 + tolerance(probe)) * tables.facts[SCALE]
+
+
+@compiled(inline=True, allocates=False)
 def _reach(tables: Tables, probe: Probe) -> int:
     """Return the reduced distance beyond which a code is ruled out."""
-    return reduced(tables, radius(probe) * (1.0 + tolerance(probe)) * tables.facts[SCALE])
+    return reduced(tables, _steps(tables, probe))
 
 
 @compiled(inline=True, allocates=False)
@@ -94,6 +103,23 @@ def to_leaf(tables: Tables, leaf: int, code: np.ndarray, reach: int) -> tuple[An
     return totals, done
 
 
+@compiled(inline=True, allocates=False)
+def _seen_from_afar(tables: Tables, leaf: int, totals: Any, steps: float, shrink: float) -> Any:
+    """Tell which of a leaf's items may be within `steps` of a query outside the ball.
+
+    Its code is that of ``s q``, on the edge E, and all items look too near from there. But for
+    those that were not pulled in themselves, ``s |q - x|² = |s q - x|² + (1 - s) (E² / s - |x|²)``.
+    """
+    slack, kept = tables.facts[SLACK], tables.facts[KEPT]
+    row = lanes.load(tables.leaves, ((leaf + 1) * tables.leaves.shape[1] - 1) * PAIR, PAIR)
+    squares = lanes.convert(lanes.reinterpret(row, np.int32), np.float32)
+    sums = lanes.convert(totals, np.float32) - squares * ((1.0 - shrink) / (kept * kept))
+    rounding = 8.0 * slack * EDGE
+    limit = shrink * steps * steps * (1.0 + 1e-9) - (1.0 / shrink - 1.0) * EDGE * EDGE + rounding
+    pulled_in = kept * EDGE - slack
+    return (sums <= limit) | (squares >= pulled_in * pulled_in)
+
+
 @compiled(inline=True)
 def _scratch(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
     """Return room for a code, and for whole panels of keys, one key for each group."""
@@ -134,8 +160,32 @@ def _measure(probe: Probe, id: int, counted: bool) -> None:
         offer(probe, id)
 
 
+@compiled(inline=True, allocates=False)
+def _measure_leaf(tables: Tables, probe: Probe, ids: np.ndarray, keys: np.ndarray) -> None:
+    """Measure the items within reach: nearest first while that shrinks it, then as they come."""
+    complete, reach, one = not tables.facts[LOST], _reach(tables, probe), np.uint64(1)
+    for _ in range(PANEL):
+        place = _take_least(keys, reach)
+        if place < 0:
+            return
+        _measure(probe, ids[place], complete)
+        before, reach = reach, _reach(tables, probe)
+        if reach == before and reach < FAR - 1:
+            break
+    left = ahead = lanes.bits(lanes.load(keys, 0, PANEL) <= min(reach | _PLACE_BITS, FAR - 1))
+    while ahead:
+        expect(probe, ids[trailing_zeros(ahead)])
+        ahead &= ahead - one
+    while left:
+        place, left = trailing_zeros(left), left & (left - one)
+        if keys[place] & ~_PLACE_BITS <= _reach(tables, probe):
+            _measure(probe, ids[place], complete)
+
+
 @compiled(allocates=False)
-def _scan_group(tables: Tables, probe: Probe, code: np.ndarray, group: int, settled: int) -> None:
+def _scan_group(
+    tables: Tables, probe: Probe, code: np.ndarray, shrink: float, group: int, settled: int
+) -> None:
     """Search 64 leaves for the items whose reduced distance is above `settled`."""
     wide_vectors()
     leaves, items = stack(PANEL, np.int32), stack(PANEL, np.int32)
@@ -151,17 +201,16 @@ def _scan_group(tables: Tables, probe: Probe, code: np.ndarray, group: int, sett
         ids = tables.ids[leaf * PANEL : (leaf + 1) * PANEL]
         if complete and settled == _UNSIFTED and pairs == tables.leaves.shape[1] - 1:
             tally(probe, len(ids))
+        if shrink < 1.0:
+            near = _seen_from_afar(tables, leaf, totals, _steps(tables, probe), shrink)
+            totals = lanes.choose(near, totals, FAR)
         if not lanes.bits(totals <= reach):
             continue
         lanes.store(
             items, 0, _as_keys(lanes.choose(totals > settled, totals, FAR), len(ids), reach)
         )
-        for _ in range(PANEL):
-            place = _take_least(items, reach)
-            if place < 0:
-                break
-            _measure(probe, ids[place], complete)
-            reach = _reach(tables, probe)
+        _measure_leaf(tables, probe, ids, items)
+        reach = _reach(tables, probe)
 
 
 @compiled
@@ -179,13 +228,13 @@ def search(tables: Tables, probe: Probe) -> None:
             return
 
     code, keys = _scratch(tables)
-    encode(tables, query_row(probe, np.float64), code)
+    shrink = encode(tables, query_row(probe, np.float64), code)
     _rank_groups(tables, code, keys, _reach(tables, probe))
     for _ in range(len(keys)):
         group = _take_group(keys, _reach(tables, probe))
         if group < 0:
             break
-        _scan_group(tables, probe, code, group, settled)
+        _scan_group(tables, probe, code, shrink, group, settled)
 
 
 @compiled

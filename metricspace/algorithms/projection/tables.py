@@ -36,7 +36,7 @@ MOST_AXES = 3 * PANEL
 CACHE_BYTES = 1 << 20
 """Leaves of up to this size are taken to stay in a core's own cache."""
 
-NORM, SCALE, SLACK, LOST, SIFTS = 0, 1, 2, 3, 4
+NORM, SCALE, SLACK, LOST, KEPT, SIFTS = range(6)
 """Places in `Tables.facts`."""
 
 
@@ -44,7 +44,8 @@ class Tables(NamedTuple):
     facts: np.ndarray
     """The codes' norm: 1, 2 or infinity. Grid steps in a unit of distance. The most that rounding
     adds to a distance. The reduced distance that shortening may hide, or 0 if codes are complete.
-    Whether a batch is quicker in blocks than through the tree."""
+    The least share of a vector's length that its code keeps, rounding apart. Whether a batch is
+    quicker in blocks than through the tree."""
     center: np.ndarray
     gains: np.ndarray
     """Grid steps in a unit of each column."""
@@ -144,7 +145,7 @@ def reduced(tables: Tables, steps: float) -> int:
 
 
 @compiled(inline=True, allocates=False)
-def first_places(count: int) -> int:
+def first_places(count: int) -> np.uint64:
     """Return a mask of a panel's first `count` places; `count` is at least 1."""
     return ~np.uint64(0) >> np.uint64(max(PANEL - count, 0))
 
@@ -163,7 +164,7 @@ def select(keys: np.ndarray, rank: int) -> None:
             keys[place], keys[less] = keys[less], key
             less += np.uint64(key < pivot)
         keys[high], keys[less] = keys[less], pivot
-        middle = np.int64(less)
+        middle: Any = np.int64(less)
         low, high = (
             (middle + 1 if middle <= rank else low),
             (middle - 1 if middle >= rank else high),

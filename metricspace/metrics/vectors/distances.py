@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from metricspace import lanes
 from metricspace.kernels import compiled, stack
 
 POWER, FACTOR, COLUMNS = 0, 1, 2
@@ -44,18 +45,19 @@ def _fold(term: Callable[..., float], join: Callable[..., float] = _add) -> Call
         whole = 0 if len(query) < _SHORT else len(query) // 8 * 8
         total = 0.0
         if whole:
-            lanes = stack(_LANES, np.float64)
+            parts = stack(_LANES, np.float64)
             for lane in range(_LANES):
-                lanes[lane] = 0.0
+                parts[lane] = 0.0
             for start in range(0, whole, _LANES):
                 for lane in range(min(_LANES, whole - start)):
                     at = np.uint64(start + lane)
                     value = term(np.float64(query[at]), np.float64(item[at]), at, extra)
-                    lanes[lane] = join(lanes[lane], value)
+                    parts[lane] = join(parts[lane], value)
             for lane in range(8):
-                near = join(lanes[lane], lanes[lane + 8])
-                total = join(total, join(near, join(lanes[lane + 16], lanes[lane + 24])))
-        for at in range(np.uint64(whole), np.uint64(len(query))):
+                near = join(parts[lane], parts[lane + 8])
+                total = join(total, join(near, join(parts[lane + 16], parts[lane + 24])))
+        for column in range(whole, len(query)):
+            at = np.uint64(column)
             total = join(total, term(np.float64(query[at]), np.float64(item[at]), at, extra))
         return total
 
@@ -65,11 +67,6 @@ def _fold(term: Callable[..., float], join: Callable[..., float] = _add) -> Call
 @compiled(inline=True)
 def _gap(a: float, b: float, _: int, sign: float) -> float:
     return abs(a + sign * b)
-
-
-@compiled(inline=True)
-def _square(a: float, b: float, _: int, sign: float) -> float:
-    return (a + sign * b) * (a + sign * b)
 
 
 @compiled(inline=True)
@@ -124,7 +121,6 @@ def _divergence(a: float, b: float, _: int, __: float) -> float:
 
 
 _sum_of_gaps = _fold(_gap)
-_sum_of_squares = _fold(_square)
 _sum_of_present_squares = _fold(_present_square)
 _count_missing = _fold(_missing)
 _sum_of_weighted_gaps = _fold(_weighted_gap)
@@ -134,6 +130,31 @@ _sum_of_relative_gaps = _fold(_relative_gap)
 _sum_of_divergences = _fold(_divergence)
 _largest_gap = _fold(_gap, _larger)
 _largest_weighted_gap = _fold(_weighted_gap, _larger)
+
+
+@compiled(inline=True, allocates=False)
+def _sum_of_squares(query: np.ndarray, item: np.ndarray, sign: float) -> float:
+    """The commonest sum has its registers spelled out, which saves much on short rows."""
+    whole, total = 0 if len(query) < 8 else len(query) // 4 * 4, 0.0
+    if whole:
+        sixteen, parts = lanes.splat(0.0, 16), stack(16, np.float64)
+        for start in range(0, whole - 15, 16):
+            many = lanes.convert(lanes.load(query, start, 16), np.float64)
+            many += sign * lanes.convert(lanes.load(item, start, 16), np.float64)
+            sixteen += many * many
+        lanes.store(parts, 0, sixteen)
+        lanes.store(parts, 0, lanes.load(parts, 0, 8) + lanes.load(parts, 8, 8))
+        four = lanes.load(parts, 0, 4) + lanes.load(parts, 4, 4)
+        for start in range(whole // 16 * 16, whole, 4):
+            few = lanes.convert(lanes.load(query, start, 4), np.float64)
+            few += sign * lanes.convert(lanes.load(item, start, 4), np.float64)
+            four += few * few
+        lanes.store(parts, 0, four)
+        total = (parts[0] + parts[2]) + (parts[1] + parts[3])
+    for column in range(whole, len(query)):
+        gap = np.float64(query[np.uint64(column)]) + sign * item[np.uint64(column)]
+        total += gap * gap
+    return total
 
 
 @compiled(allocates=False)

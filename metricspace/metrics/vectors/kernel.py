@@ -119,7 +119,8 @@ class SparseKernel(VectorKernel):
         pairs[::2], pairs[1::2] = matrix.indices, matrix.data
         return ms.Ragged(pairs, 2 * offsets)
 
-    pack_queries = pack
+    def pack_queries(self, queries: Any) -> ms.Ragged:
+        return self.pack(queries)
 
     def seconds(self, length: float) -> float:
         return 6e-8 + (4e-9 + self.recipe.term_seconds) * length

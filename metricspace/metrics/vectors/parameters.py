@@ -55,7 +55,7 @@ def _deviations(rows: np.ndarray) -> np.ndarray:
     return moved
 
 
-def _usable(variances: np.ndarray, varies: np.ndarray) -> np.ndarray:
+def _usable(variances: np.ndarray, varies: Any) -> np.ndarray:
     """Give constant columns a variance of 1, as scikit-learn's StandardScaler does."""
     if (faint := varies & (variances < 1e-306)).any():
         raise ms.InvalidValueError(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import metricspace as ms
-from metricspace.kernels import compiled
+from metricspace.kernels import compiled, view
 
 LARGEST = 1e300
 """Sums of differences of larger coordinates could overflow."""
@@ -132,9 +132,9 @@ class Reader:
         raise ms.BadItem(int(np.searchsorted(offsets, place, "right")) - 1, problem)
 
 
-@compiled
+@compiled(allocates=False)
 def _all_below(rows: np.ndarray, limit: float) -> bool:
-    values, below = rows.reshape(rows.size), True
+    values, below = view(rows.ctypes.data, rows.size, rows.dtype), True
     for place in range(len(values)):
         below &= abs(values[place]) < limit
     return below
@@ -173,7 +173,7 @@ def _number(value: Any, position: int) -> float:
     if not isinstance(value, _NUMBERS):
         raise _not_numbers(position)
     try:
-        return float(value)  # type: ignore[arg-type]
+        return float(value)
     except (OverflowError, ValueError):
         raise ms.BadItem(position, "has a coordinate that no float64 can hold") from None
 
