@@ -23,6 +23,8 @@ GOOD = [1.0, 2.0]
         ([1e308, 0], "at most"),
         ([10**400, 0], "no float64 can hold"),
         ([2**60 + 1, 0.5], "subtract an offset"),
+        (np.array([0.5, np.nan]), "NaN"),
+        (np.ones(3), "has 3 coordinates; expected 2"),
         ([1, 2, 3], "has 3 coordinates; expected 2"),
         (7, "has 1 coordinate; expected 2"),
         ([], "has 0 coordinates"),

@@ -232,3 +232,11 @@ def test_the_declared_geometry_is_the_true_one(name, params):
     items = np.zeros((60, WIDTH))
     items[:, 1:4] = np.random.default_rng(0).random((60, 3)) ** 3
     assert ms.check_metric(metric, items).ok == ms.reaches(metric.geometry, "metric")
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+def test_a_single_query_may_be_a_reversed_view_and_is_left_alone(name):
+    backwards = np.array([4.0, 9.0, 3.0])
+    found = ms.Index([[3, 4], [4, 3]], name).nearest(backwards[::-2])
+    assert found.ids.tolist() == [0] and found.distances.tolist() == [0.0]
+    assert backwards.tolist() == [4, 9, 3]

@@ -45,6 +45,12 @@ class Reader:
 
         Without `copy`, they are `items` itself if that will do.
         """
+        if type(items) is list and len(items) == 1 and dtype is _FLOAT64:
+            # A single query spends a fifth of its time here, unless it skips the general checks.
+            row = items[0]
+            plain = type(row) is np.ndarray and row.shape == (self.width,) and row.dtype.kind == "f"
+            if plain and _all_below(lone := row[None].astype(dtype), self._ordinary):
+                return lone
         rows = self._as_array(items)
         if rows is None:
             rows = np.array([self._sized(item, at) for at, item in enumerate(items)])
