@@ -182,6 +182,10 @@ class NeighborsBase(IndexEstimator):
             found = index.graph(k, radius=radius)
         elif k is None:
             found = index.within_batch(queries, radius)
+        elif type(queries) in (np.ndarray, list) and len(queries) == 1:
+            # Setting up a batch takes several times as long as one search.
+            only = index.nearest(queries[0], k)
+            return Neighborhoods(only.distances, only.ids, np.array([0, k]), k)
         else:
             found = index.nearest_batch(queries, k)
         return Neighborhoods(found.distances, found.ids, found.offsets, k)
