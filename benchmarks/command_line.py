@@ -111,7 +111,7 @@ def streaming() -> None:
         items, queries = Path(folder, "items.npy"), Path(folder, "queries.csv")
         np.save(items, rng.random((10_000, 2)))
         block = pd.DataFrame(rng.random((100_000, 2)).round(6)).to_csv(index=False, header=False)
-        for blocks in (2, 20):
+        for blocks in (2, 10):
             queries.write_text("x,y\n" + block * blocks)
             began = time.perf_counter()
             search = [*COMMAND, "search", items, "--queries", queries, "-q", "-m", "euclidean"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import logging
 import os
 import signal
 import sys
@@ -73,6 +74,8 @@ def main() -> NoReturn:
     """Run the command line and exit."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    if sys.stderr.isatty():
+        _announce_compiling()
     interrupts = []
 
     def interrupt(number: int, frame: object) -> None:
@@ -96,6 +99,20 @@ def main() -> NoReturn:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     gc.freeze()  # Spares the last collection, which would visit everything that numba loaded.
     sys.exit(status)
+
+
+class _CompilingNotice(logging.Handler):
+    """Says once why a first run is slow."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.setLevel(logging.CRITICAL)
+        say("compiling for this processor; later runs will start at once")
+
+
+def _announce_compiling() -> None:
+    logger = logging.getLogger("metricspace.compiler")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_CompilingNotice())
 
 
 def run(arguments: list[str]) -> int:

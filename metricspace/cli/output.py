@@ -70,6 +70,11 @@ class Writer:
     def _csv_cells(self, values: Sequence[Any]) -> Sequence[Any]:
         if _all_numbers(values):
             return values
+        if type(values[0]) is list:
+            # Python spells lists of finite numbers as JSON does, in a third of the time.
+            texts = list(map(repr, values))
+            if not "".join(texts).encode().translate(None, b"0123456789+-.e, []"):
+                return texts
         # The csv module would leave a bare carriage return unquoted, and so end the row.
         texts = [_text(value).replace("\r", "\n") for value in values]
         texts = [f"'{t}" if _FORMULA.match(t) and not _NUMBER.fullmatch(t) else t for t in texts]

@@ -244,3 +244,9 @@ def test_json_rows_may_gain_keys_in_a_later_block(cli, write, monkeypatch):
     write("p.jsonl", "\n".join(map(json.dumps, records)))
     found = cli("search", "p.jsonl", *BY_NAME, "--format", "jsonl")
     assert found.column("tags") == [[1, {"x": None}], None, None]
+
+
+def test_vectors_are_written_as_json_with_or_without_gaps(cli, write):
+    for content, items in (("1e-7,-2", [[1e-7, -2]]), ("1,2\n,3", [[1, 2], [None, 3]])):
+        found = cli("search", write("p.txt", content), "0,0", "-m", "nan_euclidean", "-k9", *FULL)
+        assert list(map(json.loads, found.column("item"))) == items

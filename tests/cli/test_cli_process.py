@@ -1,5 +1,6 @@
 """The installed program, as a shell sees it: pipes, terminals, signals and exit statuses."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -8,7 +9,7 @@ from subprocess import PIPE
 
 import pytest
 
-from metricspace.cli import COMMANDS
+from metricspace.cli import COMMANDS, _CompilingNotice
 
 WORDS = ("-m", "levenshtein", "--algorithm", "full")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
@@ -84,3 +85,11 @@ def test_a_full_disk_is_reported(program):
     with open("/dev/full", "w") as full:
         done = subprocess.run([program, "plugins"], stdout=full, stderr=PIPE, text=True)
     assert (done.returncode, done.stderr) == (2, "error: No space left on device\n")
+
+
+def test_a_terminal_is_told_once_that_code_is_being_compiled(capsys):
+    logger = logging.Logger("compiler")
+    logger.addHandler(_CompilingNotice())
+    logger.info("compiling one")
+    logger.info("compiling another")
+    assert capsys.readouterr().err.count("compiling") == 1
