@@ -189,6 +189,7 @@ def clustered(width):
         ("euclidean", normal(3), "kdtree"),
         ("euclidean", clustered(2), "kdtree"),
         ("great_circle", clustered(2), "kdtree"),
+        ("euclidean", normal(11), "projection"),
         ("euclidean", fading(36), "projection"),
         ("cosine", normal(128), "projection"),
         ("manhattan", normal(20), "projection"),

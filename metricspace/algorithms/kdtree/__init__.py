@@ -65,8 +65,8 @@ class KDTree(ms.Algorithm):
         assert space.views is not None
         size, width = space.rows.shape
         # The cuts follow the axes, so the tree feels more dimensions than the data has.
-        dimension = min(width, math.sqrt(2 * width * sample.dimension), 40)
-        points = min(size, self.leaf_size * 1.52**dimension)
+        dimension = min(width, math.sqrt(2 * width * sample.dimension), 20)
+        points = min(size, 0.4 * self.leaf_size * size ** (dimension / 20))
         return ms.Estimate(
             build_seconds=5e-5 + size * math.log2(size) * (2e-9 + 7e-10 * width),
             # Other norms are filtered loosely.

@@ -80,7 +80,8 @@ def _join_block(
 @compiled(allocates=False)
 def _join(tables: Tables, leaves: np.ndarray, radius: float, found: np.ndarray) -> int:
     """Pair some leaves with themselves and all later ones, until `found` is full."""
-    norm, depth, count = tables.norm[0], trailing_zeros(len(tables.axes)), 0
+    norm, depth = tables.norm[0], trailing_zeros(len(tables.axes))
+    count: Any = np.int64(0)
     reach, limit = box_reach(radius, norm), last_key(radius, tables.blocks.shape[1], norm)
     nodes = stack(64, np.int64)
     for leaf in leaves:

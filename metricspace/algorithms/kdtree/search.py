@@ -49,7 +49,7 @@ def _confirm(tables: Tables, probe: Probe, point: Any) -> None:
     row = row[: width if width <= _SHORT_ROW else 0]
     for axis in range(len(row)):
         row[axis] = tables.blocks[point // np.uint64(BLOCK), axis, point % np.uint64(BLOCK)]
-    confirm_row(probe, tables.ids[point], row)
+    confirm_row(probe, np.int64(tables.ids[point]), row)
 
 
 @compiled(inline=True, allocates=False)
@@ -98,8 +98,9 @@ def _scan_nearest(
 
 @compiled
 def _offer_equals(probe: Probe, ids: np.ndarray) -> None:
-    distance = visit(probe, ids[0])
-    for id in ids[1:]:
+    distance = visit(probe, np.int64(ids[0]))
+    for place in range(1, len(ids)):
+        id = np.int64(ids[place])
         if excludes(probe, distance, id):
             break
         offer(probe, id)

@@ -168,18 +168,18 @@ def _measure_leaf(tables: Tables, probe: Probe, ids: np.ndarray, keys: np.ndarra
         place = _take_least(keys, reach)
         if place < 0:
             return
-        _measure(probe, ids[place], complete)
+        _measure(probe, np.int64(ids[place]), complete)
         before, reach = reach, _reach(tables, probe)
         if reach == before and reach < FAR - 1:
             break
     left = ahead = lanes.bits(lanes.load(keys, 0, PANEL) <= min(reach | _PLACE_BITS, FAR - 1))
     while ahead:
-        expect(probe, ids[trailing_zeros(ahead)])
+        expect(probe, np.int64(ids[trailing_zeros(ahead)]))
         ahead &= ahead - one
     while left:
         place, left = trailing_zeros(left), left & (left - one)
         if keys[place] & ~_PLACE_BITS <= _reach(tables, probe):
-            _measure(probe, ids[place], complete)
+            _measure(probe, np.int64(ids[place]), complete)
 
 
 @compiled(allocates=False)
@@ -206,9 +206,8 @@ def _scan_group(
             totals = lanes.choose(near, totals, FAR)
         if not lanes.bits(totals <= reach):
             continue
-        lanes.store(
-            items, 0, _as_keys(lanes.choose(totals > settled, totals, FAR), len(ids), reach)
-        )
+        unsettled = lanes.choose(totals > settled, totals, FAR)
+        lanes.store(items, 0, _as_keys(unsettled, len(ids), reach))
         _measure_leaf(tables, probe, ids, items)
         reach = _reach(tables, probe)
 
