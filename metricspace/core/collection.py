@@ -5,8 +5,11 @@ A *collection* is a list, a read-only array, a `Frame` or `SparseRows`.
 
 from __future__ import annotations
 
+import array
+import collections
 import copy
-from collections.abc import Iterable, Mapping
+import functools
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -16,7 +19,7 @@ from metricspace.core.errors import BadItem, InvalidTypeError, brief
 from metricspace.core.frames import Frame, Row, SparseRows
 from metricspace.core.rows import read_only
 
-_MUTABLE = frozenset({list, set, dict, bytearray, np.ndarray})
+_MUTABLE = (list, set, dict, bytearray, array.array, collections.deque)
 _EXACT_IN_FLOAT = 2**53
 
 
@@ -39,11 +42,11 @@ def as_collection(items: Any, what: str, *, own: bool) -> Any:
     if isinstance(items, np.ma.MaskedArray) and np.ma.is_masked(items):
         items = np.ma.filled(items.astype(np.result_type(items, np.float32)), np.nan)
     if hasattr(items, "__array__"):
-        array = np.asarray(items)
-        if array.ndim == 1 and array.dtype.kind in "OUST":
-            return array.tolist()
-        if array.ndim:
-            return read_only(np.array(array, order="C", copy=own or None))
+        values = np.asarray(items)
+        if values.ndim == 1 and values.dtype.kind in "OUST":
+            return values.tolist()
+        if values.ndim:
+            return read_only(np.array(values, order="C", copy=own or None))
     elif isinstance(items, Iterable) or hasattr(items, "__getitem__"):
         return list(items)
     raise InvalidTypeError(f"{what} must be an iterable, not {brief(items)}")
@@ -64,6 +67,22 @@ def _frame(table: Any) -> Frame:
     types = zip(table.columns, map(str, getattr(table, "dtypes", ())), strict=False)
     categorical = tuple(name for name, kind in types if kind.lower().startswith(("categ", "enum")))
     return Frame(read_only(np.array(values, order="C")), tuple(table.columns), categorical)
+
+
+def labels_of(item: Any) -> tuple[Any, ...] | None:
+    """Return the names of a row's values, if it is a `Row` or a Series that has some."""
+    is_series = hasattr(item, "keys") and hasattr(item, "to_numpy")
+    labels = item.columns if isinstance(item, Row) else tuple(item.keys()) if is_series else ()
+    return labels if labels and all(isinstance(label, str) for label in labels) else None
+
+
+def has_more_than(items: Any, columns: tuple[Any, ...]) -> bool:
+    """Tell whether `in_columns`, having matched these items, left any of their values out."""
+    if isinstance(items, list):
+        return any(
+            getattr(item, "size", 0) > len(columns) or len(item) > len(columns) for item in items
+        )
+    return isinstance(items, Frame) and len(items.columns) > len(columns)
 
 
 def in_columns(items: Any, columns: tuple[Any, ...], *, partial: bool) -> Any:
@@ -128,15 +147,31 @@ def _table(rows: list[Any]) -> np.ndarray:
     return np.fromiter(values, object).reshape(len(rows), -1)
 
 
-def snapshot(items: Any) -> Any:
-    """Copy the lists, sets, dicts and arrays in a collection, so that later changes miss them."""
-    if not isinstance(items, list) or _MUTABLE.isdisjoint(map(type, items)):
+def snapshot(items: Any, *, deep: bool) -> Any:
+    """Copy the containers and arrays in a collection, so that later changes miss them."""
+    if not isinstance(items, list):
         return items
-    return [_copy(item) if type(item) in _MUTABLE else item for item in items]
+    copiers = {kind: _copier(kind, deep) for kind in set(map(type, items))}
+    if not any(copiers.values()):
+        return items
+    if len(copiers) == 1:
+        return list(map(*copiers.values(), items))
+    return [make(item) if (make := copiers[type(item)]) else item for item in items]
 
 
-def _copy(item: Any) -> Any:
-    return read_only(item.copy()) if type(item) is np.ndarray else item.copy()
+@functools.lru_cache(256)
+def _copier(kind: Any, deep: bool) -> Callable[[Any], Any] | None:
+    """Return what copies an item of this type; None if it cannot change, or is a user's own."""
+    if deep and kind in (list, tuple):
+        return lambda item: kind(snapshot(list(item), deep=True))
+    if deep and kind is dict:
+        return lambda item: dict(zip(item, snapshot(list(item.values()), deep=True), strict=True))
+    if kind is np.ndarray:
+        return lambda item: read_only(item.copy())
+    if kind in (list, set, dict):
+        return kind.copy
+    is_table = kind.__module__.startswith(("pandas", "scipy.sparse")) and hasattr(kind, "shape")
+    return copy.deepcopy if is_table else copy.copy if issubclass(kind, _MUTABLE) else None
 
 
 def take(items: Any, positions: np.ndarray) -> Any:

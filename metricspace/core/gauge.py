@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from metricspace.core.cache import DistanceCache
-from metricspace.core.collection import in_columns, snapshot
+from metricspace.core.collection import has_more_than, in_columns, labels_of, snapshot
 from metricspace.core.errors import BadItem, InvalidTypeError, brief
 from metricspace.core.frames import Frame
 from metricspace.core.jitted import JittedRows
@@ -33,6 +33,8 @@ class Gauge:
     settled: bool = False
     """Whether the first items have fixed the parameters and the columns."""
     columns: tuple[Any, ...] | None = None
+    learned_from: int = 0
+    """How many items the metric's ``fit`` saw."""
     kernel: Kernel | None = None
     cache: DistanceCache | None = None
     salt: bytes = b""
@@ -72,24 +74,30 @@ class Gauge:
     def first_items(self, originals: Any, ids: np.ndarray | None) -> tuple[Gauge, Lot]:
         """Return the gauge for an index that starts with these items, and their lot."""
         lot = Lot(len(originals), originals, originals, ids=ids)
+        columns = self.columns if self.columns or self.settled else self._columns_of(originals)
+        gauge = attrs.evolve(self, settled=self.settled or bool(lot.size), columns=columns)
         if not lot.size:
-            return self, lot
-        gauge = attrs.evolve(self, settled=True)
+            return gauge, lot
         with lot:
-            if self.columns is None and not self.settled and isinstance(originals, Frame):
-                gauge.columns = originals.columns
-            gauge._apply_key(lot)
-            if not self.settled:
-                gauge.metric = self.metric.fitted(lot.values)
+            gauge._apply_key(lot, as_table=self.columns is not None)
+            if not self.settled and self.metric.fit is not None:
+                gauge.metric, gauge.learned_from = self.metric.fitted(lot.values), lot.size
             gauge._choose_kernel(lot.values)
             gauge._choose_cache()
             gauge._make_ready(lot)
         return gauge, lot
 
+    def _columns_of(self, items: Any) -> tuple[Any, ...] | None:
+        if isinstance(items, Frame):
+            return items.columns or None
+        # These metrics read a row by position, so rows that have names must be put in one order.
+        by_position = self.key is None and self.metric.kind in ("vector", "set")
+        return labels_of(items[0]) if by_position and isinstance(items, list) and items else None
+
     def more_items(self, originals: Any, ids: np.ndarray) -> Lot:
         lot = Lot(len(originals), originals, originals, ids=ids)
         with lot:
-            self._apply_key(lot)
+            self._apply_key(lot, as_table=True)
             self._make_ready(lot)
         return lot
 
@@ -97,7 +105,7 @@ class Gauge:
         lot = Lot(len(originals), originals, originals, None, None, None, "query")
         with lot:
             if self.key is not None or self.columns is not None:
-                self._apply_key(lot)
+                self._apply_key(lot, as_table=False)
             if self.cache is not None:
                 lot.tags = self._content_tags(lot.values)
             if self.kernel is not None:
@@ -119,12 +127,16 @@ class Gauge:
         kernel = self.metric.kernel(values)
         return attrs.evolve(self, kernel=kernel), attrs.evolve(lot, packed=kernel.pack(values))
 
-    def _apply_key(self, lot: Lot) -> None:
+    def _apply_key(self, lot: Lot, *, as_table: bool) -> None:
+        """With `as_table`, the originals become rows of the columns too, if that loses nothing."""
         if self.columns is not None:
             partial = self.key is not None or self.metric.kind == "record"
-            lot.originals = lot.values = in_columns(lot.originals, self.columns, partial=partial)
+            lot.values = in_columns(lot.originals, self.columns, partial=partial)
+            matched = as_table and lot.values is not lot.originals
+            if matched and not has_more_than(lot.originals, self.columns):
+                lot.originals = lot.values
         if self.key is not None:
-            lot.values = list(map(self.key, lot.originals))
+            lot.values = list(map(self.key, lot.values))
 
     def _choose_kernel(self, values: Any) -> None:
         metric = self.metric
@@ -140,6 +152,9 @@ class Gauge:
             # A kernel is quicker than the lookup.
             self.cache = DistanceCache(_OWN_CACHE_PAIRS)
 
+    def copied(self, items: Any) -> Any:
+        return snapshot(items, deep=self.metric.kind in ("record", "any"))
+
     def _make_ready(self, lot: Lot) -> None:
         if self.shared:
             lot.tags = self._content_tags(lot.values)
@@ -147,9 +162,9 @@ class Gauge:
             # Not the ids: those of a failed add go to other items.
             lot.tags = list(itertools.islice(self._serials, lot.size))
         if self.kernel is not None:
-            lot.values = snapshot(lot.values)
+            are_originals, lot.values = lot.values is lot.originals, self.copied(lot.values)
             if self.key is None:
-                lot.originals = lot.values
+                lot.originals = lot.values if are_originals else self.copied(lot.originals)
             lot.packed = self.kernel.pack(lot.values)
         elif self.metric.prepare is not None:
             lot.values = list(map(self.metric.prepare, lot.values))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -287,12 +288,15 @@ class Index(Generic[Item]):
         if not isinstance(id, (int, np.integer)):
             raise InvalidTypeError(f"an id must be a whole number, not {brief(id)}")
         state = self._state
-        return state.lot.originals[int(state.find(id)[0])]
+        return state.items_of(state.ids_of(state.find(id)))[0]
 
     def __iter__(self) -> Iterator[Item]:
         """Iterate over the items, in the order of `ids`."""
         state = self._state
-        return map(state.lot.originals.__getitem__, state.live_slots().tolist())
+        ids = state.ids_of(state.live_slots())
+        return itertools.chain.from_iterable(
+            map(state.items_of, np.array_split(ids, len(ids) // 4096 + 1))
+        )
 
     @property
     def ids(self) -> np.ndarray:

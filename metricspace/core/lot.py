@@ -77,8 +77,11 @@ class Lot:
         if not self.size:
             return more
         size, widen = self.size, self.packed is not None
-        originals = values = appended(self.originals, size, more.originals, widen=widen)
-        if self.values is not self.originals or more.values is not more.originals:
+        apart = self.values is not self.originals or more.values is not more.originals
+        originals = values = appended(
+            self.originals, size, more.originals, widen=widen and not apart
+        )
+        if apart:
             held = list(self.values[:size]) if self.values is self.originals else self.values
             values = appended(held, size, more.values, widen=widen)
         packed = None if self.packed is None else appended(self.packed, size, more.packed)

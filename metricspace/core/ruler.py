@@ -25,6 +25,9 @@ from metricspace.core.threads import Cancelled
 # A negative distance no larger than this is rounding, as from 1 - cosine in float32.
 _ROUNDING = 1e-6
 _TOO_LARGE = 2**1023
+# Bounds on whole numbers have no slack, so the sum of two must be exact.
+_LARGEST_EXACT = 2.0**52
+_RULE = "a distance must be a number from 0 to infinity"
 _CALLS, _HITS = 0, 1
 
 
@@ -47,8 +50,10 @@ class Ruler:
         self._distance = metric.distance
         self._may_stop = gauge.kernel is not None or metric.bounded is not None
         self._cache = memo or gauge.cache
-        self._mirror = memo is not None or (gauge.shared and reaches(metric.geometry, "symmetric"))
-        self._looks_further = self._mirror or gauge.shared
+        self._mirror = gauge.shared and reaches(metric.geometry, "symmetric")
+        self._mirror |= memo is not None and not metric.tolerance
+        self._has_memo = memo is not None
+        self._looks_further = self._has_memo or gauge.shared
         self._row: CacheRow | None = None
         self._ready: dict[tuple[int, int], Any] | None = None
         self._estimates: np.ndarray | None = None
@@ -71,9 +76,11 @@ class Ruler:
         metric, convert, constants = self.gauge.metric, 0, entries.constants
         if metric.monotone is not None and is_compiled(metric.monotone.to_metric):
             convert = float_entry(metric.monotone.to_metric, machine().FLOAT)
+        is_exact = metric.integer and not metric.tolerance and reaches(metric.geometry, "metric")
         layout.KERNEL.writer(self.probe)(entries.distance, entries.focus, entries.lower_bound)
         layout.METRIC.writer(self.probe)(
-            *(metric.tolerance, metric.monotone is not None, convert),
+            *(metric.tolerance, _LARGEST_EXACT if is_exact else math.inf),
+            *(metric.monotone is not None, convert),
             *(address_of(constants), len(constants), constants.itemsize),
         )
 
@@ -119,7 +126,7 @@ class Ruler:
         pairs = list(dict.fromkeys(zip(sources, targets, strict=True)))
         tags = self._tags
         if self._cache is not None and tags is not None:
-            pairs = [(a, b) for a, b in pairs if self._lookup(tags[a], tags[b]) is None]
+            pairs = [(a, b) for a, b in pairs if self._lookup(tags[a], b) is None]
         batched: Callable[..., Any] = self.gauge.metric.batched  # type: ignore[assignment]
         self.probe[_CALLS] += len(pairs)
         operands = ([self._values[slot] for slot in side] for side in zip(*pairs, strict=True))
@@ -130,10 +137,15 @@ class Ruler:
         if row is not None and self._cache is not None:
             self._cache.close_row(self._tag, row)
 
-    def _lookup(self, query: Hashable, item: Hashable) -> float | None:
-        assert self._cache is not None
-        distance = self._cache.lookup(query, item)
-        return self._cache.lookup(item, query) if distance is None and self._mirror else distance
+    def _lookup(self, query: Hashable, slot: int) -> float | None:
+        assert self._cache is not None and self._tags is not None
+        distance = self._cache.lookup(query, item := self._tags[slot])
+        # Rounding may differ by direction, but a distance to an earlier slot is never reported.
+        if distance is None and (
+            self._mirror or (self._has_memo and slot < self.probe[layout.OWN])
+        ):
+            return self._cache.lookup(item, query)
+        return distance
 
     def _on_aim(self, number: int, _: float) -> float:
         self._number, self._query = number, self._queries.values[number]
@@ -152,7 +164,7 @@ class Ruler:
             tag = self._tags[slot]  # type: ignore[index]
             distance = row.get(tag)
             if distance is None and self._looks_further:
-                distance = self._lookup(self._tag, tag)
+                distance = self._lookup(self._tag, slot)
             if distance is not None:
                 self.probe[_HITS] += 1
                 return distance
@@ -196,16 +208,19 @@ class Ruler:
                 return float(array.item())
         raise self._refusal(slot, brief(value))
 
-    def _refusal(self, slot: int, value: str) -> DistanceError:
+    def _refusal(self, slot: int, value: str, rule: str = _RULE) -> DistanceError:
         number = self.probe[layout.NUMBER]
         error = DistanceError(
             f"{self.gauge.metric.label} gave {value} from {self._queries.name(number)} to "
-            f"{self._items.name(slot)}; a distance must be a number from 0 to infinity"
+            f"{self._items.name(slot)}; {rule}"
         )
         error.positions = number, slot
         return error
 
     def _on_invalid(self, slot: int, distance: float) -> float:
+        if distance > _LARGEST_EXACT:
+            remedy = "whole numbers above 2**52 get rounded, so leave out integer=True"
+            raise self._refusal(slot, f"{distance:.0f}", remedy)
         if distance >= -_ROUNDING:
             return 0.0
         raise self._refusal(slot, "NaN" if math.isnan(distance) else f"the negative {distance}")

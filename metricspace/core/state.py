@@ -90,7 +90,10 @@ class State:
         return ids if self.lot.ids is None else np.searchsorted(self.lot.ids[: self.lot.size], ids)
 
     def items_of(self, ids: np.ndarray) -> list[Any]:
-        return list(take(self.lot.originals, self.slots_of(ids)))
+        items = list(take(self.lot.originals, self.slots_of(ids)))
+        # What a kernel measures is packed again from these, so they must not get out.
+        gauge, is_list = self.gauge, isinstance(self.lot.originals, list)
+        return gauge.copied(items) if is_list and gauge.kernel and gauge.key is None else items
 
     def find(self, ids: Any) -> np.ndarray:
         """Return the slots of one id or several from a user, or raise for any not stored."""

@@ -213,6 +213,14 @@ def test_a_bad_distance_names_the_item(value):
         index.nearest("q")
 
 
+def test_whole_numbers_that_a_float_rounds_are_not_pruned_without_slack():
+    nanoseconds = [0, *range(2**60, 2**60 + 3000, 30)]
+    with pytest.raises(ms.DistanceError, match="leave out integer=True"):
+        ms.Index(nanoseconds, line(integer=True), "aesa")
+    index = ms.Index(nanoseconds, line(), "aesa")
+    assert [index.nearest(time + 1).items[0] for time in nanoseconds] == nanoseconds
+
+
 def test_rounding_below_zero_and_infinity_are_distances():
     found = ms.Index([math.inf, -1e-9, -0.0], lambda a, b: b).nearest(None, k=3)
     assert (found.ids.tolist(), str(found.distances.tolist())) == ([1, 2, 0], "[0.0, 0.0, inf]")

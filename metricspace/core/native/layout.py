@@ -41,7 +41,7 @@ class Group:
 COUNTS = Group("calls hits")
 # `host` is a Python object; the others are functions to call with it.
 HOST = Group("host on_aim on_measure on_bound on_convert on_invalid on_pulse")
-METRIC = Group("tolerance:d monotone convert constants constants_length constants_step")
+METRIC = Group("tolerance:d largest:d monotone convert constants constants_length constants_step")
 KERNEL = Group("kernel focus bound")
 ITEMS = Group("item_values item_offsets item_width item_step size ids")
 QUERIES = Group("query_values query_offsets query_width query_step")
@@ -53,7 +53,8 @@ FILTER = Group("mask verdicts scan scan_count")
 # The rest belongs to compiled code, and describes the query being answered.
 NUMBER = Group("number").start
 Group("query query_length context context_length context_step countdown second")
-Group("base segment_size segment position own floor filtered")
+OWN = Group("own").start
+Group("base segment_size segment position floor filtered")
 Group("limit:d radius:d last_slot found heaped ranked")
 # numba does not notice when the source of a function's callee changes, but it does notice when an
 # argument's type does. This name invalidates every plugin's stored code when the core's changes.

@@ -113,7 +113,7 @@ def measure(probe: Probe, slot: int, limit: float, copy: int) -> float:
     else:
         probe.calls += 1
         distance = run_kernel(probe, slot, limit, copy)
-    if not distance >= 0.0:
+    if not distance >= 0.0 or probe.largest < distance < limit:
         distance = call_python(probe.on_invalid, probe.host, slot, distance)
     return distance + 0.0  # -0.0 becomes 0.0
 

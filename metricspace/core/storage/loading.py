@@ -98,7 +98,9 @@ def load(
     given = None if algorithm is None else registry.as_algorithm(algorithm)
     with container.malformed(path):
         saved = _Saved(**{name: decode(value, arrays) for name, value in header.items()})
-        registered = saved.metric is not None and (metric is None or metric == saved.metric[0])
+        registered = saved.metric is not None and (
+            metric is None or _names(metric, saved.metric[0])
+        )
         restored = registry.restore_metric(*saved.metric) if saved.metric and registered else None
         chosen = given or _saved_algorithm(saved)
     _require_given(saved, restored or metric, items, key)
@@ -130,6 +132,12 @@ def load(
         if segments is not None:
             return attrs.evolve(state, segments=segments), saved.attachments
     return state.compacted(), saved.attachments
+
+
+def _names(metric: Any, name: str) -> bool:
+    """Tell whether `metric` is this name, or its metric with parameters still to learn."""
+    unfitted = isinstance(metric, Metric) and metric.fit is not None and metric.origin
+    return (unfitted.name if unfitted else metric) == name
 
 
 def _saved_algorithm(saved: _Saved) -> Algorithm:

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from metricspace.core import registry
-from metricspace.core.errors import InvalidTypeError
+from metricspace.core.errors import InvalidTypeError, StorageError
 from metricspace.core.segment import named_arrays
 from metricspace.core.state import State
 from metricspace.core.storage import container, witness
@@ -38,6 +38,16 @@ def save(state: State, path: container.PathLike, attachments: Mapping[str, Any])
     gauge, lot, plan, settings = state.gauge, state.lot, state.plan, state.settings
     metric, algorithm, originals = gauge.metric, plan.algorithm, lot.originals[: lot.size]
     items, origin = optional(originals), optional(metric.origin and tuple(metric.origin))
+    if (
+        origin is None
+        and gauge.learned_from
+        and not lot.size == state.next_id == gauge.learned_from
+    ):
+        raise StorageError(
+            f"a file cannot hold what {metric.label} learned, and the items that it learned from "
+            "have changed since; pickle the index, or build it with index.metric and pass that "
+            "to load"
+        )
     budget = settings.max_build_calls
     facts = {
         "size": lot.size,

@@ -87,6 +87,8 @@ def require_same_distances(saved: np.ndarray, state: State) -> None:
     differs = ~np.isclose(now, saved, rtol=max(state.gauge.metric.tolerance, 1e-12), atol=0)
     if differs.any():
         row, pair = np.argwhere(differs)[0]
+        if row:
+            raise StorageError("the index was saved with another monotone; pass the same Metric")
         first, second = (state.lot.name(side[pair]) for side in _chosen_pairs(state.lot.size))
         raise StorageError(
             f"the distance from {first} to {second} was {saved[row, pair]} when the index was "
