@@ -5,7 +5,7 @@ from sklearn.model_selection import GridSearchCV
 from metricspace.learn import KNeighborsClassifier
 
 WORDS = {
-    "English": "nation station thinking walking darkness kindness quickly slowly brightness singing",
+    "English": "nation station thinking walking darkness kindness quickly slowly brightness going",
     "German": "zeitung wohnung freiheit krankheit freundlich herzlich rechnung schönheit endlich",
     "Italian": "nazione stazione lentamente veramente bellezza ragazza canzone finalmente altezza",
 }

@@ -12,10 +12,10 @@ from metricspace.algorithms.bktree import BKTree
 from metricspace.algorithms.full import FullSearch
 from metricspace.algorithms.inverted import InvertedIndex
 from metricspace.algorithms.kdtree import KDTree
-from metricspace.algorithms.postings import Postings
-from metricspace.algorithms.projection import Projection
 from metricspace.algorithms.orchard import MarkedOrchard, Orchard
 from metricspace.algorithms.pivots import Pivots
+from metricspace.algorithms.postings import Postings
+from metricspace.algorithms.projection import Projection
 from metricspace.algorithms.refine import FilterAndRefine
 from metricspace.algorithms.simplex import SimplexSearch
 from metricspace.algorithms.strings import Subsequences, Words

@@ -61,13 +61,14 @@ def compare(
     >>> comparison["aesa"].build_calls
     3
     """
-    items = ms.as_collection(items, "items", own=False)
-    queries = ms.as_collection(queries, "queries", own=False)
+    metric = ms.as_metric(metric)
+    fields = metric.kind == "record" or key is not None
+    items = ms.as_collection(items, "items", own=False, fields=fields)
+    queries = ms.as_collection(queries, "queries", own=False, fields=fields)
     if not len(items) or not len(queries):
         raise ms.InvalidValueError("a comparison needs at least one item and one query")
     if ms.whole_number(k, "k") != 1 and radius is not None:
         raise ms.InvalidValueError("a comparison takes either k or radius")
-    metric = ms.as_metric(metric)
 
     def build(algorithm: Choice, contents: Any = items) -> ms.Index[Any]:
         return ms.Index(

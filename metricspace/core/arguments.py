@@ -36,11 +36,14 @@ def at_least(least: int) -> Callable[[Any, Any, Any], None]:
     return validate
 
 
+def amount(value: Any, name: str, least: int) -> int:
+    """Take a whole number, which may be written as 1e6."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return whole_number(int(value) if is_whole else value, name, least)
+
+
 def optional_number(value: Any, name: str, least: int = 1) -> int | None:
-    """Take None, or a whole number, which may be written as 1e6."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return None if value is None else whole_number(value, name, least)
+    return None if value is None else amount(value, name, least)
 
 
 def as_array(value: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from metricspace.core.arguments import as_path, whole_number
+from metricspace.core.arguments import amount, as_path
 from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
 from metricspace.core.keys import Unkeyable, content_key
 from metricspace.core.locks import fork_safe_lock
@@ -53,7 +53,7 @@ class DistanceCache:
     ) -> None:
         if item_key is not None and not callable(item_key):
             raise InvalidTypeError(f"item_key must be a function, not {brief(item_key)}")
-        self.max_pairs = whole_number(max_pairs, "max_pairs", 0)
+        self.max_pairs = amount(max_pairs, "max_pairs", 0)
         self.item_key = item_key
         self.path = None if path is None else os.path.abspath(as_path(path))
         self.disk: DiskCache | None = None
@@ -102,7 +102,7 @@ class DistanceCache:
         elif not installed:
             identity = [self._number(metric.distance), self._number(metric.prepare)]
         try:
-            return content_key((identity, _described(metric)))
+            return content_key((identity, _described(metric, self.disk is not None)))
         except Unkeyable as error:
             if self.disk is None:
                 return content_key(self._number(metric))
@@ -157,16 +157,17 @@ class DistanceCache:
         return distance
 
 
-def _described(metric: Metric) -> Any:
-    return metric.name, metric.version, _plain(dict(sorted(metric.params.items())))
+def _described(metric: Metric, on_disk: bool) -> Any:
+    return metric.name, metric.version, _plain(dict(sorted(metric.params.items())), on_disk)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, on_disk: bool) -> Any:
     """Spell out the parameters that are themselves metrics."""
     if isinstance(value, Metric):
-        if value.origin is None or value.origin.package is None:
-            raise Unkeyable("a metric that no installed plugin offers")
-        return _described(value)
+        is_installed = value.origin is not None and value.origin.package is not None
+        if not is_installed and not (on_disk and value.name and value.version is not None):
+            raise Unkeyable("a metric without a name and a version")
+        return _described(value, on_disk)
     if type(value) is dict:
-        return {name: _plain(part) for name, part in value.items()}
-    return [_plain(part) for part in value] if type(value) in (list, tuple) else value
+        return {name: _plain(part, on_disk) for name, part in value.items()}
+    return [_plain(part, on_disk) for part in value] if type(value) in (list, tuple) else value

@@ -9,7 +9,6 @@ import attrs
 import numpy as np
 
 from metricspace.core.arguments import whole_number
-from metricspace.core.collection import as_collection
 from metricspace.core.errors import DistanceError
 from metricspace.core.gauge import Gauge
 from metricspace.core.lot import Lot
@@ -161,8 +160,8 @@ def check_metric(
     """
     settings = Settings()
     counter = settings.counter
-    collection = as_collection(items, "items", own=False)
-    gauge, lot = Gauge(as_metric(metric), key, False).first_items(collection, None)
+    gauge = Gauge(as_metric(metric), key, False)
+    gauge, lot = gauge.first_items(gauge.collect(items, "items", own=False), None)
     space, declared = Space(gauge, lot, 0, settings), gauge.metric
     try:
         ids = _choose(space, whole_number(sample, "sample", 3), np.random.default_rng(seed))

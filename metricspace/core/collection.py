@@ -5,11 +5,8 @@ A *collection* is a list, a read-only array, a `Frame` or `SparseRows`.
 
 from __future__ import annotations
 
-import array
-import collections
 import copy
-import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -19,12 +16,14 @@ from metricspace.core.errors import BadItem, InvalidTypeError, brief
 from metricspace.core.frames import Frame, Row, SparseRows
 from metricspace.core.rows import read_only
 
-_MUTABLE = (list, set, dict, bytearray, array.array, collections.deque)
 _EXACT_IN_FLOAT = 2**53
 
 
-def as_collection(items: Any, what: str, *, own: bool) -> Any:
-    """Return `items` as a collection; with `own`, one that the caller can no longer change."""
+def as_collection(items: Any, what: str, *, own: bool, fields: bool = False) -> Any:
+    """Return `items` as a collection; with `own`, one that the caller can no longer change.
+
+    With `fields`, each of a DataFrame's columns keeps its own type.
+    """
     if type(items) is list:
         return items.copy()
     if isinstance(items, (str, bytes, bytearray)):
@@ -38,7 +37,7 @@ def as_collection(items: Any, what: str, *, own: bool) -> Any:
         matrix.sum_duplicates()
         return SparseRows(matrix)
     if hasattr(items, "columns") and hasattr(items, "to_numpy"):
-        return _frame(items)
+        return _frame(items, fields)
     if isinstance(items, np.ma.MaskedArray) and np.ma.is_masked(items):
         items = np.ma.filled(items.astype(np.result_type(items, np.float32)), np.nan)
     if hasattr(items, "__array__"):
@@ -59,12 +58,21 @@ def protected(items: Any) -> Any:
     return read_only(items) if isinstance(items, np.ndarray) else items
 
 
-def _frame(table: Any) -> Frame:
-    values = table.to_numpy()
-    if values.dtype.kind == "f" and (np.abs(values) >= _EXACT_IN_FLOAT).any():
-        # Integer columns beside float ones would be rounded.
-        values = table.to_numpy(dtype=object)
-    types = zip(table.columns, map(str, getattr(table, "dtypes", ())), strict=False)
+def _frame(table: Any, fields: bool) -> Frame:
+    values, dtypes = table.to_numpy(), list(map(str, getattr(table, "dtypes", ())))
+    is_mixed = len({dtype.lower().lstrip("u").rstrip("0123456789") for dtype in dtypes}) > 1
+    # Integer columns beside float ones would be rounded.
+    is_rounded = is_mixed and values.dtype.kind == "f" and (np.abs(values) >= _EXACT_IN_FLOAT).any()
+    if values.dtype != object and (
+        is_rounded or (fields and is_mixed) or values.dtype.kind in "mM"
+    ):
+        is_polars = hasattr(table, "iter_rows")
+        values = (
+            np.array(table.rows(), object).reshape(table.shape)
+            if is_polars
+            else table.to_numpy(dtype=object)
+        )
+    types = zip(table.columns, dtypes, strict=False)
     categorical = tuple(name for name, kind in types if kind.lower().startswith(("categ", "enum")))
     return Frame(read_only(np.array(values, order="C")), tuple(table.columns), categorical)
 
@@ -85,22 +93,24 @@ def has_more_than(items: Any, columns: tuple[Any, ...]) -> bool:
     return isinstance(items, Frame) and len(items.columns) > len(columns)
 
 
-def in_columns(items: Any, columns: tuple[Any, ...], *, partial: bool) -> Any:
+def in_columns(items: Any, columns: tuple[Any, ...], *, fields: bool) -> Any:
     """Match items that have column names to `columns`, and name the values of those that do not.
 
-    With `partial`, an item that lacks a column is left as it is, for a key or metric that may not
-    need it.
+    With `fields`, values keep their types, and an item that lacks a column is left as it is, for a
+    key or metric that may not need it.
     """
     if isinstance(items, Frame):
-        places = _places(items.columns, columns, 0, partial)
+        places = _places(items.columns, columns, 0, fields)
         if places is None or items.columns == columns:
             return items
-        return Frame(read_only(np.ascontiguousarray(items.values[:, places])), columns)
+        return Frame(
+            read_only(np.ascontiguousarray(items.values[:, places])), columns, items.categorical
+        )
     if isinstance(items, list):
-        rows = [_values(item, columns, place, partial) for place, item in enumerate(items)]
+        rows = [_values(item, columns, place, fields) for place, item in enumerate(items)]
         if not rows or any(row is None for row in rows):
             return items
-        items = read_only(_table(rows))
+        items = read_only(_table(rows, fields))
     fits = isinstance(items, np.ndarray) and items.shape[1:] == (len(columns),)
     return Frame(items, columns) if fits else items
 
@@ -123,7 +133,7 @@ def _places(
 def _values(item: Any, columns: tuple[Any, ...], position: int, partial: bool) -> list[Any] | None:
     """Return one item's values in the order of `columns`, or None if it is not such a row."""
     if hasattr(item, "columns") and hasattr(item, "to_numpy") and len(item) == 1:
-        item = _frame(item)[0]
+        item = _frame(item, True)[0]
     if isinstance(item, Row) and item.columns:
         names, values = item.columns, list(item)
     elif isinstance(item, Mapping):
@@ -139,39 +149,15 @@ def _values(item: Any, columns: tuple[Any, ...], position: int, partial: bool) -
     return None if places is None else [values[place] for place in places]
 
 
-def _table(rows: list[Any]) -> np.ndarray:
+def _table(rows: list[Any], fields: bool) -> np.ndarray:
     numeric: Any = (int, float, np.number, np.bool_)
     values = [value for row in rows for value in row]
-    if all(isinstance(value, numeric) and abs(value) < _EXACT_IN_FLOAT for value in values):
+    are_numbers = all(
+        isinstance(value, numeric) and abs(value) < _EXACT_IN_FLOAT for value in values
+    )
+    if are_numbers and not (fields and len(set(map(type, values))) > 1):
         return np.array(rows)
     return np.fromiter(values, object).reshape(len(rows), -1)
-
-
-def snapshot(items: Any, *, deep: bool) -> Any:
-    """Copy the containers and arrays in a collection, so that later changes miss them."""
-    if not isinstance(items, list):
-        return items
-    copiers = {kind: _copier(kind, deep) for kind in set(map(type, items))}
-    if not any(copiers.values()):
-        return items
-    if len(copiers) == 1:
-        return list(map(*copiers.values(), items))
-    return [make(item) if (make := copiers[type(item)]) else item for item in items]
-
-
-@functools.lru_cache(256)
-def _copier(kind: Any, deep: bool) -> Callable[[Any], Any] | None:
-    """Return what copies an item of this type; None if it cannot change, or is a user's own."""
-    if deep and kind in (list, tuple):
-        return lambda item: kind(snapshot(list(item), deep=True))
-    if deep and kind is dict:
-        return lambda item: dict(zip(item, snapshot(list(item.values()), deep=True), strict=True))
-    if kind is np.ndarray:
-        return lambda item: read_only(item.copy())
-    if kind in (list, set, dict):
-        return kind.copy
-    is_table = kind.__module__.startswith(("pandas", "scipy.sparse")) and hasattr(kind, "shape")
-    return copy.deepcopy if is_table else copy.copy if issubclass(kind, _MUTABLE) else None
 
 
 def take(items: Any, positions: np.ndarray) -> Any:

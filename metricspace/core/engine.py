@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
@@ -42,8 +42,8 @@ class _Answers:
         self.pieces: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self.held = self.answered = 0
 
-    def fill(self, searcher: Searcher, start: int, stop: int) -> Iterator[None]:
-        """Answer a block of queries, pausing after each piece that takes new memory."""
+    def fill(self, searcher: Searcher, start: int, stop: int, watch: Callable[[], None]) -> None:
+        """Answer a block of queries, calling `watch` after each piece that takes new memory."""
         order, counts = searcher.begin_block(start, stop), self.offsets[1:]
         if self.width:
             out = self.distances, self.ids, counts, self.calls
@@ -63,7 +63,7 @@ class _Answers:
                 found = searcher.distances[left_over].copy(), searcher.ids[left_over].copy()
                 self._keep(start + order[done : done + 1], *found)
             order = order[done + 1 :]
-            yield
+            watch()
 
     def _keep(self, numbers: np.ndarray, distances: np.ndarray, ids: np.ndarray) -> None:
         self.pieces.append((numbers, distances, ids))
@@ -150,12 +150,11 @@ class Engine:
         @contextlib.contextmanager
         def open_worker(cancel: threading.Event) -> Iterator[Worker]:
             searcher = self._borrow(state) if memo is None else Searcher(state.gauge, memo)
-            searcher.cancel, answered = cancel, 0
+            searcher.cancel, searcher.batch, answered = cancel, bar, 0
 
             def work(start: int, stop: int) -> None:
                 nonlocal answered
-                for _ in answers.fill(searcher, start, stop):
-                    watch_memory()
+                answers.fill(searcher, start, stop, watch_memory)
                 answered += stop - start
                 bar.calls_each = float(answers.calls[start:stop].mean())
 
@@ -166,7 +165,7 @@ class Engine:
                 counter.add(0, *searcher.settle(), answered)
                 state.gauge.commit()
             if memo is None:
-                searcher.cancel = None
+                searcher.cancel = searcher.batch = None
                 searcher.rest()
                 self._idle.append(searcher)
 

@@ -10,8 +10,13 @@ import attrs
 import numpy as np
 
 from metricspace.core.cache import DistanceCache
-from metricspace.core.collection import has_more_than, in_columns, labels_of, snapshot
-from metricspace.core.errors import BadItem, InvalidTypeError, brief
+from metricspace.core.collection import (
+    as_collection,
+    has_more_than,
+    in_columns,
+    labels_of,
+)
+from metricspace.core.errors import BadItem, InvalidTypeError, PluginError, brief
 from metricspace.core.frames import Frame
 from metricspace.core.jitted import JittedRows
 from metricspace.core.kernel import Entries, Kernel
@@ -19,8 +24,23 @@ from metricspace.core.keys import Unkeyable
 from metricspace.core.lot import Lot
 from metricspace.core.metric import Metric
 from metricspace.core.native.jit import is_compiled
+from metricspace.core.rows import Rows
+from metricspace.core.snapshots import snapshot
 
 _OWN_CACHE_PAIRS = 250_000
+# A field may be a record itself.
+_RECORD_DEPTH = 2
+
+
+def _applied(function: Callable[[Any], Any], items: Any) -> list[Any]:
+    # Not ``map``, which would take the function's StopIteration for the end of the items.
+    return [function(item) for item in items]
+
+
+def _one_each(rows: Rows, lot: Lot) -> Rows:
+    if len(rows) != lot.size:
+        raise PluginError(f"the kernel packed {len(rows)} rows for {lot.size} items")
+    return rows
 
 
 @attrs.define(eq=False)
@@ -60,6 +80,11 @@ class Gauge:
         return isinstance(self.cache_option, DistanceCache)
 
     @property
+    def reads_fields(self) -> bool:
+        """Whether a table's values are used one by one, and not as a row of one dtype."""
+        return self.key is not None or self.metric.kind == "record"
+
+    @property
     def compiled(self) -> bool:
         """Whether distances are measured without Python."""
         return self.kernel is not None and self.cache is None
@@ -70,6 +95,9 @@ class Gauge:
         if dtypes not in self._entries:
             self._entries[dtypes] = self.kernel.entries(*dtypes)
         return self._entries[dtypes]
+
+    def collect(self, items: Any, what: str, *, own: bool) -> Any:
+        return as_collection(items, what, own=own, fields=self.reads_fields)
 
     def first_items(self, originals: Any, ids: np.ndarray | None) -> tuple[Gauge, Lot]:
         """Return the gauge for an index that starts with these items, and their lot."""
@@ -109,9 +137,9 @@ class Gauge:
             if self.cache is not None:
                 lot.tags = self._content_tags(lot.values)
             if self.kernel is not None:
-                lot.packed = self.kernel.pack_queries(lot.values)
+                lot.packed = _one_each(self.kernel.pack_queries(lot.values), lot)
             elif self.metric.prepare is not None:
-                lot.values = list(map(self.metric.prepare, lot.values))
+                lot.values = _applied(self.metric.prepare, lot.values)
         return lot
 
     def as_queries(self, stored: Lot) -> Lot:
@@ -125,18 +153,18 @@ class Gauge:
             return self, lot
         values = lot.values[: lot.size]
         kernel = self.metric.kernel(values)
-        return attrs.evolve(self, kernel=kernel), attrs.evolve(lot, packed=kernel.pack(values))
+        packed = _one_each(kernel.pack(values), lot)
+        return attrs.evolve(self, kernel=kernel), attrs.evolve(lot, packed=packed)
 
     def _apply_key(self, lot: Lot, *, as_table: bool) -> None:
         """With `as_table`, the originals become rows of the columns too, if that loses nothing."""
         if self.columns is not None:
-            partial = self.key is not None or self.metric.kind == "record"
-            lot.values = in_columns(lot.originals, self.columns, partial=partial)
+            lot.values = in_columns(lot.originals, self.columns, fields=self.reads_fields)
             matched = as_table and lot.values is not lot.originals
             if matched and not has_more_than(lot.originals, self.columns):
                 lot.originals = lot.values
         if self.key is not None:
-            lot.values = list(map(self.key, lot.values))
+            lot.values = _applied(self.key, lot.values)
 
     def _choose_kernel(self, values: Any) -> None:
         metric = self.metric
@@ -153,7 +181,7 @@ class Gauge:
             self.cache = DistanceCache(_OWN_CACHE_PAIRS)
 
     def copied(self, items: Any) -> Any:
-        return snapshot(items, deep=self.metric.kind in ("record", "any"))
+        return snapshot(items, _RECORD_DEPTH if self.metric.kind in ("record", "any") else 0)
 
     def _make_ready(self, lot: Lot) -> None:
         if self.shared:
@@ -165,9 +193,9 @@ class Gauge:
             are_originals, lot.values = lot.values is lot.originals, self.copied(lot.values)
             if self.key is None:
                 lot.originals = lot.values if are_originals else self.copied(lot.originals)
-            lot.packed = self.kernel.pack(lot.values)
+            lot.packed = _one_each(self.kernel.pack(lot.values), lot)
         elif self.metric.prepare is not None:
-            lot.values = list(map(self.metric.prepare, lot.values))
+            lot.values = _applied(self.metric.prepare, lot.values)
 
     def _content_tags(self, values: Any) -> list[Hashable | None]:
         assert self.cache is not None

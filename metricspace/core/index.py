@@ -21,7 +21,6 @@ from metricspace.core.arguments import (
     whole_number,
 )
 from metricspace.core.cache import DistanceCache
-from metricspace.core.collection import as_collection
 from metricspace.core.engine import Engine
 from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
 from metricspace.core.gauge import Gauge
@@ -104,7 +103,7 @@ class Index(Generic[Item]):
             progress=progress,
         )
         gauge, choice = Gauge(as_metric(metric), key, cache), as_algorithm(algorithm)
-        gauge, lot = gauge.first_items(as_collection(items, "items", own=True), None)
+        gauge, lot = gauge.first_items(gauge.collect(items, "items", own=True), None)
         self._start(State.built(settings, choice, gauge, lot, lot.size))
 
     def _start(self, state: State, attachments: Mapping[str, Any] | None = None) -> None:
@@ -168,7 +167,8 @@ class Index(Generic[Item]):
     def _many(
         self, queries: Iterable[Any], k: int, limit: Any, limit_name: str, ties: bool, where: Where
     ) -> Batch[Item]:
-        state, collection = self._state, as_collection(queries, "queries", own=False)
+        state = self._state
+        collection = state.gauge.collect(queries, "queries", own=False)
         count = len(collection)
         request = _request(state, count, k, distance_limits(limit, limit_name, count), ties, where)
         nothing_to_measure = not count or not state.lot.size
@@ -232,7 +232,7 @@ class Index(Generic[Item]):
 
     def update(self, *, add: Iterable[Item] = (), remove: int | Iterable[int] = ()) -> np.ndarray:
         """Remove and add in one step that searches see whole or not at all; return new ids."""
-        items = as_collection(add, "the items to add", own=True)
+        items = self._state.gauge.collect(add, "the items to add", own=True)
         with self._writing:
             before = self._state
             after = before.without(before.find(remove)).with_items(items).tidied()

@@ -20,6 +20,7 @@ from metricspace.core.native.layout import UNLIMITED
 from metricspace.core.progress import Progress
 from metricspace.core.request import Filter, Request
 from metricspace.core.results import Batch
+from metricspace.core.rows import equal_rows
 from metricspace.core.space import Space
 from metricspace.core.state import State
 from metricspace.core.stats import Counter, Stats
@@ -145,13 +146,13 @@ def groups(engine: Engine, state: State, radius: float) -> np.ndarray:
         # A copy has the same neighbors as its original, so n copies need not make n² pairs.
         zero = np.flatnonzero(distances == 0)
         zero = zero[np.unique(second[zero], return_index=True)[1]]
-        copies = _are_copies(state, first_slots[zero].tolist(), second_slots[zero].tolist())
+        copies = _are_copies(state, first_slots[zero], second_slots[zero])
         wanted[second[zero[copies]]] = False
     _flatten(parents)
     return np.unique(parents[state.live_slots()], return_inverse=True)[1]
 
 
-def _are_copies(state: State, firsts: list[int], seconds: list[int]) -> np.ndarray:
+def _are_copies(state: State, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     """Tell which pairs, all at distance 0, are sure to be equally far from everything else."""
     values = state.lot.values
     is_metric = reaches(state.gauge.metric.pruning_geometry, "metric")
@@ -165,7 +166,9 @@ def _are_copies(state: State, firsts: list[int], seconds: list[int]) -> np.ndarr
 
     if is_metric and state.gauge.metric.tolerance == 0:
         return np.ones(len(firsts), bool)
-    return np.fromiter(map(same, firsts, seconds), bool, len(firsts))
+    if state.lot.packed is not None:
+        return equal_rows(state.lot.packed, firsts, seconds)
+    return np.fromiter(map(same, firsts.tolist(), seconds.tolist()), bool, len(firsts))
 
 
 @compiled(inline=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import hashlib
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -70,6 +71,18 @@ def _feed_array(array: Any, update: Callable[[bytes], None]) -> None:
         update(array.tobytes())
 
 
+def attributes(value: Any) -> dict[str, Any]:
+    """Return what an object holds in its ``__dict__`` and its slots."""
+    slots = {
+        name: slot.__get__(value)
+        for base in type(value).__mro__
+        if "__slots__" in vars(base)
+        for name, slot in vars(base).items()
+        if inspect.ismemberdescriptor(slot) and hasattr(value, name)
+    }
+    return slots | getattr(value, "__dict__", {})
+
+
 def _content(value: Any) -> Any:
     """Return all that `value` holds, in types that `_feed` knows."""
     kind = type(value)
@@ -87,7 +100,7 @@ def _content(value: Any) -> Any:
         return value.shape, value.indptr, value.indices, value.data
     if isinstance(value, enum.Enum):
         return value.name, value.value
-    extra = getattr(value, "__dict__", {})
+    extra = attributes(value)
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return kind._fields, tuple(value), extra
     # Fields are the whole state only if no base class keeps any of its own.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -67,6 +68,13 @@ class Monotone:
     to_metric: Callable[[float], float] = attrs.field(validator=_function)
 
 
+def _monotone(_: Any, __: Any, value: Any) -> None:
+    if not isinstance(value, (Monotone, type(None))):
+        raise InvalidTypeError(
+            f"monotone must be ms.Monotone(geometry, to_metric), not {brief(value)}"
+        )
+
+
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Metric:
     """A distance function, and what may be assumed about it.
@@ -128,7 +136,7 @@ class Metric:
     batched: Callable[[list[Any], list[Any]], Any] | None = attrs.field(
         default=None, validator=_function
     )
-    monotone: Monotone | None = None
+    monotone: Monotone | None = attrs.field(default=None, validator=_monotone)
     tolerance: float = attrs.field()
     fit: Callable[[Any], Metric] | None = attrs.field(default=None, validator=_function)
     kernel: Callable[[Any], Kernel] | None = attrs.field(default=None, validator=_function)
@@ -144,7 +152,7 @@ class Metric:
 
     @tolerance.validator
     def _check_tolerance(self, _: Any, value: float) -> None:
-        if not 0 <= value < 1:
+        if not isinstance(value, numbers.Real) or not 0 <= value < 1:
             raise InvalidValueError(f"tolerance must be at least 0 and below 1, not {value}")
 
     @classmethod
@@ -173,6 +181,8 @@ class Metric:
         if self.fit is None:
             return self
         metric = self.fit(items)
+        if not isinstance(metric, Metric):
+            raise InvalidTypeError(f"fit must return a Metric, not {brief(metric)}")
         if metric.origin is None and not metric.params:
             # Nothing records what was learned, so its values must not reach a cache on disk.
             return attrs.evolve(metric, version=None, fit=None)

@@ -71,6 +71,19 @@ def locations(rows: Rows | None) -> tuple[int, int, int, int]:
     return address_of(rows), 0, rows.shape[1], rows.itemsize
 
 
+def equal_rows(rows: Rows, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Tell which of these pairs of rows have the same bytes."""
+    whole = f"V{rows.dtype.itemsize}"
+    if not isinstance(rows, Ragged):
+        return (rows[firsts].view(whole) == rows[seconds].view(whole)).all(axis=1)
+    offsets = rows.offsets
+    equal = offsets[firsts + 1] - offsets[firsts] == offsets[seconds + 1] - offsets[seconds]
+    left, right = rows[firsts[equal]], rows[seconds[equal]]
+    (differing,) = np.nonzero(left.values.view(whole) != right.values.view(whole))
+    equal[np.flatnonzero(equal)[np.searchsorted(left.offsets, differing, "right") - 1]] = False
+    return equal
+
+
 def mean_length(rows: Rows) -> float:
     if isinstance(rows, Ragged):
         return float(rows.offsets[-1] - rows.offsets[0]) / max(len(rows), 1)

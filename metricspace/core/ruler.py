@@ -18,6 +18,7 @@ from metricspace.core.lot import Lot
 from metricspace.core.metric import reaches
 from metricspace.core.native import layout
 from metricspace.core.native.jit import Compiled, address_of, is_compiled, machine
+from metricspace.core.native.layout import CALLS, HITS
 from metricspace.core.native.measure import measure_pairs, run_kernel
 from metricspace.core.rows import locations
 from metricspace.core.threads import Cancelled
@@ -28,7 +29,6 @@ _TOO_LARGE = 2**1023
 # Bounds on whole numbers have no slack, so the sum of two must be exact.
 _LARGEST_EXACT = 2.0**52
 _RULE = "a distance must be a number from 0 to infinity"
-_CALLS, _HITS = 0, 1
 
 
 class Ruler:
@@ -66,7 +66,7 @@ class Ruler:
             Ruler._on_bound: has_bound,
             Ruler._on_convert: True,
             Ruler._on_invalid: True,
-            Ruler._on_pulse: True,
+            type(self)._on_pulse: True,
         }
         layout.HOST.writer(self.probe)(id(self), *(id(f) if on else 0 for f, on in hooks.items()))
         self._in_python = in_python
@@ -107,8 +107,8 @@ class Ruler:
     def settle(self) -> tuple[int, int]:
         """End a piece of work, whether or not it succeeded; return its calls and cache hits."""
         probe = self.probe
-        done = probe[_CALLS], probe[_HITS]
-        probe[_CALLS] = probe[_HITS] = 0
+        done = probe[CALLS], probe[HITS]
+        probe[CALLS] = probe[HITS] = 0
         if self._cache is not None:
             self._close_row()
         return done
@@ -128,7 +128,7 @@ class Ruler:
         if self._cache is not None and tags is not None:
             pairs = [(a, b) for a, b in pairs if self._lookup(tags[a], b) is None]
         batched: Callable[..., Any] = self.gauge.metric.batched  # type: ignore[assignment]
-        self.probe[_CALLS] += len(pairs)
+        self.probe[CALLS] += len(pairs)
         operands = ([self._values[slot] for slot in side] for side in zip(*pairs, strict=True))
         self._ready = dict(zip(pairs, batched(*operands) if pairs else (), strict=True))
 
@@ -166,13 +166,13 @@ class Ruler:
             if distance is None and self._looks_further:
                 distance = self._lookup(self._tag, slot)
             if distance is not None:
-                self.probe[_HITS] += 1
+                self.probe[HITS] += 1
                 return distance
         if self._may_stop or self._ready:
             distance, whole = self._measure_otherwise(slot, limit)
         else:
             item, whole = self._values[slot], True
-            self.probe[_CALLS] += 1
+            self.probe[CALLS] += 1
             distance = self._distance(self._query, item)
         if type(distance) is not float:
             distance = self._as_float(distance, slot)
@@ -189,7 +189,7 @@ class Ruler:
         if self._ready and (self._number, slot) in self._ready:
             return self._ready[self._number, slot], True
         bounded = self.gauge.metric.bounded
-        self.probe[_CALLS] += 1
+        self.probe[CALLS] += 1
         if self.gauge.kernel is not None:
             # A kernel gets here only through a cache, which wants a value that it can keep.
             return run_kernel(self.probe, slot, math.inf, 0), True
@@ -237,7 +237,7 @@ class Ruler:
 
     def _estimate_all(self, vectorized: Callable[[Any, Any], Any]) -> np.ndarray:
         size = self._items.size
-        self.probe[_CALLS] += size
+        self.probe[CALLS] += size
         estimates = np.asarray(vectorized(self._query, self._values[:size]), np.float64)
         if estimates.shape != (size,):
             raise DistanceError(f"vectorized gave shape {estimates.shape} for {size} items")

@@ -13,6 +13,7 @@ from metricspace.core.native import layout
 from metricspace.core.native.collector import MAX_RANKED
 from metricspace.core.native.jit import address_of
 from metricspace.core.native.loops import answer
+from metricspace.core.progress import Progress
 from metricspace.core.removals import Removals
 from metricspace.core.request import Request
 from metricspace.core.rows import Rows, locations
@@ -35,6 +36,9 @@ class Searcher(Ruler):
         self._set_segments = layout.SEGMENTS.writer(self.probe)
         self._set_request = layout.REQUEST.writer(self.probe)
         self._set_filter = layout.FILTER.writer(self.probe)
+        self.batch: Progress | None = None
+        """The progress of the batch that this serves, if any."""
+        self._watch: Progress | None = None
         self._state: State | None = None
         self._segments: tuple[Segment, ...] = ()
         self._removals: tuple[Removals, int] | None = None
@@ -124,7 +128,7 @@ class Searcher(Ruler):
         assert state is not None
         if not segment.sift_block:
             return None
-        eligible, mask = None, request.filter and request.filter.mask
+        eligible, mask = None, None if request.filter is None else request.filter.mask
         if state.removed or mask is not None:
             eligible = state.live_mask()[segment.start : segment.stop]
         if eligible is not None and mask is not None:
@@ -140,6 +144,23 @@ class Searcher(Ruler):
         if hints is not None and len(hints) != stop - start:
             raise PluginError("an algorithm's sift must return a row for each query")
         return hints
+
+    def settle(self) -> tuple[int, int]:
+        if self._watch is not None:
+            self._watch.close()
+            self._watch = None
+        return super().settle()
+
+    def _on_pulse(self, number: int, value: float) -> float:
+        """Follow the calls of a Python function, where one query alone may take hours."""
+        state = self._state
+        if self._in_python and state is not None and not state.plan.is_slow:
+            if self._watch is None:
+                calls = state.plan.estimate.query_calls * self._queries.size
+                show = False if self.batch or state.settings.progress is False else None
+                self._watch = Progress("Searching", calls, "calls", show, part_of=self.batch)
+            self._watch.advance(self.probe[layout.CALLS] - self._watch.done)
+        return super()._on_pulse(number, value)
 
     def _on_admit(self, slot: int, _: float) -> float:
         where = self._request.filter

@@ -97,7 +97,7 @@ class IndexEstimator(BaseEstimator):
     def _searchable(self, items: Any, *, as_queries: bool = False) -> Any:
         """Return items that were read, as the index is to get them."""
         if self._adapt is not None:
-            return list(map(self._adapt, items))
+            return [self._adapt(item) for item in items]
         return inputs.with_zeros_directed(items, as_queries) if self._is_cosine else items
 
     def _make_metric(self) -> ms.Metric:

@@ -136,7 +136,9 @@ def read_items(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """Return `X` as a collection. Its columns are recorded, but only the metric enforces them."""
     if isinstance(X, Mapping):
         raise ms.InvalidTypeError("X must be a collection of items, not a mapping")
-    items = ms.as_collection(X, "X", own=False)
+    metric = getattr(estimator, "metric", None)
+    has_fields = isinstance(metric, ms.Metric) and metric.kind == "record"
+    items = ms.as_collection(X, "X", own=False, fields=has_fields)
     if not len(items):
         raise ms.InvalidValueError(f"X has 0 samples; {type(estimator).__name__} needs at least 1")
     if reset and len(getattr(X, "shape", ())) == 2:

@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import metricspace as ms
-from metricspace.metrics import geo
-from metricspace.metrics import records
-from metricspace.metrics import sets
-from metricspace.metrics import strings
-from metricspace.metrics import vectors
+from metricspace.metrics import geo, records, sets, strings, vectors
 
 
 @ms.hookimpl

@@ -43,6 +43,11 @@ def _scales(rng: Rng, count: int) -> np.ndarray:
     return rng.normal(size=(count, 2)) * 10.0 ** rng.choice([-170, -8, 0, 8, 170], (count, 1))
 
 
+def _far_and_near(rng: Rng, count: int) -> np.ndarray:
+    """Points on a line, so that every triangle is flat, of such sizes that subtracting rounds."""
+    return rng.normal(size=(count, 1)) * 10.0 ** rng.integers(-3, 4, (count, 1))
+
+
 def _strings(letters: str, shortest: int, longest: int) -> Callable[[Rng, int], list[str]]:
     def draw(rng: Rng, count: int) -> list[str]:
         lengths = rng.integers(shortest, longest + 1, count)
@@ -110,6 +115,9 @@ SCENARIOS = (
     ),
     Scenario(
         "rounding on a line", ms.Metric(math.dist, geometry="hilbert"), _tuples(_grid(1, 60, 0.1))
+    ),
+    Scenario(
+        "rounding in every bound", ms.Metric(math.dist, geometry="hilbert"), _tuples(_far_and_near)
     ),
     Scenario(
         "float32 arithmetic", ms.Metric(_in_float32, geometry="hilbert"), _tuples(_grid(2, 9, 0.3))

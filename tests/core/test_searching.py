@@ -316,3 +316,33 @@ def test_check_metric_shows_a_violation():
     assert ms.check_metric(manhattan, corners).rule == "hilbert"
     assert ms.check_metric("euclidean", np.random.default_rng(0).random((500, 3))).ok
     assert ms.check_metric("euclidean", []).ok
+
+
+def test_stop_iteration_from_a_users_function_is_an_error_like_any_other():
+    def first(words):
+        return next(word for word in words if word)
+
+    good, bad = [["ann"], ["bob"]], [["ann"], [""], ["bob"]]
+    prepared = ms.Metric(lambda a, b: a != b, prepare=first)
+    for call in (
+        lambda: ms.Index(bad, "levenshtein", key=first),
+        lambda: ms.Index(good, "levenshtein", key=first).nearest_batch(bad),
+        lambda: ms.Index(bad, prepared),
+        lambda: ms.Index(good, prepared).nearest_batch(bad),
+        lambda: ms.Index(good, lambda a, b: len(first(a))).within_batch(bad, 9),
+    ):
+        with pytest.raises(StopIteration):
+            call()
+
+
+def test_one_long_query_is_logged_while_it_runs(monkeypatch, caplog):
+    def slow(a, b):
+        if caplog.records:
+            raise KeyboardInterrupt
+        time.sleep(0.01)
+        return 1.0
+
+    monkeypatch.setattr(progress, "_LAP_STEPS", 1)
+    with pytest.raises(KeyboardInterrupt):
+        ms.Index(range(10_000), slow).nearest(0)
+    assert "10,000 distance calls" in caplog.text

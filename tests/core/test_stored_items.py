@@ -23,10 +23,22 @@ def test_changing_a_returned_item_changes_no_answer():
 
 def test_a_records_own_containers_are_copied():
     records = [{"tags": {1, 2}}, {"tags": {3}}]
-    index = ms.Index(records, ms.get_metric("fields", metrics={"tags": "jaccard"}))
+    metric = ms.get_metric("fields", metrics={"tags": "jaccard"})
+    index, table = ms.Index(records, metric), ms.Index(pd.DataFrame(records), metric)
     records[0]["tags"].clear()
     index[0]["tags"].clear()
-    assert pickle.loads(pickle.dumps(index)).nearest({"tags": {1, 2}}).distances == [0]
+    for each in (index, table):
+        assert pickle.loads(pickle.dumps(each)).nearest({"tags": {1, 2}}).distances == [0]
+
+
+def test_records_may_refer_to_each_other_and_share_a_field():
+    picture = np.zeros(10**5)
+    records = [{"x": x, "picture": picture} for x in range(2000)]
+    for record, following in zip(records, records[1:] + records[:1], strict=True):
+        record["next"] = following
+    found = ms.Index(records, ms.get_metric("fields", metrics={"x": "l1"})).nearest({"x": 7}, k=2)
+    first, second = found.items
+    assert (first["x"], first["picture"] is second["picture"]) == (7, True)
 
 
 @pytest.mark.parametrize("kind", [pd.Series, collections.deque])
@@ -83,6 +95,10 @@ def test_learned_parameters_are_saved_or_the_save_is_refused(tmp_path):
     index.save(path)
     assert list(ms.load(path, metric=unfitted).pairs(1)) == list(index.pairs(1))
 
+    ms.Index(points, "gower").save(path)
+    with pytest.raises(ms.StorageError, match="same metric"):
+        ms.load(path, metric=ms.get_metric("gower", weights=[9, 1]))
+
     def fit(items):
         spread = np.ptp(items)
         return ms.Metric(lambda a, b: math.dist(a, b) / spread)
@@ -105,3 +121,51 @@ def test_pairs_reports_each_distance_in_its_own_direction(algorithm):
     pairs = list(index.pairs(0.3))
     assert pairs == [(i, j, lopsided(items[i], items[j])) for i, j, _ in pairs]
     assert len(pairs) > 500
+
+
+@pytest.mark.parametrize("unit", ["ns", "s"])
+def test_a_table_of_times_alone_is_read_as_times(unit):
+    days = pd.to_datetime(["2020-01-01", "2020-01-09", "2020-01-11"]).astype(f"datetime64[{unit}]")
+    table = pd.DataFrame({"day": days})
+    found = ms.Index(table, "gower").nearest(table.iloc[2], k=3)
+    assert found.distances.tolist() == pytest.approx([0, 0.2, 1])
+
+
+def test_a_key_sees_each_columns_own_type():
+    table = pd.DataFrame({"code": [7, 8], "x": [0.5, 1.5]})
+    index = ms.Index(table, "levenshtein", key=lambda row: str(row["code"]))
+    for queries in ([{"code": 7, "x": 2}], [{"code": 7, "x": 2.5}], table[:1]):
+        assert index.nearest_batch(queries).distances.tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("metric", "items"),
+    [("gower", [(20, "red")]), ("seuclidean", [[1, 2]]), ("mahalanobis", [[1, 2], [3, 5]])],
+)
+def test_parameters_are_not_learned_from_too_few_items(metric, items):
+    with pytest.raises(ms.InvalidValueError, match="start with more"):
+        ms.Index([], metric).add(items)
+
+
+def test_a_precomputed_querys_labels_are_matched():
+    table = pd.DataFrame([[0, 1, 3], [1, 0, 2], [3, 2, 0]], list("abc"), list("abc"))
+    index = ms.Index(list("abc"), ms.get_metric("precomputed", table=table, labels=list("abc")))
+    assert index.nearest(pd.Series({"c": 0, "a": 3, "b": 2}), k=3).items == ["c", "b", "a"]
+    assert index.nearest_batch(table[["c", "a", "b"]]).ids.tolist() == [0, 1, 2]
+
+
+class Slotted:
+    __slots__ = ("x",)
+
+    def __init__(self, x):
+        self.x = x
+
+
+def test_changed_objects_are_noticed_at_load(tmp_path):
+    things, path = list(map(Slotted, range(500))), tmp_path / "index"
+    metric = ms.Metric(lambda a, b: abs(a.x - b.x), geometry="metric")
+    ms.Index(things, metric, "vptree").save(path)
+    with pytest.raises(ms.StorageError, match="another order"):
+        ms.load(path, metric=metric, items=[*things[:3], things[4], things[3], *things[5:]])
+    things[3].x = 333.5
+    assert ms.load(path, metric=metric, items=things).nearest(things[3]).ids == [3]

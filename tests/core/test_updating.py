@@ -181,6 +181,14 @@ def test_groups_of_many_identical_records_take_linear_work(copy, other, metric):
     assert index.stats.query_calls < 2_000_000
 
 
+def test_groups_tells_copies_from_rows_at_distance_0():
+    rows = scipy.sparse.csr_array([[1, 1, 0]] * 3000 + [[0, 0, 1]])
+    assert ms.Index(rows, "cosine").groups(0.1).tolist() == [0] * 3000 + [1]
+    # Each is at 0 from the next alone.
+    chain = np.array([[0, 0, np.nan], [0, np.nan, 0], [np.nan, 9, 0]])
+    assert ms.Index(chain, "nan_euclidean").groups(0).tolist() == [0, 0, 0]
+
+
 def test_a_failed_update_removes_nothing_then_or_later():
     index = ms.Index(np.arange(50.0), "euclidean")
     index.remove(49)

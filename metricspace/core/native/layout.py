@@ -38,7 +38,7 @@ class Group:
         return functools.partial(self._struct.pack_into, memory, 8 * self.start)
 
 
-COUNTS = Group("calls hits")
+CALLS, HITS = Group("calls").start, Group("hits").start
 # `host` is a Python object; the others are functions to call with it.
 HOST = Group("host on_aim on_measure on_bound on_convert on_invalid on_pulse")
 METRIC = Group("tolerance:d largest:d monotone convert constants constants_length constants_step")
@@ -63,7 +63,7 @@ Group(f"core_{CORE_DIGEST}")
 PROBE = np.dtype(_FIELDS, align=True)
 
 
-class ProbeMemory(array.array):  # type: ignore[type-arg]
+class ProbeMemory(array.array):
     """A probe as Python holds it. A NumPy record would take microseconds to pass on each call."""
 
     @classmethod

@@ -12,10 +12,10 @@ from attrs.validators import instance_of, optional
 from metricspace.core import registry
 from metricspace.core.algorithm import Algorithm, Estimate, SavedTables
 from metricspace.core.arguments import at_least
-from metricspace.core.collection import as_collection
 from metricspace.core.errors import GeometryError, StorageError
 from metricspace.core.frames import Frame, SparseRows
 from metricspace.core.gauge import Gauge
+from metricspace.core.keys import Unkeyable, content_key
 from metricspace.core.metric import Metric
 from metricspace.core.planner import Plan
 from metricspace.core.segment import Segment
@@ -99,7 +99,7 @@ def load(
     with container.malformed(path):
         saved = _Saved(**{name: decode(value, arrays) for name, value in header.items()})
         registered = saved.metric is not None and (
-            metric is None or _names(metric, saved.metric[0])
+            metric is None or _means(metric, *saved.metric[:2])
         )
         restored = registry.restore_metric(*saved.metric) if saved.metric and registered else None
         chosen = given or _saved_algorithm(saved)
@@ -110,7 +110,8 @@ def load(
     settled = saved.settled and restored is not None
     cache = saved.cache if cache is None else cache
     gauge = Gauge(restored or registry.as_metric(metric), key, cache, settled, saved.columns)
-    gauge, lot = gauge.first_items(_items(saved, items), saved.ids)
+    stored, are_same = (saved.items, True) if items is None else _given_items(saved, gauge, items)
+    gauge, lot = gauge.first_items(stored, saved.ids)
     settings = attrs.evolve(
         settings,
         seed=saved.seed,
@@ -126,7 +127,7 @@ def load(
     same_version = str(gauge.metric.version) == saved.metric_version
     if not (origin and origin.package and items is None and key is None):
         witness.require_same_distances(saved.distances, state)
-    current = is_saved and chosen.table_version == saved.table_version
+    current = are_same and is_saved and chosen.table_version == saved.table_version
     if current and (same_version or not origin) and witness.rows_digest(state) == saved.rows_digest:
         segments = _segments(saved, state, path)
         if segments is not None:
@@ -134,10 +135,16 @@ def load(
     return state.compacted(), saved.attachments
 
 
-def _names(metric: Any, name: str) -> bool:
-    """Tell whether `metric` is this name, or its metric with parameters still to learn."""
-    unfitted = isinstance(metric, Metric) and metric.fit is not None and metric.origin
-    return (unfitted.name if unfitted else metric) == name
+def _means(metric: Any, name: str, params: dict[str, Any]) -> bool:
+    """Tell whether `metric` is this name, or this metric with parameters still to learn."""
+    origin = metric.origin if isinstance(metric, Metric) and metric.fit is not None else None
+    if origin is None:
+        return metric == name
+    try:
+        saved = {parameter: params.get(parameter) for parameter in origin.params}
+        return origin.name == name and content_key(saved) == content_key(origin.params)
+    except Unkeyable:
+        return False
 
 
 def _saved_algorithm(saved: _Saved) -> Algorithm:
@@ -160,17 +167,20 @@ def _require_given(saved: _Saved, metric: Any, items: Any, key: Any) -> None:
         raise StorageError(f"a file holds no code, so load needs {wanted}")
 
 
-def _items(saved: _Saved, given: Any) -> Any:
-    if given is None:
-        return saved.items
-    items = as_collection(given, "items", own=True)
+def _given_items(saved: _Saved, gauge: Gauge, given: Any) -> tuple[Any, bool]:
+    """Return the items that were passed, and whether nothing shows that they have changed."""
+    items = gauge.collect(given, "items", own=True)
     if len(items) != saved.size:
         raise StorageError(f"the index has {saved.size:,} items, and {len(items):,} were passed")
     digests = saved.order_digests if saved.items is None else witness.order_digests(saved.items)
-    if saved.items is not None and digests != witness.order_digests(items):
+    now = witness.order_digests(items)
+    if saved.items is not None and digests != now:
         raise StorageError("items differs from the items that the file holds; leave it out")
-    witness.require_same_order(digests, items)
-    return items
+    if digests and now and now[1:] == digests[1:] and now != digests:
+        raise StorageError(
+            "items holds the saved items in another order; pass them as in index.ids"
+        )
+    return items, digests is None or now == digests
 
 
 def _segments(saved: _Saved, state: State, path: container.PathLike) -> tuple[Segment, ...] | None:

@@ -20,8 +20,14 @@ def to_parts(state: State) -> dict[str, Any]:
     return {
         "settings": attrs.evolve(state.settings, counter=None),  # type: ignore[arg-type]
         "stats": state.settings.counter.read(),
-        "gauge": (gauge.metric, gauge.key, gauge.cache_option, gauge.settled, gauge.columns),
-        "learned_from": gauge.learned_from,
+        "gauge": (
+            gauge.metric,
+            gauge.key,
+            gauge.cache_option,
+            gauge.settled,
+            gauge.columns,
+            gauge.learned_from,
+        ),
         "items": lot.originals[: lot.size],
         "ids": None if lot.ids is None else lot.ids[: lot.size],
         "choice": state.choice,
@@ -35,9 +41,7 @@ def to_parts(state: State) -> dict[str, Any]:
 
 def from_parts(parts: dict[str, Any]) -> State:
     settings = attrs.evolve(parts["settings"], counter=Counter(parts["stats"]))
-    gauge, lot = Gauge(*parts["gauge"], parts["learned_from"]).first_items(
-        protected(parts["items"]), parts["ids"]
-    )
+    gauge, lot = Gauge(*parts["gauge"]).first_items(protected(parts["items"]), parts["ids"])
     plan = parts["plan"]
     segments = tuple(Segment(plan.algorithm, *each) for each in parts["segments"])
     state = State(settings, parts["choice"], gauge, lot, plan, segments, parts["next_id"])

@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from metricspace.core.errors import StorageError
-from metricspace.core.keys import Unkeyable, content_key
+from metricspace.core.keys import Unkeyable, attributes, content_key
 from metricspace.core.rows import Ragged
 from metricspace.core.ruler import Ruler
 from metricspace.core.state import State
@@ -38,21 +38,13 @@ def order_digests(items: Any) -> list[str] | None:
     def key(item: Any) -> bytes:
         with contextlib.suppress(Unkeyable):
             return content_key(item)
-        return content_key(getattr(item, "__dict__", item))
+        return content_key(attributes(item) or item)
 
     try:
         keys = list(map(key, items))
     except Unkeyable:
         return None
     return [xxhash.xxh3_128(b"".join(each)).hexdigest() for each in (keys, sorted(keys))]
-
-
-def require_same_order(saved: list[str] | None, items: Any) -> None:
-    now = None if saved is None else order_digests(items)
-    if saved and now and now[1:] == saved[1:] and now[0] != saved[0]:
-        raise StorageError(
-            "items holds the saved items in another order; pass them as in index.ids"
-        )
 
 
 def sample_size(size: int) -> int:

@@ -160,6 +160,11 @@ def _fit(
             continue
         if any(map(_is_quantity, values)):
             reals, _ = _part(name, 1.0, (0.0, 1.0), ignore=True).values(table)
+            if len(items) == 1:
+                raise ms.InvalidValueError(
+                    f"gower cannot learn the range of {name!r} from one item; start with more, "
+                    "or give ranges="
+                )
             present = [real for real in reals if real is not None]
             # A constant column has no scale, so all that can be said is whether a value differs.
             if max(present) - min(present) > 1e-300:

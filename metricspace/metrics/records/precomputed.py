@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -58,11 +58,23 @@ class Lookup(ms.Kernel):
             raise ms.BadItem(position, problem)
         return [place, place * self._size]
 
+    def _by_label(self, query: Any, position: int) -> Any:
+        """Put a query's distances in the table's order, if both have labels."""
+        names = list(query.keys() if hasattr(query, "keys") else getattr(query, "columns", ()))
+        if self._places is None or not names:
+            return query
+        values = list(query.values()) if isinstance(query, Mapping) else list(query)
+        if len(names) == self._size and set(names) == self._places.keys():
+            return np.array(values)[np.argsort([self._places[name] for name in names])]
+        if names == list(range(len(names))):
+            return values
+        raise ms.BadItem(position, "has other names than the table's labels")
+
     def _query_row(self, query: Any, position: int) -> Any:
         is_row = hasattr(query, "__len__") and not isinstance(query, (str, bytes))
         if not is_row or self._labeled(query) is not None:
             return self._place(query, position)
-        row = _numbers(query)
+        row = _numbers(self._by_label(query, position))
         if row is None or row.shape != (self._size,):
             raise ms.BadItem(position, f"is not a row of {self._size} distances")
         return np.append(_OWN_ROW, row)

@@ -67,6 +67,7 @@ def _usable(variances: np.ndarray, varies: Any) -> np.ndarray:
 
 def variances_of(items: Any) -> np.ndarray:
     """Return each column's sample variance."""
+    _require_more(items, 1, "variances", "V")
     if not is_sparse(items):
         deviations = _deviations(_rows(items))
         return _usable(np.einsum("ij,ij->j", deviations, deviations), deviations.any(axis=0))
@@ -79,9 +80,18 @@ def variances_of(items: Any) -> np.ndarray:
     return _usable(stored + share * zeros * means**2, varies)
 
 
+def _require_more(items: Any, too_few: int, what: str, parameter: str) -> None:
+    if len(items) <= too_few:
+        raise ms.InvalidValueError(
+            f"learning {what} takes more than {too_few} items, and the index starts with "
+            f"{len(items)}; start with more, or give {parameter}="
+        )
+
+
 def precision_of(items: Any) -> np.ndarray:
     """Return the inverse of the sample covariance, or its pseudo-inverse if it has none."""
     deviations = _deviations(_rows(items))
+    _require_more(items, deviations.shape[1], "a covariance", "VI")
     covariance = deviations.T @ deviations
     spreads = np.sqrt(_usable(np.diagonal(covariance), deviations.any(axis=0)))
     # On correlations, what counts as flat does not depend on the columns' units.

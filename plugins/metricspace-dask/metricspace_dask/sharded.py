@@ -75,8 +75,11 @@ class ShardedIndex(Generic[Item]):
         # An empty index checks the arguments here, before any worker is troubled with them.
         self._checker: ms.Index[Any] = ms.Index([], metric, algorithm, **index_options)
         shards = None if shards is None else ms.whole_number(shards, "shards")
+        self._fields = self._checker.metric.kind == "record" or index_options.get("key") is not None
         remote = dask.is_dask_collection(items)
-        self._items = None if remote else ms.as_collection(items, "items", own=True)
+        self._items = (
+            None if remote else ms.as_collection(items, "items", own=True, fields=self._fields)
+        )
         self._replicate, self._lock = replicate, threading.Lock()
         self._shards: list[Any] = []
         closing = contextlib.ExitStack()
@@ -122,6 +125,8 @@ class ShardedIndex(Generic[Item]):
         stats, self._explanations = zip(*client.gather(described), strict=True)
         self._stats: ms.Stats = sum(stats, ms.Stats())
         self.metric: ms.Metric = metric
+        if metric.kernel is not None and options.get("key") is None and type(self._items) is list:
+            self._items = None  # The caller's own lists and sets may change; the shards' do not.
 
     def _remote_pieces(self, items: Any, count: int) -> list[Any]:
         if hasattr(items, "rechunk"):
@@ -168,7 +173,7 @@ class ShardedIndex(Generic[Item]):
         where: Any = None,
     ) -> ms.Batch[Item]:
         """As `ms.Index.nearest_batch`."""
-        queries = ms.as_collection(queries, "queries", own=False)
+        queries = ms.as_collection(queries, "queries", own=False, fields=self._fields)
         self._checker.nearest_batch(queries, k, max_distance=max_distance)
         limit = np.inf if max_distance is None else max_distance
         return self._search(queries, int(k), limit, ties, where)
@@ -177,7 +182,7 @@ class ShardedIndex(Generic[Item]):
         self, queries: Iterable[Any], radius: Any, *, where: Any = None
     ) -> ms.Batch[Item]:
         """As `ms.Index.within_batch`."""
-        queries = ms.as_collection(queries, "queries", own=False)
+        queries = ms.as_collection(queries, "queries", own=False, fields=self._fields)
         self._checker.within_batch(queries, radius)
         return self._search(queries, None, radius, False, where)
 
@@ -227,6 +232,11 @@ class ShardedIndex(Generic[Item]):
 
     def __len__(self) -> int:
         return self._starts[-1]
+
+    @property
+    def ids(self) -> np.ndarray:
+        """The items' ids, which are their positions."""
+        return np.arange(len(self))
 
     @property
     def next_id(self) -> int:

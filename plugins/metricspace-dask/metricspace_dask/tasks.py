@@ -133,7 +133,7 @@ class _Spread:
 
 def _measure(distance: Callable[[Any, Any], float], pairs: list[Any]) -> list[float]:
     with _ONE_AT_A_TIME:
-        return list(itertools.starmap(distance, pairs))
+        return [distance(*pair) for pair in pairs]
 
 
 def _measure_pickled(job: bytes) -> list[float]:
