@@ -71,7 +71,7 @@ class _Answers:
         self.answered += len(numbers)
 
     def batch(self, state: State) -> Batch[Any]:
-        np.cumsum(self.offsets, out=self.offsets)
+        self.offsets.cumsum(out=self.offsets)
         if not self.width:
             self.distances = np.empty(self.offsets[-1])
             self.ids = np.empty(self.offsets[-1], np.int64)
@@ -156,7 +156,7 @@ class Engine:
                 nonlocal answered
                 answers.fill(searcher, start, stop, watch_memory)
                 answered += stop - start
-                bar.calls_each = float(answers.calls[start:stop].mean())
+                bar.calls_each = int(answers.calls[start:stop].sum()) / (stop - start)
 
             try:
                 searcher.prepare(state, queries, request)

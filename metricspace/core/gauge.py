@@ -131,7 +131,7 @@ class Gauge:
 
     def queries(self, originals: Any) -> Lot:
         lot = Lot(len(originals), originals, originals, None, None, None, "query")
-        with lot:
+        try:  # Not ``with lot``, whose two calls a single query would feel.
             if self.key is not None or self.columns is not None:
                 self._apply_key(lot, as_table=False)
             if self.cache is not None:
@@ -140,6 +140,8 @@ class Gauge:
                 lot.packed = _one_each(self.kernel.pack_queries(lot.values), lot)
             elif self.metric.prepare is not None:
                 lot.values = _applied(self.metric.prepare, lot.values)
+        except BadItem as bad:
+            raise lot.explained(bad) from None
         return lot
 
     def as_queries(self, stored: Lot) -> Lot:

@@ -43,7 +43,10 @@ class Lot:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         if isinstance(error, BadItem):
-            raise error.named(self.label(error.position), self.originals[error.position]) from None
+            raise self.explained(error) from None
+
+    def explained(self, bad: BadItem) -> Exception:
+        return bad.named(self.label(bad.position), self.originals[bad.position])
 
     def name(self, position: int) -> str:
         """Return what messages call an item."""

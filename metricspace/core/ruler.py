@@ -20,6 +20,7 @@ from metricspace.core.native import layout
 from metricspace.core.native.jit import Compiled, address_of, is_compiled, machine
 from metricspace.core.native.layout import CALLS, HITS
 from metricspace.core.native.measure import measure_pairs, run_kernel
+from metricspace.core.progress import Progress
 from metricspace.core.rows import locations
 from metricspace.core.threads import Cancelled
 
@@ -55,6 +56,7 @@ class Ruler:
         self._has_memo = memo is not None
         self._looks_further = self._has_memo or gauge.shared
         self._row: CacheRow | None = None
+        self._watch: Progress | None = None
         self._ready: dict[tuple[int, int], Any] | None = None
         self._estimates: np.ndarray | None = None
 
@@ -91,16 +93,16 @@ class Ruler:
     def hold(self, items: Lot) -> None:
         """Set the stored items."""
         self._items = items
+        self._item_dtype = None if items.packed is None else items.packed.dtype
         self._values, self._tags = items.values, items.tags
         self._set_items(*locations(items.packed), items.size, address_of(items.ids))
 
     def point(self, queries: Lot) -> None:
         """Set the queries."""
         self._queries = queries
-        if queries.packed is not None and self._items.packed is not None:
-            self._set_queries(*locations(queries.packed))
-            dtypes = queries.packed.dtype, self._items.packed.dtype
-            if dtypes != self._dtypes:
+        if (packed := queries.packed) is not None and self._item_dtype is not None:
+            self._set_queries(*locations(packed))
+            if (dtypes := (packed.dtype, self._item_dtype)) != self._dtypes:
                 self._configure(self.gauge.entries(*dtypes))
                 self._dtypes = dtypes
 
@@ -111,6 +113,9 @@ class Ruler:
         probe[CALLS] = probe[HITS] = 0
         if self._cache is not None:
             self._close_row()
+        if self._watch is not None:
+            self._watch.close()
+            self._watch = None
         return done
 
     def between(self, sources: np.ndarray, targets: np.ndarray, convert: bool) -> np.ndarray:

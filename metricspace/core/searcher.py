@@ -38,7 +38,6 @@ class Searcher(Ruler):
         self._set_filter = layout.FILTER.writer(self.probe)
         self.batch: Progress | None = None
         """The progress of the batch that this serves, if any."""
-        self._watch: Progress | None = None
         self._state: State | None = None
         self._segments: tuple[Segment, ...] = ()
         self._removals: tuple[Removals, int] | None = None
@@ -144,12 +143,6 @@ class Searcher(Ruler):
         if hints is not None and len(hints) != stop - start:
             raise PluginError("an algorithm's sift must return a row for each query")
         return hints
-
-    def settle(self) -> tuple[int, int]:
-        if self._watch is not None:
-            self._watch.close()
-            self._watch = None
-        return super().settle()
 
     def _on_pulse(self, number: int, value: float) -> float:
         """Follow the calls of a Python function, where one query alone may take hours."""

@@ -31,9 +31,10 @@ def _copies(values: list[Any], depth: int) -> list[Any]:
     if depth:
         made: dict[int, Any] = {}
         return [_nested(value, depth, made) for value in values]
-    copiers = {kind: _copier(kind) for kind in set(map(type, values))}
-    if not any(copiers.values()):
+    kinds = set(map(type, values))
+    if not any(map(_copier, kinds)):
         return values
+    copiers = {kind: _copier(kind) for kind in kinds}
     return [make(value) if (make := copiers[type(value)]) else value for value in values]
 
 

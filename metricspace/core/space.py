@@ -178,4 +178,4 @@ class Space:
                 work(part)
 
         workers = self._settings.threads(compiled=True)
-        spread(count, lambda _: contextlib.nullcontext(run), workers, lambda _: None, fixed=True)
+        spread(count, lambda _: contextlib.nullcontext(run), workers, fixed=True)

@@ -15,7 +15,6 @@ import numpy as np
 
 from metricspace.core.algorithm import Algorithm
 from metricspace.core.arguments import as_array
-from metricspace.core.collection import take
 from metricspace.core.errors import InvalidTypeError, LimitError, UnknownIdError, brief
 from metricspace.core.gauge import Gauge
 from metricspace.core.lot import Lot
@@ -90,9 +89,10 @@ class State:
         return ids if self.lot.ids is None else np.searchsorted(self.lot.ids[: self.lot.size], ids)
 
     def items_of(self, ids: np.ndarray) -> list[Any]:
-        items = list(take(self.lot.originals, self.slots_of(ids)))
+        originals, slots = self.lot.originals, self.slots_of(ids)
+        items = [originals[slot] for slot in slots.tolist()]
         # What a kernel measures is packed again from these, so they must not get out.
-        gauge, is_list = self.gauge, isinstance(self.lot.originals, list)
+        gauge, is_list = self.gauge, isinstance(originals, list)
         return gauge.copied(items) if is_list and gauge.kernel and gauge.key is None else items
 
     def find(self, ids: Any) -> np.ndarray:

@@ -76,7 +76,7 @@ def spread(
     total: int,
     open_worker: Callable[[threading.Event], AbstractContextManager[Worker]],
     workers: int,
-    advance: Callable[[int], None],
+    advance: Callable[[int], None] = lambda _: None,
     *,
     first: int = 1,
     fixed: bool = False,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import math
 import os
@@ -16,13 +17,14 @@ import numpy as np
 import xxhash
 
 from metricspace.core.errors import FileError, MissingFileError, StorageError, UnknownNameError
+from metricspace.core.threads import spread
 
 FORMAT = 1
 _MAGIC = b"\x89MSPACE\n"
 _PREFIX = struct.Struct("<8sQQ")
 _ALIGNMENT = 64
 _CHECKSUM_BYTES = 16
-_READ_BYTES = 1 << 18
+_READ_BYTES = 1 << 22
 
 PathLike = str | os.PathLike[str]
 
@@ -93,10 +95,10 @@ def _file_error(what: str, error: OSError) -> FileError:
     return ours
 
 
-def read(path: PathLike) -> tuple[Any, list[np.ndarray]]:
+def read(path: PathLike, workers: int = 1) -> tuple[Any, list[np.ndarray]]:
     """Return the header and the read-only arrays of a whole, undamaged file."""
     try:
-        content, header_bytes = _verified_content(path)
+        content, header_bytes = _verified_content(path, workers)
     except OSError as error:
         raise _file_error(f"cannot read the index {path}", error) from error
     with malformed(path):
@@ -122,7 +124,33 @@ def _as_tuples(description: Any) -> Any:
     return [(name, _as_tuples(kind), *map(tuple, shape)) for name, kind, *shape in description]
 
 
-def _verified_content(path: PathLike) -> tuple[np.ndarray, int]:
+def _fill(content: np.ndarray, file: io.FileIO, workers: int) -> None:
+    """Read a file into `content`, whose end stays as it is if the file has shrunk."""
+
+    def read_at(start: int, stop: int) -> None:
+        count = 1
+        while count and start < stop:
+            count = _read_into(file, content[start:stop].data, start)
+            start += count
+
+    workers = workers if hasattr(os, "preadv") else 1
+    spread(
+        len(content),
+        lambda _: contextlib.nullcontext(read_at),
+        workers,
+        first=_READ_BYTES,
+        fixed=True,
+    )
+
+
+def _read_into(file: io.FileIO, buffer: memoryview, offset: int) -> int:
+    if hasattr(os, "preadv"):  # Threads can share a file only if they do not seek.
+        return os.preadv(file.fileno(), [buffer], offset)
+    file.seek(offset)
+    return file.readinto(buffer) or 0
+
+
+def _verified_content(path: PathLike, workers: int) -> tuple[np.ndarray, int]:
     with open(path, "rb", buffering=0) as file:
         size, prefix = os.fstat(file.fileno()).st_size, file.read(_PREFIX.size)
         if not prefix or not _MAGIC.startswith(prefix[: len(_MAGIC)]):
@@ -135,14 +163,10 @@ def _verified_content(path: PathLike) -> tuple[np.ndarray, int]:
                 f"{path} is in format {version}, newer than this metricspace reads ({FORMAT}); "
                 "upgrade metricspace"
             )
-        file.seek(0)
-        content, checksum = np.empty(size - _CHECKSUM_BYTES, np.uint8), xxhash.xxh3_128()
-        filled = 0
-        # Each piece is summed while it is still in the processor's cache.
-        while count := file.readinto(content[filled : filled + _READ_BYTES].data):
-            checksum.update(content[filled : filled + count].data)
-            filled += count
-        if filled < len(content) or file.read() != checksum.digest():
+        whole = np.empty(size, np.uint8)
+        _fill(whole, file, workers)
+        content = whole[:-_CHECKSUM_BYTES]
+        if xxhash.xxh3_128_digest(content.data) != whole[-_CHECKSUM_BYTES:].tobytes():
             raise StorageError(f"{path} is truncated or damaged: its checksum does not match")
     content.setflags(write=False)
     return content, header_bytes

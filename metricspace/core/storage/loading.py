@@ -94,7 +94,7 @@ def load(
     settings: Settings,
 ) -> tuple[State, dict[str, Any]]:
     """Return the state that a file holds, and its attachments."""
-    header, arrays = container.read(path)
+    header, arrays = container.read(path, settings.threads(compiled=True))
     given = None if algorithm is None else registry.as_algorithm(algorithm)
     with container.malformed(path):
         saved = _Saved(**{name: decode(value, arrays) for name, value in header.items()})
