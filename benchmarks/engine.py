@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 import os
@@ -66,22 +67,25 @@ def _python(program: str, **variables: str) -> None:
 
 
 def start_up() -> None:
-    race(
-        "import, in a new process",
-        lambda: _python("import metricspace"),
-        {"import numpy": lambda: _python("import numpy")},
-        lambda ours, theirs: ours is theirs,
-        target=0.5,
-    )
+    for program in ("import metricspace", "from metricspace import Index"):
+        numpy = {"import numpy": lambda: _python("import numpy")}
+        race(f"`{program}`", functools.partial(_python, program), numpy, operator.is_, target=0.5)
 
 
 def first_use() -> None:
-    programs = {
-        "points": "x = np.random.rand(9999, 3); ms.Index(x, 'euclidean').nearest_batch(x)",
-        "words": "x = list(map(str, range(9999))); ms.Index(x, 'levenshtein').nearest_batch(x)",
+    """Build an index and answer a batch, in a process with no stored code and in the next."""
+    collections = {
+        "points": "np.random.rand(9999, 3), 'euclidean'",
+        "vectors": "np.random.rand(9999, 64), 'euclidean'",
+        "words": "[format(n * n, 'x') for n in range(9999)], 'levenshtein'",
+        "lines": "[str(n**12) for n in range(9999)], 'levenshtein'",
+        "sets": "[set(str(n * n)) for n in range(9999)], 'jaccard'",
     }
-    for name, program in programs.items():
-        program = f"import numpy as np, metricspace as ms; {program}"
+    for name, collection in collections.items():
+        program = (
+            f"import numpy as np, metricspace as ms; items, metric = {collection}; "
+            "ms.Index(items, metric).nearest_batch(items[:999])"
+        )
         with tempfile.TemporaryDirectory() as empty:
             for label, target in (("first ever", "under 15 s"), ("next", "")):
                 timed = run(lambda p=program: _python(p, NUMBA_CACHE_DIR=empty), 0)

@@ -1,4 +1,4 @@
-"""Strings, sets, bits and Python functions on generated inputs that nothing was tuned to."""
+"""Every kind of item at three sizes, on generated inputs unlike those of the other benchmarks."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from harness import main, race, same_distances
+from harness import THREADS, main, race, same_distances
+from scipy.spatial import cKDTree
 from sets import SparseProduct
 from strings import matcher
 
@@ -73,6 +74,35 @@ def _race(
             per=len(queries),
             peer_repeats=2,
         )
+
+
+def _tight_clusters(rng: Rng, count: int) -> np.ndarray:
+    return rng.normal(size=(count, 24)) + 1e4 * np.eye(24)[rng.integers(3, size=count)]
+
+
+def vectors() -> None:
+    from sklearn.neighbors import NearestNeighbors
+
+    draws: dict[str, Draw] = {
+        "skewed 4-d points": lambda rng, n: rng.lognormal(sigma=2, size=(n, 4)),
+        "3-d points, mostly copies": lambda rng, n: rng.random((n, 3))[rng.zipf(1.5, n) % n],
+        "Gaussian 30-d vectors": lambda rng, n: rng.normal(size=(n, 30)),
+        "24-d vectors in three far clusters": _tight_clusters,
+        "one-hot 50-d rows": lambda rng, n: np.eye(50)[rng.integers(50, size=n)],
+    }
+    for name, draw in draws.items():
+        for items, queries in _trials(draw, 10_000):
+            fitted = NearestNeighbors(n_jobs=THREADS).fit(items)
+
+            def peer(
+                k: int, items: Any = items, queries: Any = queries, fitted: Any = fitted
+            ) -> Any:
+                if items.shape[1] > 4:
+                    return {"scikit-learn": lambda: fitted.kneighbors(queries, k)[0]}
+                tree = cKDTree(items)
+                return {"SciPy": lambda: tree.query(queries, k, workers=THREADS)[0]}
+
+            _race(name, items, queries, "euclidean", peer)
 
 
 def strings() -> None:
@@ -144,4 +174,4 @@ def functions() -> None:
 
 
 if __name__ == "__main__":
-    main(strings, sets, bits, functions)
+    main(vectors, strings, sets, bits, functions)

@@ -10,16 +10,16 @@ PROGRAM = """
     from metricspace.kernels import compiled
 
     @compiled(inline=True)
-    def first(values):
-        return lanes.load(values, 0, 16)
+    def first(values, count):
+        return lanes.load(values, 0, count)
 
     @compiled
     def complement(values, out):
-        lanes.store(out, 0, ~first(values))
+        lanes.store(out, 0, ~first(values, 16))
 
     @compiled
     def keep_above(values, limit, out):
-        some = first(values)
+        some = first(values, 16)
         kept = lanes.store_where(out, 1, some, some > limit)
         return kept, lanes.bits(some > limit), lanes.least(some), lanes.total(some + some)
 

@@ -198,3 +198,11 @@ def clustered(width):
 )
 def test_auto_picks_the_index_for_the_shape(metric, draw, name):
     assert ms.Index(draw(np.random.default_rng(0), 5000), metric).algorithm.name == name
+
+
+def test_auto_avoids_codes_that_cannot_tell_a_clusters_items_apart():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(20_000, 24))
+    assert ms.Index(points, "euclidean").algorithm.name == "projection"
+    points += 1e4 * np.eye(24)[rng.integers(3, size=len(points))]
+    assert ms.Index(points, "euclidean").algorithm.name != "projection"

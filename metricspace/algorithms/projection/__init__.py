@@ -18,6 +18,7 @@ import numpy as np
 import metricspace as ms
 from metricspace.algorithms.projection.build import build
 from metricspace.algorithms.projection.costs import rotation_seconds, scan_seconds, tree_seconds
+from metricspace.algorithms.projection.grid import blurred_share
 from metricspace.algorithms.projection.search import home_leaves
 from metricspace.algorithms.projection.search import search as search_codes
 from metricspace.algorithms.projection.sift import BLOCK, sift
@@ -73,10 +74,13 @@ class Projection(ms.Algorithm):
         # The tree reaches more codes with each dimension, until comparing all in blocks is quicker.
         reached = min(size, 14 * size**0.37 * 1.24 ** min(width, sample.dimension / 1.4, 60))
         by_tree = tree_seconds(reached, min(width, 64) if rotation else width)
+        # Codes bound other norms more loosely, and ever more so in many dimensions.
+        calls = 2 if p in (1, 2, math.inf) else 2 + reached / 20
+        # Items that the codes cannot tell apart are each fetched, at the cost of a few calls.
+        calls += 3 * size * blurred_share(sample.distances, width)
         return ms.Estimate(
             build_seconds=5e-4 + rotation + size * (2e-7 + 5e-9 * width),
-            # Codes bound other norms more loosely, and ever more so in many dimensions.
-            query_calls=min(size, 2 if p in (1, 2, math.inf) else 2 + reached / 20),
+            query_calls=min(size, calls),
             query_seconds=4e-7 + encoding + min(by_tree, scan_seconds(size, width)),
         )
 

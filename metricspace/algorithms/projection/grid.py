@@ -58,6 +58,15 @@ def _one_blas_thread() -> Iterator[None]:
             library.set_num_threads(count)
 
 
+def blurred_share(distances: np.ndarray, width: int) -> float:
+    """Return the share of a sample's pairs that differ by no more than a grid's rounding."""
+    if not distances.size:
+        return 0.0
+    extent = np.sort(distances, axis=None)[distances.size * 9 // 10]
+    blurred = (distances > 0) & (distances < 4 * math.sqrt(width) / _TYPICAL_STEPS * extent)
+    return np.count_nonzero(blurred) / distances.size
+
+
 def plan_grid(space: ms.Space, rng: np.random.Generator) -> Tables:
     """Return tables that can encode rows, but hold none yet."""
     assert space.views is not None

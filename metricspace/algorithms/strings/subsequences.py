@@ -227,23 +227,28 @@ def _search_block(
 
 @compiled
 def _prepare(tables: Tables, query: np.ndarray, widest: int) -> tuple[Work, _Progress]:
-    blocks, buckets = len(tables.columns) - 1, len(tables.lengths)
-    rows = np.zeros(2 * (len(query) + ROWS), np.int64)
-    for row in range(len(query)):
-        rows[2 * row], rows[2 * row + 1] = _planes_of(tables, query[row])
+    # Loops fill the arrays, because NumPy's own ways each take a while to compile.
+    length, words = len(query), (len(tables.columns) - 1) * WORDS
+    rows = np.empty(2 * (length + ROWS), np.int64)
+    for row in range(length + ROWS):
+        rows[2 * row], rows[2 * row + 1] = _planes_of(
+            tables, np.int64(query[row]) if row < length else 0
+        )
     depth = 2
-    while (2 * len(query) + widest) >> depth:
+    while (2 * length + widest) >> depth:
         depth += 1
-    room = np.empty((depth + 2 * widest + 1) * WORDS, np.uint64)
-    room = room[-np.int64(room.ctypes.data) % 64 // 8 :]
-    counter, steps = room[: depth * WORDS].reshape(depth, WORDS), room[depth * WORDS :]
-    work = Work(len(query), scores_substitutions(tables.rule), rows, steps, counter)
-    offered, counted = np.zeros(blocks * WORDS, np.uint64), np.zeros(blocks * WORDS, np.uint64)
-    # The places past the last item are never candidates.
-    for word in range(len(tables.order) >> 6, len(offered)):
-        offered[word] = ~low_bits(len(tables.order) - 64 * word)
-    bands = np.empty((buckets, 3), np.int64)
-    return work, _Progress(offered, counted, np.full(buckets, -1.0), bands)
+    room = np.empty((2 * widest + 1) * WORDS, np.uint64)
+    steps = room[-np.int64(room.ctypes.data) % 64 // 8 :]
+    counter = np.empty((depth, WORDS), np.uint64)
+    offered, counted = np.empty(words, np.uint64), np.empty(words, np.uint64)
+    for word in range(words):
+        # The places past the last item are never candidates.
+        offered[word], counted[word] = ~low_bits(len(tables.order) - 64 * word), 0
+    limits, bands = np.empty(len(tables.lengths)), np.empty((len(tables.lengths), 3), np.int64)
+    for bucket in range(len(limits)):
+        limits[bucket] = -1.0
+    work = Work(length, scores_substitutions(tables.rule), rows, steps, counter)
+    return work, _Progress(offered, counted, limits, bands)
 
 
 @compiled

@@ -30,11 +30,23 @@ __all__ = ["NumbaError", "buffer_address", "simd"]
 def dispatcher(function: Compiled) -> Any:
     """Return a numba dispatcher for `function`, with a disk cache if one can be written."""
     jitted = numba.njit(**function.options)(function.py_func)
+    jitted.get_call_template = functools.partial(_call_template, jitted.get_call_template)
     variant = [function.options.get(name) for name in ("nogil", "no_cpython_wrapper")]
     # numba raises RuntimeError when no folder is writable, or the function has no source file.
     with contextlib.suppress(RuntimeError, OSError):
         jitted._cache = _CodeCache(function.py_func, f"{_fingerprint(function)}{variant}")
     return jitted
+
+
+def _call_template(original: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Compile a callee once for all constants, not once for each, unless it needs their values."""
+    constants = (types.IntegerLiteral, types.BooleanLiteral)
+    general = tuple(
+        each.literal_type if isinstance(each, constants) else each for each in arguments
+    )
+    with contextlib.suppress(NumbaError):
+        return original(general, keywords)
+    return original(arguments, keywords)
 
 
 def type_of_function(function: Any) -> Any:
