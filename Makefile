@@ -19,7 +19,7 @@ lint: .venv/ready
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	.venv/bin/lint-imports
+	.venv/bin/lint-imports --no-logo
 
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo

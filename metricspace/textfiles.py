@@ -117,7 +117,8 @@ def _transcode(
                 line += error.object[: error.start].decode(used, "replace").count("\n")
                 raise InvalidValueError(
                     f"{name}, line {line}: byte 0x{error.object[error.start]:02X} is not {used} "
-                    f"text; name the file's encoding, such as {option} cp1252 for Western Windows"
+                    f"text ({error.reason}); name the file's encoding, such as {option} cp1252 "
+                    "for Western Windows"
                 ) from None
             except UnicodeError as error:
                 raise InvalidValueError(f"{name}: {error}; check its {option}") from None

@@ -114,7 +114,7 @@ def test_a_categorical_column_of_numbers_holds_labels():
         decimal.Decimal,
         datetime.timedelta,
         lambda days: datetime.date(2024, 1, 1 + days),
-        lambda days: np.datetime64("2024-01-01") + days,
+        lambda days: np.datetime64("2024-01-01") + np.timedelta64(days, "D"),
     ],
 )
 @pytest.mark.filterwarnings("error")
