@@ -102,7 +102,9 @@ def _parts(value: Any) -> tuple[str, Any]:
 def _pandas_parts(value: Any) -> tuple[str, Any]:
     name, zone = type(value).__name__, getattr(value, "tz", None)
     if name == "Timestamp" and zone is not None:
-        zone = "UTC" if zone == datetime.UTC else getattr(zone, "key", None)
+        # zoneinfo calls a zone's name its key, and pytz its zone.
+        key = getattr(zone, "key", None) or getattr(zone, "zone", None)
+        zone = "UTC" if zone == datetime.UTC else key
         if zone is None:
             raise Unstorable(f"a time in the zone {value.tz}")
         return name, (value.to_numpy(), zone)
