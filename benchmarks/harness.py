@@ -74,7 +74,7 @@ def run(work: Callable[[], Any], repeats: int = 7) -> Run:
         watcher.join()
     peak = max(*sizes, process.memory_info().rss) - sizes[0]
     times: list[float] = []
-    while len(times) < repeats and sum(times) < _SECONDS_EACH:
+    while len(times) < repeats and (len(times) < 2 or sum(times) < _SECONDS_EACH):
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)

@@ -245,7 +245,7 @@ class Words(StringFilter):
         # How often a string holds a given letter of another; 0.55 for English words. Long strings
         # and those of a small alphabet all have the same letters, and get through.
         crowding = length * np.square(counts / max(counts.sum(), 1)).sum()
-        passed = min(5e-4 * 10 ** min(length / 4 - 2, 4) * (crowding / 0.55) ** 4, 0.5)
+        passed = min(8e-4 * 10 ** min(length / 4 - 2, 4) * (crowding / 0.55) ** 4, 0.5)
         return ms.Estimate(
             query_calls=min(size, 4 + passed * size),
             build_seconds=1e-4 + size * (3e-8 + 3e-9 * length),

@@ -4,6 +4,7 @@ import math
 import os
 import signal
 import time
+from multiprocessing import resource_tracker
 
 import dask.array as da
 import dask.bag as db
@@ -170,6 +171,7 @@ def test_a_worker_killed_in_a_batch_changes_no_answer(client, tmp_path, replicat
 
 
 def test_its_own_cluster_is_on_loopback_and_is_closed():
+    resource_tracker.ensure_running()  # Python's own helper process outlives any cluster.
     this = psutil.Process()
     others = set(this.children(recursive=True))
     with ShardedIndex([1, 5], lambda a, b: abs(a - b), shards=1) as sharded:
