@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 from metricspace.core.cache import DistanceCache
+from metricspace.core.errors import PluginError
 from metricspace.core.lot import Lot
 from metricspace.core.memory import SMALL_BYTES, require_room
 from metricspace.core.native.jit import is_compiled
@@ -72,6 +73,12 @@ class _Answers:
 
     def batch(self, state: State) -> Batch[Any]:
         self.offsets.cumsum(out=self.offsets)
+        if self.width and self.offsets[-1] != len(self.ids):
+            # The rows' other places were never written, and must not pass for neighbors.
+            raise PluginError(
+                f"{state.plan.algorithm.name} found fewer than {self.width} neighbors for a query "
+                "that has them: its search is faulty, or its saved tables were altered"
+            )
         if not self.width:
             self.distances = np.empty(self.offsets[-1])
             self.ids = np.empty(self.offsets[-1], np.int64)

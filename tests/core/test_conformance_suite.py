@@ -37,6 +37,16 @@ def test_the_algorithm_passes_without_a_mistake():
     suite(None).test_every_query_kind_matches_a_sort()
 
 
+def test_a_batch_is_refused_if_its_algorithm_leaves_rows_unfilled():
+    class OnlyThePivot(OnePivot):
+        def search(self, tables, probe):
+            visit(probe, 0)
+
+    index = ms.Index([1, 2, 3], "euclidean", OnlyThePivot(None))
+    with pytest.raises(ms.PluginError, match="fewer than 2 neighbors"):
+        index.nearest_batch([1, 2], k=2)
+
+
 @pytest.mark.parametrize("mistake", ["no slack", "drops ties"])
 def test_a_mistake_is_caught(mistake):
     with pytest.raises(AssertionError, match="expected"):
