@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import metricspace as ms
+from metricspace.algorithms.alignment import aligned_zeros
 from metricspace.algorithms.inverted.tables import (
     BITS,
     DIGESTS,
@@ -80,12 +81,6 @@ def _fill(
                 ends[term] += 1
 
 
-def _aligned_zeros(count: int) -> np.ndarray:
-    """Return int64 zeros that start on a cache line, so that no vector load straddles two."""
-    padded = np.zeros(count + 7, np.int64)
-    return padded[-padded.ctypes.data % 64 // 8 :][:count]
-
-
 def build(rows: Any, form: str, divisor: tuple[int, int, int]) -> Tables:
     count, kind = len(rows), kind_of(form, rows)
     if not isinstance(rows, ms.Ragged):
@@ -112,7 +107,7 @@ def build(rows: Any, form: str, divisor: tuple[int, int, int]) -> Tables:
         run_sizes=sizes[run_starts[:-1]],
         tile_runs=np.searchsorted(run_starts, [*tile_starts, count]),
         bitmap_starts=np.cumsum(common) * common * words,
-        bitmaps=_aligned_zeros((int(common.sum()) + 1) * words),
+        bitmaps=aligned_zeros(((int(common.sum()) + 1) * words,), np.int64),
         list_starts=list_starts,
         lists=np.full(list_starts[-1], END, np.int32),
     )

@@ -16,6 +16,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace.algorithms.alignment import aligned_copy
 from metricspace.algorithms.projection.build import build
 from metricspace.algorithms.projection.costs import rotation_seconds, scan_seconds, tree_seconds
 from metricspace.algorithms.projection.grid import blurred_share
@@ -30,7 +31,6 @@ from metricspace.algorithms.projection.tables import (
     SIFTS,
     STAGE,
     Tables,
-    aligned_zeros,
     panels_for,
 )
 
@@ -88,10 +88,7 @@ class Projection(ms.Algorithm):
         size, width = len(space), len(space.rows[0])
 
         def panels(name: str, *shape: int | None) -> np.ndarray:
-            stored = saved.array(name, np.int16, (*shape, PAIR))
-            aligned = aligned_zeros(stored.shape)
-            aligned[...] = stored
-            return aligned
+            return aligned_copy(saved.array(name, np.int16, (*shape, PAIR)))
 
         leaves, groups = panels("leaves", panels_for(size), None), panels_for(panels_for(size))
         basis = panels("basis", None, -(-width // 2))

@@ -6,6 +6,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import lanes
+from metricspace.algorithms.alignment import aligned_zeros
 from metricspace.algorithms.projection.costs import scan_seconds, tree_seconds
 from metricspace.algorithms.projection.encode import encode_rows
 from metricspace.algorithms.projection.grid import plan_grid
@@ -17,7 +18,6 @@ from metricspace.algorithms.projection.tables import (
     SIFTS,
     STAGE,
     Tables,
-    aligned_zeros,
     as_panels,
     fill_panels,
     panels_for,
@@ -47,7 +47,7 @@ def build(space: ms.Space, rng: np.random.Generator) -> Tables:
     leading = np.zeros((len(rows), _BOX), np.int16)
     leading[:, : 2 * pairs] = codes.view(np.int16)[:, :_BOX]
     ids = _tree_order(leading).astype(np.uint32)
-    leaves = aligned_zeros((panels_for(len(rows)), pairs + 1, PAIR))
+    leaves = aligned_zeros((panels_for(len(rows)), pairs + 1, PAIR), np.int16)
 
     def fill_chunk(number: int) -> None:
         panels = leaves[number * step // PANEL :][: step // PANEL]
@@ -111,7 +111,9 @@ def _boxes(leaves: np.ndarray) -> np.ndarray:
     starts = np.arange(0, len(leaves), PANEL)
     corners = (low, high), (np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts))
     levels = [np.stack([*map(as_panels, level)], 1) for level in corners]
-    return np.concatenate(levels, out=aligned_zeros((sum(map(len, levels)), 2, STAGE, PAIR)))
+    return np.concatenate(
+        levels, out=aligned_zeros((sum(map(len, levels)), 2, STAGE, PAIR), np.int16)
+    )
 
 
 @compiled

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import metricspace as ms
+from metricspace.algorithms.alignment import aligned_zeros
 from metricspace.algorithms.projection.costs import FEWEST_ROWS, rotation_seconds
 from metricspace.algorithms.projection.tables import (
     MOST_AXES,
@@ -21,7 +22,6 @@ from metricspace.algorithms.projection.tables import (
     RESIDUAL,
     UNIT,
     Tables,
-    aligned_zeros,
     as_panels,
     filter_norm,
     panels_for,
@@ -92,9 +92,9 @@ def plan_grid(space: ms.Space, rng: np.random.Generator) -> Tables:
         gains=gains,
         columns=columns.astype(np.uint32),
         basis=basis,
-        leaves=aligned_zeros((0, -(-(len(axes) or width) // 2) + 1, 2 * PANEL)),
+        leaves=aligned_zeros((0, -(-(len(axes) or width) // 2) + 1, 2 * PANEL), np.int16),
         ids=np.zeros(0, np.uint32),
-        boxes=aligned_zeros((0, 0, 0, 0)),
+        boxes=aligned_zeros((0, 0, 0, 0), np.int16),
     )
 
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metricspace import lanes
+from metricspace.algorithms.alignment import aligned_zeros
 from metricspace.kernels import compiled
 
 PANEL = 64
@@ -72,14 +73,6 @@ def panels_for(count: int) -> int:
     return -(-count // PANEL)
 
 
-def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """Return int16 zeros that start on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape)
-    room = np.zeros(size + 32, np.int16)
-    start = -room.ctypes.data % 64 // 2
-    return room[start : start + size].reshape(shape)
-
-
 def read_only(array: np.ndarray) -> np.ndarray:
     """Return a view of the one type that the kernels are compiled for."""
     view = array.view()
@@ -108,7 +101,7 @@ def fill_panels(codes: np.ndarray, order: np.ndarray, panels: np.ndarray) -> Non
 
 def as_panels(codes: np.ndarray) -> np.ndarray:
     """Lay out int16 rows of an even length as panels."""
-    panels = aligned_zeros((panels_for(len(codes)), codes.shape[1] // 2, PAIR))
+    panels = aligned_zeros((panels_for(len(codes)), codes.shape[1] // 2, PAIR), np.int16)
     fill_panels(codes.view(np.int32), np.arange(len(codes), dtype=np.uint32), panels.view(np.int32))
     return panels
 

@@ -11,6 +11,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import lanes
+from metricspace.algorithms.alignment import aligned_copy
 from metricspace.kernels import compiled, trailing_zeros
 
 BLOCK = 512
@@ -69,19 +70,8 @@ def by_length(rows: Any) -> np.ndarray:
     return np.argsort(lengths.astype(np.min_scalar_type(lengths.max())), kind="stable")
 
 
-def blank_planes(*shape: int) -> np.ndarray:
-    """Return zeroed uint64 words that start on a line of the cache, as each block then does."""
-    size = int(np.prod(shape))
-    words = np.zeros(size + WORDS, np.uint64)
-    start = -words.ctypes.data % 64 // 8
-    return words[start : start + size].reshape(shape)
-
-
 def saved_planes(saved: ms.SavedTables, *shape: Any) -> np.ndarray:
-    stored = saved.array("planes", np.uint64, shape)
-    planes = blank_planes(*stored.shape)
-    planes[...] = stored
-    return planes
+    return aligned_copy(saved.array("planes", np.uint64, shape))
 
 
 @compiled(inline=True, allocates=False)

@@ -15,6 +15,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import lanes
+from metricspace.algorithms.alignment import aligned_zeros
 from metricspace.algorithms.strings.buckets import (
     BLOCK,
     HASHES,
@@ -22,7 +23,6 @@ from metricspace.algorithms.strings.buckets import (
     WORDS,
     Buckets,
     Lanes,
-    blank_planes,
     fill,
     gather,
     hash_counts,
@@ -313,7 +313,9 @@ class Subsequences(StringFilter):
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
         buckets, rows = Buckets.of(space), rows_of(space)
         (classes, side), columns = _classes(rows), _columns(buckets)
-        tables = Tables(*buckets, classes, columns, blank_planes(columns[-1], 2 * side + 1, WORDS))
+        tables = Tables(
+            *buckets, classes, columns, aligned_zeros((columns[-1], 2 * side + 1, WORDS), np.uint64)
+        )
         _fill(tables, rows.values, rows.offsets)
         return tables
 

@@ -15,6 +15,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace.algorithms.alignment import aligned_zeros
 from metricspace.algorithms.strings.buckets import (
     BLOCK,
     GROUP,
@@ -25,7 +26,6 @@ from metricspace.algorithms.strings.buckets import (
     Buckets,
     Lanes,
     bit_of,
-    blank_planes,
     fill,
     gather,
     hash_counts,
@@ -233,7 +233,7 @@ class Words(StringFilter):
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
         buckets, rows = Buckets.of(space), rows_of(space)
-        planes = blank_planes(HASHES + 1, buckets.blocks * WORDS)
+        planes = aligned_zeros((HASHES + 1, buckets.blocks * WORDS), np.uint64)
         planes[_EVERY_ITEM] = ~np.uint64(0)
         tables = Tables(*buckets, np.empty(len(space), np.uint64), planes)
         _fill(tables, rows.values, rows.offsets)
