@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Hashable, Iterator
 
 from metricspace.core.errors import StorageError
-from metricspace.core.locks import fork_safe_lock
+from metricspace.core.locks import awaited_by_forks
 
 _APPLICATION_ID = 0x4D534443  # "MSDC"
 _FORMAT = 1
@@ -25,7 +26,8 @@ class DiskCache:
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._lock = fork_safe_lock()
+        # A child that was forked during a commit would take the file to be locked forever.
+        self._lock = awaited_by_forks(threading.RLock())
         self._pending: dict[tuple[Hashable, Hashable], float] = {}
         self._committed = time.monotonic()
         self._connection: sqlite3.Connection | None = None

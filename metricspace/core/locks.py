@@ -1,23 +1,68 @@
-"""Locks that a forked child finds unlocked, whatever the parent's other threads were doing."""
+"""Locks that are safe across a fork, whatever the parent's other threads were doing."""
 
 from __future__ import annotations
 
 import os
 import threading
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
-_LOCKS: weakref.WeakSet[Any] = weakref.WeakSet()
+Value = TypeVar("Value")
+
+_RESET_IN_CHILD: weakref.WeakSet[Any] = weakref.WeakSet()
+_AWAITED: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
+_FORKING = threading.local()
 
 
 def fork_safe_lock() -> threading.RLock:
+    """Return a lock that a forked child finds unlocked."""
     lock = threading.RLock()
-    _LOCKS.add(lock)
+    _RESET_IN_CHILD.add(lock)
     return lock
 
 
+def awaited_by_forks(lock: Any) -> Any:
+    """Make a fork wait for this reentrant lock, because a child cannot use half of its work.
+
+    Locks are taken in the order that they were given here.
+    """
+    _AWAITED[lock] = None
+    return lock
+
+
+LOADING = awaited_by_forks(threading.RLock())
+"""Held while numba or the plugins are imported: a child would hang on a half-imported module."""
+
+
+class lazy(Generic[Value]):
+    """``functools.cached_property``, without the lock that it has in Python 3.11."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+
+
+def _before_fork() -> None:
+    _FORKING.held = []
+    # The holder of one lock may add another, as importing numba does.
+    while pending := [lock for lock in list(_AWAITED) if lock not in _FORKING.held]:
+        pending[0].acquire()
+        _FORKING.held.append(pending[0])
+
+
+def _release() -> None:
+    while _FORKING.held:
+        _FORKING.held.pop().release()
+
+
 def _reset() -> None:
-    for lock in list(_LOCKS):
+    _release()
+    for lock in list(_RESET_IN_CHILD):
         if lock.acquire(blocking=False):
             lock.release()
         else:
@@ -25,4 +70,4 @@ def _reset() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset)
+    os.register_at_fork(before=_before_fork, after_in_parent=_release, after_in_child=_reset)

@@ -24,7 +24,7 @@ from metricspace.core.errors import (
     UnknownNameError,
     brief,
 )
-from metricspace.core.locks import fork_safe_lock
+from metricspace.core.locks import LOADING
 from metricspace.core.metric import Metric, Origin
 from metricspace.core.rows import read_only
 
@@ -134,7 +134,7 @@ def _collect(entry_point: Any) -> list[Plugin]:
 
 class _Registry:
     def __init__(self) -> None:
-        self.lock = fork_safe_lock()
+        self.lock = LOADING
         self._plugins: list[Plugin] | None = None
 
     @property

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from metricspace.core.algorithm import Algorithm
 from metricspace.core.errors import PluginError
+from metricspace.core.locks import lazy
 from metricspace.core.native import layout
 from metricspace.core.native.jit import address_of, is_compiled, machine
 from metricspace.core.rows import read_only
@@ -50,11 +50,11 @@ class Segment:
     def __len__(self) -> int:
         return self.stop - self.start
 
-    @functools.cached_property
+    @lazy
     def sift_block(self) -> int:
         return self.algorithm.sift_block(self.tables)
 
-    @functools.cached_property
+    @lazy
     def row(self) -> np.ndarray:
         """Its row in a probe's table of segments, but for the last word: the probe's address."""
         row = np.zeros(layout.SEGMENT_WIDTH, np.int64)

@@ -131,6 +131,8 @@ def test_an_install_with_nowhere_to_write_works(python, tmp_path):
     for marker in (tmp_path / "metricspace").rglob("__init__.py"):
         (marker.parent / "__pycache__").touch()
     (blocked := tmp_path / "blocked").touch()
-    env = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    env = os.environ | dict.fromkeys(
+        ["HOME", "XDG_CACHE_HOME", "METRICSPACE_CODE_DIR"], str(blocked)
+    )
     program = "import metricspace as ms; print(ms.Index([1, 5], max).nearest(0).ids, ms.__file__)"
     assert python(program, env=env) == f"[0] {tmp_path / 'metricspace' / '__init__.py'}"

@@ -5,10 +5,13 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any, overload
 
 import numpy as np
+
+from metricspace.core.locks import LOADING, lazy
 
 
 class Deferred:
@@ -17,7 +20,7 @@ class Deferred:
     __name__: str
     __qualname__: str
 
-    @functools.cached_property
+    @lazy
     def target(self) -> Any:
         """The numba dispatcher or intrinsic."""
         return self.load()
@@ -37,7 +40,7 @@ class Deferred:
     def _numba_type_(self) -> Any:
         return machine().type_of_function(self.callee)
 
-    def __reduce__(self) -> str:
+    def __reduce__(self) -> Any:
         return self.__qualname__
 
 
@@ -52,12 +55,16 @@ class Compiled(Deferred):
     def load(self) -> Any:
         return machine().dispatcher(self)
 
-    @functools.cached_property
+    def __reduce__(self) -> Any:
+        is_nested = "<locals>" in self.__qualname__
+        return (Compiled, (self.py_func, self.options)) if is_nested else self.__qualname__
+
+    @lazy
     def callee(self) -> Any:
         """Leaves out the entry from Python, which takes as long to compile as the function."""
         return Compiled(self.py_func, self.options | {"no_cpython_wrapper": True}).target
 
-    @functools.cached_property
+    @lazy
     def holding_gil(self) -> Compiled:
         """The same function for work that calls Python all the time.
 
@@ -72,6 +79,7 @@ class Intrinsic(Deferred):
 
     def __init__(self, name: str, module: str = "raw") -> None:
         self._module = f"{__package__}.{module}"
+        self.source = Path(__file__).with_name(f"{module}.py")
         self.__name__ = self.__qualname__ = name
 
     def load(self) -> Any:
@@ -90,8 +98,8 @@ def compiled(
     """Compile a function with numba when it is first used, and keep the code on disk.
 
     The function releases the GIL, and divides by zero as NumPy does. Unlike
-    ``njit(cache=True)``, its stored code is dropped when any `compiled` function that it calls
-    changes, whichever file that is in.
+    ``njit(cache=True)``, its stored code is dropped when any function that it calls or any
+    constant that it reads changes, whichever file that is in.
 
     Parameters
     ----------
@@ -118,7 +126,8 @@ def is_compiled(function: object) -> bool:
 @functools.cache
 def machine() -> ModuleType:
     """Return the module that talks to numba, importing numba if need be."""
-    return importlib.import_module(f"{__package__}.machine")
+    with LOADING:
+        return importlib.import_module(f"{__package__}.machine")
 
 
 def address_of(array: np.ndarray | None) -> int:

@@ -17,8 +17,9 @@ from pathlib import Path
 
 import numpy as np
 
-CORE_DIGEST = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_OPERATIONS = ("collector", "layout", "measure", "probe")
+_OPERATIONS_DIGEST = hashlib.sha256(
+    b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _OPERATIONS)
 ).hexdigest()[:16]
 
 _FIELDS: list[tuple[str, str]] = []
@@ -56,9 +57,9 @@ Group("query query_length context context_length context_step countdown second")
 OWN = Group("own").start
 Group("base segment_size segment position floor filtered")
 Group("limit:d radius:d last_slot found heaped ranked")
-# numba does not notice when the source of a function's callee changes, but it does notice when an
-# argument's type does. This name invalidates every plugin's stored code when the core's changes.
-Group(f"core_{CORE_DIGEST}")
+# For a plugin that uses ``njit(cache=True)``: numba's cache misses a change to the probe's
+# operations, but it notices a change to an argument's type, such as this field's name.
+Group(f"core_{_OPERATIONS_DIGEST}")
 
 PROBE = np.dtype(_FIELDS, align=True)
 

@@ -7,34 +7,68 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
+import itertools
 import logging
-from pathlib import Path
-from types import CodeType, ModuleType
+import os
+import pickle
+import sys
 from typing import Any, NamedTuple
 
+import llvmlite
 import numba
 import numpy as np
-from numba.core import caching, environment, registry, runtime, types
+from llvmlite.binding import ffi
+from numba.core import bytecode, caching, compiler, environment, registry, runtime, serialize, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
 from numba.extending import typeof_impl
 from numba.mviewbuf import memoryview_get_buffer as buffer_address
 
-from metricspace.core.native import layout, simd
+from metricspace.core.errors import InvalidValueError
+from metricspace.core.locks import awaited_by_forks
+from metricspace.core.native import layout, simd, store
+from metricspace.core.native.fingerprint import (
+    Unfingerprintable,
+    digest,
+    fingerprint,
+    source_digest,
+)
 from metricspace.core.native.jit import Compiled, Deferred
 
 # `simd` overloads operators, which numba does not notice in a function that it has begun to type.
 __all__ = ["NumbaError", "buffer_address", "simd"]
 
+if numba.config.DISABLE_JIT:
+    raise InvalidValueError(
+        "metricspace cannot run with NUMBA_DISABLE_JIT set, because its searches call machine "
+        "code by address; unset it, and debug a compiled function through its py_func"
+    )
+
+_KEPT_ALIVE: list[Any] = []
+
+
+def _number_functions_uniquely() -> None:
+    """Start numba's count of compiled functions at a random 80-bit number.
+
+    Each symbol holds that count. If it began at 1, two closures stored by different processes
+    could share a symbol, and whichever was loaded last would run for both.
+    """
+    bytecode.FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(10)))
+
+
+_number_functions_uniquely()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_number_functions_uniquely)
+awaited_by_forks(global_compiler_lock._lock)
+awaited_by_forks(ffi.lib._lock._lock)
+
 
 def dispatcher(function: Compiled) -> Any:
-    """Return a numba dispatcher for `function`, with a disk cache if one can be written."""
-    jitted = numba.njit(**function.options)(function.py_func)
+    """Return a numba dispatcher for `function`, which keeps its code in the store."""
+    with global_compiler_lock:
+        jitted = numba.njit(**function.options)(function.py_func)
     jitted.get_call_template = functools.partial(_call_template, jitted.get_call_template)
-    variant = [function.options.get(name) for name in ("nogil", "no_cpython_wrapper")]
-    # numba raises RuntimeError when no folder is writable, or the function has no source file.
-    with contextlib.suppress(RuntimeError, OSError):
-        jitted._cache = _CodeCache(function.py_func, f"{_fingerprint(function)}{variant}")
+    jitted._cache = _StoredCode(function)
     return jitted
 
 
@@ -49,6 +83,7 @@ def _call_template(original: Any, arguments: tuple[Any, ...], keywords: dict[str
     return original(arguments, keywords)
 
 
+@global_compiler_lock
 def type_of_function(function: Any) -> Any:
     registry.cpu_target.target_context.refresh()
     context = registry.cpu_target.typing_context
@@ -63,6 +98,7 @@ class Entry(NamedTuple):
     returns: Any
 
 
+@global_compiler_lock
 def entry(function: Any, *argument_types: Any) -> Entry:
     """Compile `function` for these argument types, or load it, and say where it starts."""
     jitted = function.callee if isinstance(function, Deferred) else function
@@ -71,6 +107,11 @@ def entry(function: Any, *argument_types: Any) -> Entry:
     else:
         argument_types = _declared_signature(jitted, argument_types)
     result = jitted.overloads[argument_types]
+    from_numbas_cache = result.metadata is None and not isinstance(function, Deferred)
+    if from_numbas_cache and "<locals>" in result.fndesc.qualname:
+        # Its symbol may be another closure's too; see `_number_functions_uniquely`.
+        result = jitted._compiler.compile(argument_types, result.signature.return_type)
+        _KEPT_ALIVE.append(result)
     if result.objectmode:
         raise NumbaError(f"{jitted} is compiled in object mode")
     address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
@@ -108,34 +149,35 @@ NOTHING = types.none
 typeof_impl.register(layout.ProbeMemory)(lambda value, context: PROBE)
 
 
-def _fingerprint(function: Compiled) -> str:
-    """Hash the source files of `function` and of every compiled function that it can reach."""
-    reached, pending = {function.py_func}, [function.py_func]
-    while pending:
-        for callee in _callees(pending.pop()):
-            if callee not in reached:
-                reached.add(callee)
-                pending.append(callee)
-    files = sorted({_file_digest(each.__code__.co_filename) for each in reached})
-    return layout.CORE_DIGEST + "".join(files)
+def _described(numba_type: Any) -> Any:
+    """Return what sets an argument's type apart from all others, in every process alike."""
+    if isinstance(numba_type, types.BaseNamedTuple):
+        kind = numba_type.instance_class
+        return kind.__module__, kind.__qualname__, kind._fields, list(map(_described, numba_type))
+    if isinstance(numba_type, types.BaseTuple):
+        return list(map(_described, numba_type))
+    module = type(numba_type).__module__
+    if module == simd.__name__:
+        return str(numba_type), source_digest(simd.__file__)
+    if isinstance(numba_type, _SELF_DESCRIBING) and module.startswith("numba."):
+        return str(numba_type)
+    raise Unfingerprintable(f"an argument of type {numba_type}")
 
 
-def _callees(function: Any) -> list[Any]:
-    names, codes = set(), [function.__code__]
-    for code in codes:
-        names.update(code.co_names)
-        codes.extend(const for const in code.co_consts if isinstance(const, CodeType))
-    values = [function.__globals__.get(name) for name in names]
-    values += [cell.cell_contents for cell in function.__closure__ or ()]
-    modules = [value for value in values if isinstance(value, ModuleType)]
-    values += [vars(module).get(name) for module in modules for name in names]
-    kinds = (Compiled, registry.CPUDispatcher)
-    return [value.py_func for value in values if isinstance(value, kinds)]
+_SELF_DESCRIBING = (
+    *(types.Array, types.Boolean, types.DTypeSpec, types.NoneType, types.Number, types.Omitted),
+    *(types.Record, types.StringLiteral, types.UnicodeType),
+)
 
 
-@functools.cache
-def _file_digest(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+def _toolchain(codegen: Any) -> Any:
+    """Return all that decides the machine code, apart from the function and its arguments."""
+    config = numba.config
+    return (
+        *(sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__),
+        *(config.BOUNDSCHECK, repr(config.OPT), config.DEBUG_NRT, codegen.magic_tuple()),
+        *(source_digest(__file__), layout.MAX_WORDS),
+    )
 
 
 class _BareEnvironment:
@@ -151,43 +193,37 @@ class _BareEnvironment:
         return environment._rebuild_env, self._arguments
 
 
-class _Reducer(caching.CompileResultCacheImpl):
-    def reduce(self, cres: Any) -> Any:
-        *rest, environments = super().reduce(cres)
-        return (*rest, tuple(map(_BareEnvironment, environments)))
+class _StoredCode(caching.NullCache):
+    """Stands in for numba's cache, whose keys miss callees, globals and module attributes."""
 
+    def __init__(self, function: Compiled) -> None:
+        self._function = function
+        self._folders = store.folders(function.py_func.__code__.co_filename)
 
-class _CodeCache(caching.FunctionCache):
-    """numba's cache, with a file of its own for each signature and each version of the callees.
+    def _key(self, arguments: Any, codegen: Any) -> str:
+        described = fingerprint(self._function), list(map(_described, arguments))
+        name = self._function.__name__.strip("<>")[:40]
+        return f"{name}-{digest(repr((described, _toolchain(codegen))).encode())}"
 
-    numba numbers the signatures within one index file, so two processes that compile at the same
-    time can file one's code under the other's signature.
-    """
+    def load_overload(self, arguments: Any, context: Any) -> Any:
+        # Finished code needs only the runtime, and none of numba's code generators.
+        runtime.rtsys.initialize(context)
+        with contextlib.suppress(Unfingerprintable):
+            stored = store.read(self._folders, self._key(arguments, context.codegen()))
+            if stored is not None:
+                stored_arguments, parts = pickle.loads(stored)
+                # A class that cannot be imported by name comes back as another class.
+                if stored_arguments == tuple(arguments):
+                    return compiler.CompileResult._rebuild(context, *parts)
+        logging.getLogger("metricspace.compiler").info("compiling %s", self._function.__qualname__)
+        return None
 
-    _impl_class = _Reducer
-
-    def __init__(self, function: Any, fingerprint: str) -> None:
-        super().__init__(function)
-        self._fingerprint = fingerprint
-
-    def _select(self, signature: Any, codegen: Any) -> None:
-        key = (self._fingerprint, self._index_key(signature, codegen), numba.config.BOUNDSCHECK)
-        digest = hashlib.sha256(repr(key).encode()).hexdigest()[:20]
-        self._cache_file = caching.IndexDataCacheFile(
-            self._cache_path, f"{self._impl.filename_base}.{digest}", self._fingerprint
-        )
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # The base class first imports all of numba's code generators; finished code needs only
-        # the runtime.
-        runtime.rtsys.initialize(target_context)
-        self._select(sig, target_context.codegen())
-        stored = self._load_overload(sig, target_context)
-        if stored is None:
-            logging.getLogger("metricspace.compiler").info("compiling %s", self._name)
-        return stored
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        self._select(sig, data.codegen)
-        with contextlib.suppress(OSError):  # A full disk costs a compilation, not the search.
-            self._save_overload(sig, data)
+    def save_overload(self, arguments: Any, result: Any) -> None:
+        if result.lifted or result.library.has_dynamic_globals:
+            return  # It holds addresses that are valid in this process alone.
+        with contextlib.suppress(Unfingerprintable):
+            key = self._key(arguments, result.codegen)
+            library, description, own, *middle, _, reload, others = result._reduce()
+            own, *others = map(_BareEnvironment, (own, *others))
+            parts = library, description, own, *middle, "", reload, others
+            store.write(self._folders, key, serialize.dumps((tuple(arguments), parts)))

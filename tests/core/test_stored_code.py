@@ -1,0 +1,140 @@
+"""No answer depends on what this or any other process compiled before."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+HEADER = "import numpy as np\nfrom metricspace.kernels import compiled\n"
+COMPILED = """
+import logging
+compiled_now = []
+logger = logging.getLogger("metricspace.compiler")
+logger.setLevel(logging.INFO)
+logger.addFilter(compiled_now.append)
+"""
+
+
+@pytest.fixture
+def empty(tmp_path):
+    """The environment of a process that has no stored code."""
+    folder = str(tmp_path / "code")
+    return os.environ | {"METRICSPACE_CODE_DIR": folder, "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def test_metrics_compiled_apart_work_together_in_any_order(python, empty):
+    program = """
+        import json, sys, scipy.sparse, metricspace as ms
+        rows = scipy.sparse.csr_array([[3.0, 0, 4], [0, 1, 0], [1, 1, 1]])
+        query = scipy.sparse.csr_array([[1.0, 0, 0]])
+        indexes = (ms.Index(rows, name, "full") for name in sys.argv[1:])
+        print(json.dumps([index.nearest(query, 3).distances.tolist() for index in indexes]))
+    """
+    right = {
+        "euclidean": [2**0.5, 2**0.5, 20**0.5],
+        "cityblock": [2, 2, 6],
+        "chebyshev": [1, 1, 4],
+    }
+    together = [(*order, order[0]) for order in itertools.permutations(right)]
+    for names in [*zip(right), *together[::2]]:
+        assert json.loads(python(program, *names, env=empty)) == [right[name] for name in names]
+
+
+def test_closures_compiled_in_forks_keep_their_own_code(python, empty, tmp_path):
+    (tmp_path / "scales.py").write_text(
+        f"{HEADER}def times(n):\n"
+        "    @compiled\n    def inner(x):\n        return x * n\n"
+        "    @compiled\n    def outer(x):\n        return inner(x)\n"
+        "    return outer\n"
+    )
+    program = """
+        import os, numpy as np, metricspace as ms
+        from metricspace.core.native.jit import machine
+        from scales import times
+        machine()
+        for n in (2.0, 3.0):
+            if not os.fork():
+                machine().entry(times(n), machine().FLOAT)
+                os._exit(0)
+            os.wait()
+        functions = [times(n) for n in (2.0, 3.0)]
+        addresses = [machine().entry(f, machine().FLOAT).address for f in functions * 2]
+        print(len(set(addresses)), addresses[:2] == addresses[2:], [f(1.0) for f in functions])
+    """
+    assert python(program, env=empty) == "2 True [2.0, 3.0]"
+
+
+def test_stored_code_follows_every_value_that_it_holds(python, empty, tmp_path):
+    bodies = ["settings.A", "B", "settings.TABLE[1]", "settings.PAIR[0]", "settings.default()"]
+    (tmp_path / "user.py").write_text(
+        f"{HEADER}import settings\nfrom settings import B\n"
+        + "".join(f"@compiled\ndef f{i}():\n    return {b}\n" for i, b in enumerate(bodies))
+    )
+    program = f"{COMPILED}import user\nprint([getattr(user, f'f{{i}}')() for i in range(5)])\n"
+    for n, compiles in ((1, True), (2, True), (1, False)):
+        (tmp_path / "settings.py").write_text(
+            f"{HEADER}A = B = {n}\nTABLE = np.array([0, {n}])\nPAIR = ({n}, 0)\n"
+            f"@compiled\ndef default(x={n}):\n    return x\n"
+        )
+        printed = python(program + "print(bool(compiled_now))", env=empty)
+        assert printed == f"{[n] * 5}\n{compiles}"
+
+
+def test_a_value_changed_after_compiling_is_not_stored_as_the_old_code(python, empty, tmp_path):
+    (tmp_path / "user.py").write_text(
+        f"{HEADER}N = 1\n@compiled\ndef inner():\n    return N\n"
+        "@compiled\ndef first():\n    return inner()\n"
+        "@compiled\ndef second():\n    return inner()\n"
+    )
+    python("import user; user.first(); user.N = 2; user.second()", env=empty)
+    assert python("import user; user.N = 2; print(user.second())", env=empty) == "2"
+
+
+def test_a_damaged_file_is_compiled_again(python, empty, tmp_path):
+    (tmp_path / "user.py").write_text(f"{HEADER}@compiled\ndef f():\n    return 7\n")
+    program = f"{COMPILED}import user\nprint(user.f(), len(compiled_now))"
+    assert python(program, env=empty) == "7 1"
+    (file,) = (tmp_path / "code").iterdir()
+    whole = file.read_bytes()
+    for damaged in (b"", whole[: len(whole) // 2], whole[:-99] + bytes(99)):
+        file.write_bytes(damaged)
+        assert python(program, env=empty) == "7 1"
+    assert python(program, env=empty) == "7 0"
+
+
+def test_a_child_forked_while_a_thread_loads_code_and_commits_can_search(python):
+    program = """
+        import os, signal, threading, time, metricspace as ms
+        cache = ms.DistanceCache(path="cache.sqlite")
+        metric = ms.Metric(lambda a, b: abs(a - b), name="gap", version=1)
+        stop = threading.Event()
+
+        def search(start):
+            return ms.Index(range(start, start + 50), metric, cache=cache).nearest(start).ids[0]
+
+        def keep_busy():
+            while not stop.is_set():
+                search(time.time_ns() % 10**9)
+
+        threading.Thread(target=keep_busy).start()
+        codes = []
+        for attempt in range(6):
+            time.sleep(0.02)
+            if not os.fork():
+                signal.alarm(200)
+                os._exit(int(search(-100 * attempt)))
+            codes.append(os.wait()[1])
+        stop.set()
+        print(codes)
+    """
+    assert python(program) == str([0] * 6)
+
+
+def test_disabling_numba_is_explained():
+    program = "import metricspace as ms; ms.Index([1, 2], 'euclidean').nearest(1)"
+    env = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
+    assert "cannot run with NUMBA_DISABLE_JIT" in done.stderr.splitlines()[-1]
