@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from metricspace.core.arguments import amount, as_path
-from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
+from metricspace.core.errors import InvalidTypeError, InvalidValueError, StorageError, brief
 from metricspace.core.keys import Unkeyable, content_key
 from metricspace.core.locks import fork_safe_lock
 from metricspace.core.metric import Metric
@@ -87,7 +88,7 @@ class DistanceCache:
         return self
 
     def __reduce__(self) -> Any:
-        return DistanceCache, (self.max_pairs, self.item_key, self.path)
+        return _unpickled, (self.max_pairs, self.item_key, self.path)
 
     def salt(self, metric: Metric) -> bytes:
         """Return what sets this metric's keys apart from every other's."""
@@ -155,6 +156,17 @@ class DistanceCache:
         if distance is None and self.disk is not None:
             return self.disk.get(query, item)
         return distance
+
+
+def _unpickled(max_pairs: int, item_key: Any, path: str | None) -> DistanceCache:
+    """A pickle may be opened on another machine, or after its cache's folder was removed."""
+    try:
+        if path is not None:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        return DistanceCache(max_pairs, item_key, path)
+    except (OSError, StorageError) as error:
+        warnings.warn(f"distances will be cached in memory only: {error}", stacklevel=2)
+        return DistanceCache(max_pairs, item_key)
 
 
 def _described(metric: Metric, on_disk: bool) -> Any:

@@ -1,11 +1,15 @@
 """Saved indexes open whole, and damaged ones not at all."""
 
+import array
+import collections
 import copy
 import datetime
 import errno
 import fractions
 import os
+import pathlib
 import pickle
+import zoneinfo
 
 import attrs
 import numpy as np
@@ -76,6 +80,68 @@ def test_items_come_back_with_their_types(items, path):
     index.save(path)
     loaded = ms.load(path, metric=lambda a, b: 1)
     assert list(map(content_key, loaded)) == list(map(content_key, index))
+
+
+Point = collections.namedtuple("Point", "x y")
+BERLIN, EAST = zoneinfo.ZoneInfo("Europe/Berlin"), datetime.timezone(datetime.timedelta(hours=2))
+
+
+def test_the_values_of_common_libraries_are_all_stored(path):
+    items = [
+        *(Point(1, 2), collections.Counter("aab"), collections.OrderedDict(a=1), range(1, 9, 2)),
+        *(collections.defaultdict(int, a=1), collections.deque([1], 3), array.array("h", [1, 2])),
+        *(pathlib.Path("a/b"), datetime.time(1, tzinfo=EAST), pd.Interval(0, 1)),
+        datetime.datetime(2020, 1, 2, tzinfo=EAST),
+        datetime.datetime(2020, 10, 25, 2, 30, fold=1, tzinfo=BERLIN),
+        *(pd.Timestamp("2020-01-02 03:04+02:00"), pd.Timestamp("2020-01-02", tz=BERLIN)),
+        *(pd.Series({"a": 1.5}, name=3), pd.Period("2020-03"), np.ma.array([1, 2], mask=[0, 1])),
+        scipy.sparse.coo_array(np.eye(2)),
+    ]
+    ms.Index(items, lambda a, b: 1).save(path)
+    assert list(map(repr, ms.load(path, metric=lambda a, b: 1))) == list(map(repr, items))
+
+
+def test_a_named_tuple_among_tuples_is_stored_with_them(path):
+    index = ms.Index(list(map(tuple, POINTS.tolist())), "euclidean")
+    index.add([Point(5.0, 6.0)])
+    index.save(path)
+    loaded = pickle.loads(pickle.dumps(ms.load(path)))
+    assert (list(loaded), loaded[90].y) == (list(index), 6.0)
+    assert type(ms.load(path, items=list(index))[90]) is Point
+
+
+def test_memory_mapped_rows_are_stored(path, tmp_path):
+    np.save(tmp_path / "points.npy", POINTS)
+    mapped = np.load(tmp_path / "points.npy", mmap_mode="r")
+    for items in (mapped, list(mapped)):
+        ms.Index(items, lambda a, b: 1).save(path)
+        assert np.array_equal(list(ms.load(path, metric=lambda a, b: 1)), POINTS)
+
+
+@pytest.mark.parametrize("items", [[1, Thing(2)], [pd.Index([1])]])
+def test_items_that_would_be_left_out_are_refused_and_the_old_file_stays(items, path):
+    path.write_bytes(b"old")
+    with pytest.raises(ms.StorageError, match=f"nothing was saved, because item {len(items) - 1}"):
+        ms.Index(items, lambda a, b: 1).save(path)
+    assert path.read_bytes() == b"old"
+
+
+def test_the_longest_names_can_be_saved_to(tmp_path):
+    ms.Index([1], "euclidean").save(long := tmp_path / ("語" * 82))
+    assert list(ms.load(long)) == [1]
+
+
+def test_a_pickled_cache_outlives_its_folder(tmp_path):
+    (folder := tmp_path / "gone").mkdir()
+    metric = ms.Metric(by_x, name="by_x", version=1)
+    cache = ms.DistanceCache(item_key=vars, path=folder / "cache")
+    pickled = pickle.dumps(ms.Index([Thing(1), Thing(5)], metric, cache=cache))
+    folder.rename(tmp_path / "moved")
+    assert pickle.loads(pickled).nearest(Thing(4)).ids.tolist() == [1]
+    folder.rename(tmp_path / "moved again")
+    folder.touch()
+    with pytest.warns(UserWarning, match="memory only"):
+        assert pickle.loads(pickled).nearest(Thing(4)).ids.tolist() == [1]
 
 
 def test_attachments_are_kept(path):

@@ -62,7 +62,7 @@ def write(path: PathLike, header: Any, arrays: list[np.ndarray]) -> None:
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise FileError(f"cannot save the index to {path}: it is not a regular file")
-    draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
+    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
             if target.exists():

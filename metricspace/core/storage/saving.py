@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,9 @@ from metricspace.core.state import State
 from metricspace.core.storage import container, witness
 from metricspace.core.storage.codec import Unstorable, encode
 
+# What these define is data, which nobody expects to have to pass to `load` again.
+_DATA_MODULES = ("collections", "datetime", "numpy", "pandas", "polars", "pyarrow", "scipy")
+
 
 def ready_to_save(state: State) -> State:
     """Return a state with no trace of removed items, whose rows are as loading will pack them."""
@@ -23,6 +27,31 @@ def ready_to_save(state: State) -> State:
         if witness.rows_digest(attrs.evolve(state, gauge=gauge, lot=lot)) != digest:
             return state.compacted()
     return state.compacted() if state.removed else state
+
+
+def _encoded_items(state: State, arrays: list[np.ndarray]) -> Any:
+    """Return the items as a file holds them, or None if all of them are the user's own objects."""
+    lot = state.lot
+    with contextlib.suppress(Unstorable):
+        return encode(lot.originals[: lot.size], arrays)
+    faults = [_fault(lot.originals[slot]) for slot in range(lot.size)]
+    are_data = [fault and fault.kind.__module__.startswith(_DATA_MODULES) for fault in faults]
+    if all(faults) and not any(are_data):
+        return None
+    slot = next(slot for slot, fault in enumerate(are_data if any(are_data) else faults) if fault)
+    raise StorageError(
+        f"nothing was saved, because {lot.name(slot)} holds {faults[slot]}, which a file cannot "
+        "hold. Items are left out of a file only if all are your own objects; convert this one to "
+        "plain values, or pickle the index"
+    )
+
+
+def _fault(item: Any) -> Unstorable | None:
+    try:
+        encode(item, [])
+    except Unstorable as error:
+        return error
+    return None
 
 
 def save(state: State, path: container.PathLike, attachments: Mapping[str, Any]) -> None:
@@ -37,7 +66,7 @@ def save(state: State, path: container.PathLike, attachments: Mapping[str, Any])
 
     gauge, lot, plan, settings = state.gauge, state.lot, state.plan, state.settings
     metric, algorithm, originals = gauge.metric, plan.algorithm, lot.originals[: lot.size]
-    items, origin = optional(originals), optional(metric.origin and tuple(metric.origin))
+    items, origin = _encoded_items(state, arrays), optional(metric.origin and tuple(metric.origin))
     if (
         origin is None
         and gauge.learned_from
