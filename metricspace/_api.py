@@ -1,10 +1,12 @@
 """The public names of `metricspace`."""
 
-from metricspace.core.algorithm import Algorithm, Estimate, Needs, SavedTables, Sifting
-from metricspace.core.arguments import at_least, whole_number
-from metricspace.core.cache import DistanceCache
-from metricspace.core.checks import MetricReport, check_metric
-from metricspace.core.collection import as_collection
+from metricspace.core.build.planner import Sample
+from metricspace.core.cache.memory import DistanceCache
+from metricspace.core.contracts.algorithm import Algorithm, Estimate, Needs, SavedTables, Sifting
+from metricspace.core.contracts.hookspecs import hookimpl
+from metricspace.core.contracts.kernel import Kernel
+from metricspace.core.contracts.metric import GEOMETRIES, Metric, Monotone, reaches
+from metricspace.core.contracts.rows import Ragged
 from metricspace.core.errors import (
     BadItem,
     DistanceError,
@@ -21,13 +23,11 @@ from metricspace.core.errors import (
     UnknownNameError,
     require,
 )
-from metricspace.core.frames import Frame, Row, SparseRows
-from metricspace.core.hookspecs import hookimpl
 from metricspace.core.index import Index, load
-from metricspace.core.joins import Pairs
-from metricspace.core.kernel import Kernel
-from metricspace.core.metric import GEOMETRIES, Metric, Monotone, reaches
-from metricspace.core.planner import Sample
+from metricspace.core.items.collection import as_collection
+from metricspace.core.items.frames import Frame, Row, SparseRows
+from metricspace.core.measure.checks import MetricReport, check_metric
+from metricspace.core.measure.space import Space
 from metricspace.core.registry import (
     Plugin,
     as_metric,
@@ -39,11 +39,11 @@ from metricspace.core.registry import (
     register,
     unregister,
 )
-from metricspace.core.request import as_mask
 from metricspace.core.results import Batch, Neighbor, Neighbors
-from metricspace.core.rows import Ragged
-from metricspace.core.space import Space
-from metricspace.core.stats import Stats
+from metricspace.core.runtime.arguments import at_least, whole_number
+from metricspace.core.runtime.stats import Stats
+from metricspace.core.search.joins import Pairs
+from metricspace.core.search.request import as_mask
 from metricspace.core.storage.container import is_index_file
 
 __all__ = [

@@ -11,30 +11,30 @@ from typing import Any, Generic
 
 import numpy as np
 
-from metricspace.core import joins
-from metricspace.core.algorithm import Algorithm
-from metricspace.core.arguments import (
+from metricspace.core.cache.memory import DistanceCache
+from metricspace.core.contracts.algorithm import Algorithm
+from metricspace.core.contracts.metric import Metric
+from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
+from metricspace.core.items.prepared import PreparedItems
+from metricspace.core.items.preparer import ItemPreparer
+from metricspace.core.measure.space import Settings
+from metricspace.core.native.layout import UNLIMITED
+from metricspace.core.registry import as_algorithm, as_metric
+from metricspace.core.results import Batch, Item, Neighbors
+from metricspace.core.runtime.arguments import (
     as_path,
     distance_limit,
     distance_limits,
     optional_number,
     whole_number,
 )
-from metricspace.core.cache import DistanceCache
-from metricspace.core.engine import Engine
-from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
-from metricspace.core.gauge import Gauge
-from metricspace.core.locks import fork_safe_lock
-from metricspace.core.lot import Lot
-from metricspace.core.metric import Metric
-from metricspace.core.native.layout import UNLIMITED
-from metricspace.core.registry import as_algorithm, as_metric
-from metricspace.core.request import Request, make_filter
-from metricspace.core.results import Batch, Item, Neighbors
-from metricspace.core.segment import named_arrays
-from metricspace.core.space import Settings
-from metricspace.core.state import State
-from metricspace.core.stats import Stats
+from metricspace.core.runtime.locks import fork_safe_lock
+from metricspace.core.runtime.stats import Stats
+from metricspace.core.search import joins
+from metricspace.core.search.engine import Engine
+from metricspace.core.search.request import Request, make_filter
+from metricspace.core.search.segment import named_arrays
+from metricspace.core.search.snapshot import Snapshot
 from metricspace.core.storage import pickling, saving
 
 Where = Any
@@ -102,12 +102,12 @@ class Index(Generic[Item]):
             max_build_calls=optional_number(max_build_calls, "max_build_calls", 0),
             progress=progress,
         )
-        gauge, choice = Gauge(as_metric(metric), key, cache), as_algorithm(algorithm)
-        gauge, lot = gauge.first_items(gauge.collect(items, "items", own=True), None)
-        self._start(State.built(settings, choice, gauge, lot, lot.size))
+        preparer, choice = ItemPreparer(as_metric(metric), key, cache), as_algorithm(algorithm)
+        preparer, prepared = preparer.first_items(preparer.collect(items, "items", own=True), None)
+        self._start(Snapshot.built(settings, choice, preparer, prepared, prepared.size))
 
-    def _start(self, state: State, attachments: Mapping[str, Any] | None = None) -> None:
-        self._state = state
+    def _start(self, snapshot: Snapshot, attachments: Mapping[str, Any] | None = None) -> None:
+        self._snapshot = snapshot
         self._attachments = dict(attachments or {})
         self._engine = Engine()
         self._writing = fork_safe_lock()
@@ -142,8 +142,8 @@ class Index(Generic[Item]):
         return self._one(query, UNLIMITED, distance_limit(radius, "radius"), False, where)
 
     def _one(self, query: Any, k: int, limit: float, ties: bool, where: Where) -> Neighbors[Item]:
-        state = self._state
-        return self._engine.one(state, query, _request(state, 1, k, limit, ties, where))
+        snapshot = self._snapshot
+        return self._engine.one(snapshot, query, _request(snapshot, 1, k, limit, ties, where))
 
     def nearest_batch(
         self,
@@ -167,13 +167,19 @@ class Index(Generic[Item]):
     def _many(
         self, queries: Iterable[Any], k: int, limit: Any, limit_name: str, ties: bool, where: Where
     ) -> Batch[Item]:
-        state = self._state
-        collection = state.gauge.collect(queries, "queries", own=False)
+        snapshot = self._snapshot
+        collection = snapshot.preparer.collect(queries, "queries", own=False)
         count = len(collection)
-        request = _request(state, count, k, distance_limits(limit, limit_name, count), ties, where)
-        nothing_to_measure = not count or not state.lot.size
-        lot = Lot(count, [], []) if nothing_to_measure else state.gauge.queries(collection)
-        return self._engine.many(state, lot, request)
+        request = _request(
+            snapshot, count, k, distance_limits(limit, limit_name, count), ties, where
+        )
+        nothing_to_measure = not count or not snapshot.items.size
+        prepared = (
+            PreparedItems(count, [], [])
+            if nothing_to_measure
+            else snapshot.preparer.queries(collection)
+        )
+        return self._engine.many(snapshot, prepared, request)
 
     # The stored items' own neighbors
 
@@ -194,15 +200,15 @@ class Index(Generic[Item]):
             raise InvalidValueError(
                 "graph takes either k (with max_distance, if need be) or radius"
             )
-        state = self._state
+        snapshot = self._snapshot
         if k is None:
-            k, limit = UNLIMITED, distance_limits(radius, "radius", len(state))
+            k, limit = UNLIMITED, distance_limits(radius, "radius", len(snapshot))
         else:
             limit = math.inf if max_distance is None else max_distance
-            k, limit = whole_number(k, "k"), distance_limits(limit, "max_distance", len(state))
-        request = _request(state, len(state), k, limit, ties, where)
-        request.own_slots = state.live_slots()
-        return joins.graph(self._engine, state, request)
+            k, limit = whole_number(k, "k"), distance_limits(limit, "max_distance", len(snapshot))
+        request = _request(snapshot, len(snapshot), k, limit, ties, where)
+        request.own_slots = snapshot.live_slots()
+        return joins.graph(self._engine, snapshot, request)
 
     def pairs(self, radius: float) -> joins.Pairs:
         """Return every ``(i, j, distance)`` within `radius`, with ``i < j``, lazily.
@@ -210,15 +216,15 @@ class Index(Generic[Item]):
         The metric must be symmetric. Memory stays bounded however many pairs there are, and later
         updates do not affect them.
         """
-        state = self._state
-        joins.require_symmetry(state, "pairs")
-        return joins.Pairs(joins.edges(self._engine, state, distance_limit(radius, "radius")))
+        snapshot = self._snapshot
+        joins.require_symmetry(snapshot, "pairs")
+        return joins.Pairs(joins.edges(self._engine, snapshot, distance_limit(radius, "radius")))
 
     def groups(self, radius: float) -> np.ndarray:
         """Return a label for each of `ids`, shared by items that a chain of `pairs` links."""
-        state = self._state
-        joins.require_symmetry(state, "groups")
-        return joins.groups(self._engine, state, distance_limit(radius, "radius"))
+        snapshot = self._snapshot
+        joins.require_symmetry(snapshot, "groups")
+        return joins.groups(self._engine, snapshot, distance_limit(radius, "radius"))
 
     # Updating
 
@@ -232,20 +238,20 @@ class Index(Generic[Item]):
 
     def update(self, *, add: Iterable[Item] = (), remove: int | Iterable[int] = ()) -> np.ndarray:
         """Remove and add in one step that searches see whole or not at all; return new ids."""
-        items = self._state.gauge.collect(add, "the items to add", own=True)
+        items = self._snapshot.preparer.collect(add, "the items to add", own=True)
         with self._writing:
-            before = self._state
+            before = self._snapshot
             after = before.without(before.find(remove)).with_items(items).tidied()
             ids = np.arange(before.next_id, after.next_id)
             self._publish(before, after)
         return ids
 
-    def _publish(self, before: State, after: State) -> None:
-        if self._state is not before:
+    def _publish(self, before: Snapshot, after: Snapshot) -> None:
+        if self._snapshot is not before:
             raise InvalidValueError("an index cannot be updated from inside its own update")
         if after.segments[:1] != before.segments[:1]:
             self._engine.forget()
-        self._state = after
+        self._snapshot = after
 
     # Storing
 
@@ -261,10 +267,10 @@ class Index(Generic[Item]):
         attachments
             Arrays and plain values to keep in the same file; by default, those it was loaded with.
         """
-        path, before = as_path(path), self._state
+        path, before = as_path(path), self._snapshot
         after = saving.ready_to_save(before)
         with self._writing:
-            if self._state is before:
+            if self._snapshot is before:
                 self._publish(before, after)
         saving.save(after, path, self._attachments if attachments is None else attachments)
 
@@ -274,7 +280,7 @@ class Index(Generic[Item]):
         return MappingProxyType(self._attachments)
 
     def __getstate__(self) -> Any:
-        return pickling.to_parts(self._state), self._attachments
+        return pickling.to_parts(self._snapshot), self._attachments
 
     def __setstate__(self, pickled: Any) -> None:
         self._start(pickling.from_parts(pickled[0]), pickled[1])
@@ -282,57 +288,57 @@ class Index(Generic[Item]):
     # Contents
 
     def __len__(self) -> int:
-        return len(self._state)
+        return len(self._snapshot)
 
     def __getitem__(self, id: int) -> Item:
         if not isinstance(id, (int, np.integer)):
             raise InvalidTypeError(f"an id must be a whole number, not {brief(id)}")
-        state = self._state
-        return state.items_of(state.ids_of(state.find(id)))[0]
+        snapshot = self._snapshot
+        return snapshot.items_of(snapshot.ids_of(snapshot.find(id)))[0]
 
     def __iter__(self) -> Iterator[Item]:
         """Iterate over the items, in the order of `ids`."""
-        state = self._state
-        ids = state.ids_of(state.live_slots())
+        snapshot = self._snapshot
+        ids = snapshot.ids_of(snapshot.live_slots())
         return itertools.chain.from_iterable(
-            map(state.items_of, np.array_split(ids, len(ids) // 4096 + 1))
+            map(snapshot.items_of, np.array_split(ids, len(ids) // 4096 + 1))
         )
 
     @property
     def ids(self) -> np.ndarray:
         """The ids of the stored items, in rising order."""
-        state = self._state
-        return state.ids_of(state.live_slots())
+        snapshot = self._snapshot
+        return snapshot.ids_of(snapshot.live_slots())
 
     @property
     def next_id(self) -> int:
         """The id that the next item will get."""
-        return self._state.next_id
+        return self._snapshot.next_id
 
     @property
     def metric(self) -> Metric:
         """The metric, with any parameters that it learned from the items."""
-        return self._state.gauge.metric
+        return self._snapshot.preparer.metric
 
     @property
     def algorithm(self) -> Algorithm:
         """The algorithm that was named or chosen."""
-        return self._state.plan.algorithm
+        return self._snapshot.plan.algorithm
 
     @property
     def stats(self) -> Stats:
         """The counts of distance calls, cache hits and queries so far."""
-        return self._state.settings.counter.read()
+        return self._snapshot.settings.counter.read()
 
     @property
     def table_bytes(self) -> int:
         """The memory that the algorithm's tables take, beyond the items."""
-        tables = (named_arrays(segment.tables) for segment in self._state.segments)
+        tables = (named_arrays(segment.tables) for segment in self._snapshot.segments)
         return sum(array.nbytes for arrays in tables for array in arrays.values())
 
     def explain(self) -> str:
         """Say which algorithm is in use, and why."""
-        return self._state.plan.explanation
+        return self._snapshot.plan.explanation
 
     def __repr__(self) -> str:
         return f"<Index of {len(self):,} items, {self.metric.label}, {self.algorithm.name}>"
@@ -368,10 +374,12 @@ def load(
     return index
 
 
-def _request(state: State, count: int, k: int, limit: Any, ties: bool, where: Where) -> Request:
-    if k >= state.lot.size:
+def _request(
+    snapshot: Snapshot, count: int, k: int, limit: Any, ties: bool, where: Where
+) -> Request:
+    if k >= snapshot.items.size:
         # Asking for all there is: small collections are ranked, and larger ones need no heap.
-        k = max(state.lot.size, 1)
+        k = max(snapshot.items.size, 1)
     return Request(
-        k, limit, bool(ties), where if where is None else make_filter(where, state, count, k)
+        k, limit, bool(ties), where if where is None else make_filter(where, snapshot, count, k)
     )

@@ -14,8 +14,10 @@ import attrs
 import numpy as np
 import pluggy
 
-from metricspace.core import hookspecs
-from metricspace.core.algorithm import Algorithm
+from metricspace.core.contracts import hookspecs
+from metricspace.core.contracts.algorithm import Algorithm
+from metricspace.core.contracts.metric import Metric, Origin
+from metricspace.core.contracts.rows import read_only
 from metricspace.core.errors import (
     InvalidTypeError,
     InvalidValueError,
@@ -24,9 +26,7 @@ from metricspace.core.errors import (
     UnknownNameError,
     brief,
 )
-from metricspace.core.locks import LOADING
-from metricspace.core.metric import Metric, Origin
-from metricspace.core.rows import read_only
+from metricspace.core.runtime.locks import LOADING
 
 METRIC, ALGORITHM = "metric", "algorithm"
 _TYPES = {METRIC: Metric, ALGORITHM: Algorithm}

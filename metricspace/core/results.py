@@ -8,8 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 import numpy as np
 
+from metricspace.core.contracts.rows import Ragged
 from metricspace.core.errors import InvalidValueError, brief, require
-from metricspace.core.rows import Ragged
 
 Item = TypeVar("Item")
 

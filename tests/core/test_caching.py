@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import metricspace as ms
-from metricspace.core.keys import Unkeyable, content_key
+from metricspace.core.cache.keys import Unkeyable, content_key
 
 Pair = namedtuple("Pair", "a b")
 

@@ -19,7 +19,7 @@ import scipy.sparse
 
 import metricspace as ms
 from metricspace.algorithms.vptree import VPTree
-from metricspace.core.keys import content_key
+from metricspace.core.cache.keys import content_key
 from metricspace.core.storage import container
 
 POINTS = np.random.default_rng(0).random((90, 2))

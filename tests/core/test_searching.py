@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import metricspace as ms
-from metricspace.core import memory, progress
+from metricspace.core.runtime import memory, progress
 
 POINTS = np.array([[0.0, 0.0], [1.0, 0.0], [0.0, 2.0], [5.0, 5.0]])
 ALGORITHMS = ["auto", "full", "vptree", "kdtree"]

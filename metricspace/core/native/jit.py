@@ -11,7 +11,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from metricspace.core.locks import LOADING, lazy
+from metricspace.core.runtime.locks import LOADING, lazy
 
 
 class Deferred:

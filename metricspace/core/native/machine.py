@@ -25,7 +25,6 @@ from numba.extending import typeof_impl
 from numba.mviewbuf import memoryview_get_buffer as buffer_address
 
 from metricspace.core.errors import InvalidValueError
-from metricspace.core.locks import awaited_by_forks
 from metricspace.core.native import layout, simd, store
 from metricspace.core.native.fingerprint import (
     Unfingerprintable,
@@ -34,6 +33,7 @@ from metricspace.core.native.fingerprint import (
     source_digest,
 )
 from metricspace.core.native.jit import Compiled, Deferred
+from metricspace.core.runtime.locks import awaited_by_forks
 
 # `simd` overloads operators, which numba does not notice in a function that it has begun to type.
 __all__ = ["NumbaError", "buffer_address", "simd"]

@@ -20,11 +20,11 @@ from typing import Any
 
 import numpy as np
 
+from metricspace.core.contracts.metric import Metric
+from metricspace.core.contracts.rows import read_only
 from metricspace.core.errors import require
-from metricspace.core.frames import Frame, Row, SparseRows, named_row
-from metricspace.core.metric import Metric
+from metricspace.core.items.frames import Frame, Row, SparseRows, named_row
 from metricspace.core.registry import restore_metric
-from metricspace.core.rows import read_only
 
 _ATOMS = frozenset({type(None), bool, float, str})
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}

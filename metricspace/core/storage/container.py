@@ -17,7 +17,7 @@ import numpy as np
 import xxhash
 
 from metricspace.core.errors import FileError, MissingFileError, StorageError, UnknownNameError
-from metricspace.core.threads import spread
+from metricspace.core.runtime.threads import spread
 
 FORMAT = 1
 _MAGIC = b"\x89MSPACE\n"

@@ -1,4 +1,4 @@
-"""Makes a state from a file, trusting nothing in it."""
+"""Makes a snapshot from a file, trusting nothing in it."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ import numpy as np
 from attrs.validators import instance_of, optional
 
 from metricspace.core import registry
-from metricspace.core.algorithm import Algorithm, Estimate, SavedTables
-from metricspace.core.arguments import at_least
+from metricspace.core.build.planner import Plan
+from metricspace.core.cache.keys import Unkeyable, content_key
+from metricspace.core.contracts.algorithm import Algorithm, Estimate, SavedTables
+from metricspace.core.contracts.metric import Metric
 from metricspace.core.errors import GeometryError, StorageError
-from metricspace.core.frames import Frame, SparseRows
-from metricspace.core.gauge import Gauge
-from metricspace.core.keys import Unkeyable, content_key
-from metricspace.core.metric import Metric
-from metricspace.core.planner import Plan
-from metricspace.core.segment import Segment
-from metricspace.core.space import Settings
-from metricspace.core.state import State
+from metricspace.core.items.frames import Frame, SparseRows
+from metricspace.core.items.preparer import ItemPreparer
+from metricspace.core.measure.space import Settings
+from metricspace.core.runtime.arguments import at_least
+from metricspace.core.search.segment import Segment
+from metricspace.core.search.snapshot import Snapshot
 from metricspace.core.storage import container, witness
 from metricspace.core.storage.codec import decode
 
@@ -92,8 +92,8 @@ def load(
     algorithm: Any,
     cache: Any,
     settings: Settings,
-) -> tuple[State, dict[str, Any]]:
-    """Return the state that a file holds, and its attachments."""
+) -> tuple[Snapshot, dict[str, Any]]:
+    """Return the snapshot that a file holds, and its attachments."""
     header, arrays = container.read(path, settings.threads(compiled=True))
     given = None if algorithm is None else registry.as_algorithm(algorithm)
     with container.malformed(path):
@@ -109,9 +109,13 @@ def load(
 
     settled = saved.settled and restored is not None
     cache = saved.cache if cache is None else cache
-    gauge = Gauge(restored or registry.as_metric(metric), key, cache, settled, saved.columns)
-    stored, are_same = (saved.items, True) if items is None else _given_items(saved, gauge, items)
-    gauge, lot = gauge.first_items(stored, saved.ids)
+    preparer = ItemPreparer(
+        restored or registry.as_metric(metric), key, cache, settled, saved.columns
+    )
+    stored, are_same = (
+        (saved.items, True) if items is None else _given_items(saved, preparer, items)
+    )
+    preparer, prepared = preparer.first_items(stored, saved.ids)
     settings = attrs.evolve(
         settings,
         seed=saved.seed,
@@ -121,18 +125,22 @@ def load(
     plan = Plan(chosen, saved.explanation, Estimate(**saved.estimate), saved.call_seconds)
     is_saved = (chosen.name, chosen.params) == (saved.algorithm, saved.algorithm_params)
     choice = None if saved.automatic and is_saved else chosen
-    state = State(settings, choice, gauge, lot, plan, (), saved.next_id)
+    snapshot = Snapshot(settings, choice, preparer, prepared, plan, (), saved.next_id)
 
     origin = restored and restored.origin
-    same_version = str(gauge.metric.version) == saved.metric_version
+    same_version = str(preparer.metric.version) == saved.metric_version
     if not (origin and origin.package and items is None and key is None):
-        witness.require_same_distances(saved.distances, state)
+        witness.require_same_distances(saved.distances, snapshot)
     current = are_same and is_saved and chosen.table_version == saved.table_version
-    if current and (same_version or not origin) and witness.rows_digest(state) == saved.rows_digest:
-        segments = _segments(saved, state, path)
+    if (
+        current
+        and (same_version or not origin)
+        and witness.rows_digest(snapshot) == saved.rows_digest
+    ):
+        segments = _segments(saved, snapshot, path)
         if segments is not None:
-            return attrs.evolve(state, segments=segments), saved.attachments
-    return state.compacted(), saved.attachments
+            return attrs.evolve(snapshot, segments=segments), saved.attachments
+    return snapshot.compacted(), saved.attachments
 
 
 def _means(metric: Any, name: str, params: dict[str, Any]) -> bool:
@@ -167,9 +175,9 @@ def _require_given(saved: _Saved, metric: Any, items: Any, key: Any) -> None:
         raise StorageError(f"a file holds no code, so load needs {wanted}")
 
 
-def _given_items(saved: _Saved, gauge: Gauge, given: Any) -> tuple[Any, bool]:
+def _given_items(saved: _Saved, preparer: ItemPreparer, given: Any) -> tuple[Any, bool]:
     """Return the items that were passed, and whether nothing shows that they have changed."""
-    items = gauge.collect(given, "items", own=True)
+    items = preparer.collect(given, "items", own=True)
     if len(items) != saved.size:
         raise StorageError(f"the index has {saved.size:,} items, and {len(items):,} were passed")
     digests = saved.order_digests if saved.items is None else witness.order_digests(saved.items)
@@ -183,11 +191,13 @@ def _given_items(saved: _Saved, gauge: Gauge, given: Any) -> tuple[Any, bool]:
     return items, digests is None or now == digests
 
 
-def _segments(saved: _Saved, state: State, path: container.PathLike) -> tuple[Segment, ...] | None:
+def _segments(
+    saved: _Saved, snapshot: Snapshot, path: container.PathLike
+) -> tuple[Segment, ...] | None:
     """Return the saved segments, or None if they must be built again."""
-    algorithm, start, segments = state.plan.algorithm, 0, []
+    algorithm, start, segments = snapshot.plan.algorithm, 0, []
     for stop, arrays in saved.segments:
-        space = state.space(start, stop)
+        space = snapshot.space(start, stop)
         try:
             algorithm.check(space)
         except GeometryError:

@@ -1,4 +1,4 @@
-"""A state as plain parts, with no addresses, locks or spare room, for pickle and copy."""
+"""A snapshot as plain parts, with no addresses, locks or spare room, for pickle and copy."""
 
 from __future__ import annotations
 
@@ -7,43 +7,49 @@ from typing import Any
 import attrs
 import numpy as np
 
-from metricspace.core.collection import protected
-from metricspace.core.gauge import Gauge
-from metricspace.core.segment import Segment
-from metricspace.core.state import State
-from metricspace.core.stats import Counter
+from metricspace.core.items.collection import protected
+from metricspace.core.items.preparer import ItemPreparer
+from metricspace.core.runtime.stats import Counter
+from metricspace.core.search.segment import Segment
+from metricspace.core.search.snapshot import Snapshot
 from metricspace.core.storage import witness
 
 
-def to_parts(state: State) -> dict[str, Any]:
-    gauge, lot = state.gauge, state.lot
+def to_parts(snapshot: Snapshot) -> dict[str, Any]:
+    preparer, prepared = snapshot.preparer, snapshot.items
     return {
-        "settings": attrs.evolve(state.settings, counter=None),  # type: ignore[arg-type]
-        "stats": state.settings.counter.read(),
-        "gauge": (
-            gauge.metric,
-            gauge.key,
-            gauge.cache_option,
-            gauge.settled,
-            gauge.columns,
-            gauge.learned_from,
+        "settings": attrs.evolve(snapshot.settings, counter=None),  # type: ignore[arg-type]
+        "stats": snapshot.settings.counter.read(),
+        "preparer": (
+            preparer.metric,
+            preparer.key,
+            preparer.cache_option,
+            preparer.settled,
+            preparer.columns,
+            preparer.learned_from,
         ),
-        "items": lot.originals[: lot.size],
-        "ids": None if lot.ids is None else lot.ids[: lot.size],
-        "choice": state.choice,
-        "plan": state.plan,
-        "segments": [(each.tables, each.start, each.stop) for each in state.segments],
-        "rows_digest": witness.rows_digest(state),
-        "next_id": state.next_id,
-        "removed": np.flatnonzero(~state.live_mask()),
+        "items": prepared.originals[: prepared.size],
+        "ids": None if prepared.ids is None else prepared.ids[: prepared.size],
+        "choice": snapshot.choice,
+        "plan": snapshot.plan,
+        "segments": [(each.tables, each.start, each.stop) for each in snapshot.segments],
+        "rows_digest": witness.rows_digest(snapshot),
+        "next_id": snapshot.next_id,
+        "removed": np.flatnonzero(~snapshot.live_mask()),
     }
 
 
-def from_parts(parts: dict[str, Any]) -> State:
+def from_parts(parts: dict[str, Any]) -> Snapshot:
     settings = attrs.evolve(parts["settings"], counter=Counter(parts["stats"]))
-    gauge, lot = Gauge(*parts["gauge"]).first_items(protected(parts["items"]), parts["ids"])
+    preparer, prepared = ItemPreparer(*parts["preparer"]).first_items(
+        protected(parts["items"]), parts["ids"]
+    )
     plan = parts["plan"]
     segments = tuple(Segment(plan.algorithm, *each) for each in parts["segments"])
-    state = State(settings, parts["choice"], gauge, lot, plan, segments, parts["next_id"])
-    state = state.without(parts["removed"])
-    return state if witness.rows_digest(state) == parts["rows_digest"] else state.compacted()
+    snapshot = Snapshot(
+        settings, parts["choice"], preparer, prepared, plan, segments, parts["next_id"]
+    )
+    snapshot = snapshot.without(parts["removed"])
+    return (
+        snapshot if witness.rows_digest(snapshot) == parts["rows_digest"] else snapshot.compacted()
+    )

@@ -1,4 +1,4 @@
-"""Writes a state to a file."""
+"""Writes a snapshot to a file."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from metricspace.core import registry
 from metricspace.core.errors import InvalidTypeError, StorageError
-from metricspace.core.segment import named_arrays
-from metricspace.core.state import State
+from metricspace.core.search.segment import named_arrays
+from metricspace.core.search.snapshot import Snapshot
 from metricspace.core.storage import container, witness
 from metricspace.core.storage.codec import Unstorable, encode
 
@@ -20,27 +20,27 @@ from metricspace.core.storage.codec import Unstorable, encode
 _DATA_MODULES = ("collections", "datetime", "numpy", "pandas", "polars", "pyarrow", "scipy")
 
 
-def ready_to_save(state: State) -> State:
-    """Return a state with no trace of removed items, whose rows are as loading will pack them."""
-    if not state.removed and (digest := witness.rows_digest(state)) is not None:
-        gauge, lot = state.gauge.repacked(state.lot)
-        if witness.rows_digest(attrs.evolve(state, gauge=gauge, lot=lot)) != digest:
-            return state.compacted()
-    return state.compacted() if state.removed else state
+def ready_to_save(snapshot: Snapshot) -> Snapshot:
+    """Return a snapshot with no trace of removed items, whose rows are as loading will pack them."""
+    if not snapshot.removed and (digest := witness.rows_digest(snapshot)) is not None:
+        preparer, prepared = snapshot.preparer.repacked(snapshot.items)
+        if witness.rows_digest(attrs.evolve(snapshot, preparer=preparer, items=prepared)) != digest:
+            return snapshot.compacted()
+    return snapshot.compacted() if snapshot.removed else snapshot
 
 
-def _encoded_items(state: State, arrays: list[np.ndarray]) -> Any:
+def _encoded_items(snapshot: Snapshot, arrays: list[np.ndarray]) -> Any:
     """Return the items as a file holds them, or None if all of them are the user's own objects."""
-    lot = state.lot
+    prepared = snapshot.items
     with contextlib.suppress(Unstorable):
-        return encode(lot.originals[: lot.size], arrays)
-    faults = [_fault(lot.originals[slot]) for slot in range(lot.size)]
+        return encode(prepared.originals[: prepared.size], arrays)
+    faults = [_fault(prepared.originals[slot]) for slot in range(prepared.size)]
     are_data = [fault and fault.kind.__module__.startswith(_DATA_MODULES) for fault in faults]
     if all(faults) and not any(are_data):
         return None
     slot = next(slot for slot, fault in enumerate(are_data if any(are_data) else faults) if fault)
     raise StorageError(
-        f"nothing was saved, because {lot.name(slot)} holds {faults[slot]}, which a file cannot "
+        f"nothing was saved, because {prepared.name(slot)} holds {faults[slot]}, which a file cannot "
         "hold. Items are left out of a file only if all are your own objects; convert this one to "
         "plain values, or pickle the index"
     )
@@ -54,7 +54,7 @@ def _fault(item: Any) -> Unstorable | None:
     return None
 
 
-def save(state: State, path: container.PathLike, attachments: Mapping[str, Any]) -> None:
+def save(snapshot: Snapshot, path: container.PathLike, attachments: Mapping[str, Any]) -> None:
     arrays: list[np.ndarray] = []
 
     def optional(value: Any) -> Any:
@@ -64,13 +64,25 @@ def save(state: State, path: container.PathLike, attachments: Mapping[str, Any])
         except Unstorable:
             return None
 
-    gauge, lot, plan, settings = state.gauge, state.lot, state.plan, state.settings
-    metric, algorithm, originals = gauge.metric, plan.algorithm, lot.originals[: lot.size]
-    items, origin = _encoded_items(state, arrays), optional(metric.origin and tuple(metric.origin))
+    preparer, prepared, plan, settings = (
+        snapshot.preparer,
+        snapshot.items,
+        snapshot.plan,
+        snapshot.settings,
+    )
+    metric, algorithm, originals = (
+        preparer.metric,
+        plan.algorithm,
+        prepared.originals[: prepared.size],
+    )
+    items, origin = (
+        _encoded_items(snapshot, arrays),
+        optional(metric.origin and tuple(metric.origin)),
+    )
     if (
         origin is None
-        and gauge.learned_from
-        and not lot.size == state.next_id == gauge.learned_from
+        and preparer.learned_from
+        and not prepared.size == snapshot.next_id == preparer.learned_from
     ):
         raise StorageError(
             f"a file cannot hold what {metric.label} learned, and the items that it learned from "
@@ -79,13 +91,13 @@ def save(state: State, path: container.PathLike, attachments: Mapping[str, Any])
         )
     budget = settings.max_build_calls
     facts = {
-        "size": lot.size,
-        "ids": None if lot.ids is None else lot.ids[: lot.size],
-        "next_id": state.next_id,
-        "settled": gauge.settled,
-        "columns": gauge.columns,
-        "has_key": gauge.key is not None,
-        "cache": gauge.cache_option if isinstance(gauge.cache_option, bool) else None,
+        "size": prepared.size,
+        "ids": None if prepared.ids is None else prepared.ids[: prepared.size],
+        "next_id": snapshot.next_id,
+        "settled": preparer.settled,
+        "columns": preparer.columns,
+        "has_key": preparer.key is not None,
+        "cache": preparer.cache_option if isinstance(preparer.cache_option, bool) else None,
         "seed": settings.seed,
         "expected_queries": settings.expected_queries,
         "max_build_calls": budget and max(budget - settings.counter.build_calls, 0),
@@ -99,14 +111,14 @@ def save(state: State, path: container.PathLike, attachments: Mapping[str, Any])
         "algorithm": algorithm.name,
         "algorithm_package": registry.package_of(algorithm),
         "table_version": algorithm.table_version,
-        "automatic": state.choice is None,
+        "automatic": snapshot.choice is None,
         "explanation": plan.explanation,
         "estimate": {name: float(value) for name, value in attrs.asdict(plan.estimate).items()},
         "call_seconds": float(plan.call_seconds),
-        "segments": [(each.stop, named_arrays(each.tables)) for each in state.segments],
-        "rows_digest": witness.rows_digest(state),
+        "segments": [(each.stop, named_arrays(each.tables)) for each in snapshot.segments],
+        "rows_digest": witness.rows_digest(snapshot),
         "order_digests": witness.order_digests(originals) if items is None else None,
-        "distances": witness.sample_distances(state),
+        "distances": witness.sample_distances(snapshot),
         "attachments": dict(attachments),
     }
     try:

@@ -9,22 +9,22 @@ import attrs
 import numpy as np
 import xxhash
 
+from metricspace.core.cache.keys import Unkeyable, attributes, content_key
+from metricspace.core.contracts.rows import Ragged
 from metricspace.core.errors import StorageError
-from metricspace.core.keys import Unkeyable, attributes, content_key
-from metricspace.core.rows import Ragged
-from metricspace.core.ruler import Ruler
-from metricspace.core.state import State
+from metricspace.core.measure.evaluator import Evaluator
+from metricspace.core.search.snapshot import Snapshot
 from metricspace.core.storage.container import raw_bytes
 
 _PAIRS = 24
 
 
-def rows_digest(state: State) -> str | None:
+def rows_digest(snapshot: Snapshot) -> str | None:
     """Hash the packed rows, if the tables depend on how they are packed."""
-    packed = state.lot.packed
-    if packed is None or state.plan.algorithm.needs.view is None:
+    packed = snapshot.items.packed
+    if packed is None or snapshot.plan.algorithm.needs.view is None:
         return None
-    rows, digest = packed[: state.lot.size], xxhash.xxh3_128(packed.dtype.str.encode())
+    rows, digest = packed[: snapshot.items.size], xxhash.xxh3_128(packed.dtype.str.encode())
     if isinstance(rows, Ragged):
         digest.update(raw_bytes(rows.lengths))
         rows = rows.values[rows.offsets[0] : rows.offsets[-1]]
@@ -59,29 +59,31 @@ def _chosen_pairs(size: int) -> tuple[np.ndarray, np.ndarray]:
     return sources, (sources + 1 + steps % 2 * steps * size // (_PAIRS + 7)) % max(size, 1)
 
 
-def sample_distances(state: State) -> np.ndarray:
+def sample_distances(snapshot: Snapshot) -> np.ndarray:
     """Measure a few pairs afresh; return a row as reported and a row as algorithms see them."""
-    sources, targets = _chosen_pairs(state.lot.size)
+    sources, targets = _chosen_pairs(snapshot.items.size)
     if not len(sources):
         return np.zeros((2, 0))
-    ruler = Ruler(attrs.evolve(state.gauge, cache=None))
-    ruler.hold(state.lot)
-    ruler.point(state.lot)
+    evaluator = Evaluator(attrs.evolve(snapshot.preparer, cache=None))
+    evaluator.hold(snapshot.items)
+    evaluator.point(snapshot.items)
     try:
-        reported = ruler.between(sources, targets, convert=False)
+        reported = evaluator.between(sources, targets, convert=False)
     finally:
-        state.settings.counter.add(0, *ruler.settle(), 0)
-    return np.array([reported, state.gauge.metric.to_metric(reported)])
+        snapshot.settings.counter.add(0, *evaluator.settle(), 0)
+    return np.array([reported, snapshot.preparer.metric.to_metric(reported)])
 
 
-def require_same_distances(saved: np.ndarray, state: State) -> None:
-    now = sample_distances(state)
-    differs = ~np.isclose(now, saved, rtol=max(state.gauge.metric.tolerance, 1e-12), atol=0)
+def require_same_distances(saved: np.ndarray, snapshot: Snapshot) -> None:
+    now = sample_distances(snapshot)
+    differs = ~np.isclose(now, saved, rtol=max(snapshot.preparer.metric.tolerance, 1e-12), atol=0)
     if differs.any():
         row, pair = np.argwhere(differs)[0]
         if row:
             raise StorageError("the index was saved with another monotone; pass the same Metric")
-        first, second = (state.lot.name(side[pair]) for side in _chosen_pairs(state.lot.size))
+        first, second = (
+            snapshot.items.name(side[pair]) for side in _chosen_pairs(snapshot.items.size)
+        )
         raise StorageError(
             f"the distance from {first} to {second} was {saved[row, pair]} when the index was "
             f"saved and is {now[row, pair]} now; pass the same metric and key, and the same items "

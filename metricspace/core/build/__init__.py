@@ -1,0 +1,1 @@
+"""Choosing an algorithm, and building and updating its tables."""

@@ -1,0 +1,1 @@
+"""Distances that were already paid for."""

@@ -1,0 +1,111 @@
+"""Keys an item by its content, with its types at every depth, for the cache."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import hashlib
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metricspace.core.items.frames import Row
+
+# Types whose repr is their whole value, by name so that none has to be imported.
+_PLAIN = frozenset({type(None), bool, float, complex, str})
+_PLAIN_NAMES = frozenset(
+    {
+        "datetime.date",
+        "datetime.datetime",
+        "datetime.time",
+        "datetime.timedelta",
+        "decimal.Decimal",
+        "fractions.Fraction",
+        "builtins.range",
+        "uuid.UUID",
+    }
+)
+
+
+class Unkeyable(Exception):
+    """The item holds something whose content cannot be read in full."""
+
+
+def content_key(value: Any, salt: bytes = b"") -> bytes:
+    """Return a digest that is the same in every process, or raise `Unkeyable`."""
+    digest = hashlib.blake2b(salt, digest_size=20)
+    try:
+        _feed(value, digest.update)
+    except RecursionError:
+        raise Unkeyable("a structure that is nested too deeply") from None
+    return digest.digest()
+
+
+def _feed(value: Any, update: Callable[[bytes], None]) -> None:
+    kind = type(value)
+    if kind in _PLAIN:
+        update(f"{value!a};".encode())
+    elif kind is int:
+        update(b"i%x;" % value)
+    elif kind is tuple or kind is list:
+        update(b"%b%d(" % (kind.__name__.encode(), len(value)))
+        for part in value:
+            _feed(part, update)
+    elif kind is np.ndarray or isinstance(value, np.generic):
+        _feed_array(value, update)
+    else:
+        update(f"<{kind.__module__}.{kind.__qualname__}>".encode())
+        _feed(_content(value), update)
+
+
+def _feed_array(array: Any, update: Callable[[bytes], None]) -> None:
+    dtype = array.dtype
+    update(f"<{type(array).__name__}{dtype.descr if dtype.names else dtype.str}".encode())
+    update(f"{array.shape}>".encode())
+    if dtype.hasobject or dtype.kind == "T":
+        _feed(array.tolist(), update)
+    else:
+        update(array.tobytes())
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """Return what an object holds in its ``__dict__`` and its slots."""
+    slots = {
+        name: slot.__get__(value)
+        for base in type(value).__mro__
+        if "__slots__" in vars(base)
+        for name, slot in vars(base).items()
+        if inspect.ismemberdescriptor(slot) and hasattr(value, name)
+    }
+    return slots | getattr(value, "__dict__", {})
+
+
+def _content(value: Any) -> Any:
+    """Return all that `value` holds, in types that `_feed` knows."""
+    kind = type(value)
+    if kind is bytes or kind is bytearray:
+        return np.frombuffer(value, np.uint8)
+    if kind is set or kind is frozenset:
+        return b"".join(sorted(map(content_key, value)))
+    if kind is dict:
+        return list(value.items())
+    if kind is Row:
+        return value.columns, np.asarray(value)
+    if f"{kind.__module__}.{kind.__qualname__}" in _PLAIN_NAMES:
+        return repr(value)
+    if kind.__module__.startswith("scipy.sparse") and value.format == "csr":
+        return value.shape, value.indptr, value.indices, value.data
+    if isinstance(value, enum.Enum):
+        return value.name, value.value
+    extra = attributes(value)
+    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+        return kind._fields, tuple(value), extra
+    # Fields are the whole state only if no base class keeps any of its own.
+    bases = kind.__mro__[:-1]
+    if bases and all(dataclasses.is_dataclass(base) or attrs.has(base) for base in bases):
+        fields = attrs.fields(kind) if attrs.has(kind) else dataclasses.fields(kind)
+        return {field.name: getattr(value, field.name, None) for field in fields} | extra
+    raise Unkeyable(f"an object of type {kind.__name__}")

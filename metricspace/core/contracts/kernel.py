@@ -1,0 +1,111 @@
+"""`Kernel`: a metric's compiled form."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metricspace.core.contracts.rows import Rows, read_only
+from metricspace.core.errors import BadItem, PluginError
+from metricspace.core.native.jit import machine
+
+
+class Entries(NamedTuple):
+    """Where a kernel's compiled functions start; 0 for one that it lacks."""
+
+    distance: int
+    focus: int
+    lower_bound: int
+    constants: np.ndarray
+
+
+class Kernel(abc.ABC):
+    """Packs items into rows of numbers, and measures rows in compiled code.
+
+    An index makes its own kernel, from its first items, so a kernel may keep what it learns about
+    their form: a width, or a vocabulary. The same items must always pack to the same rows.
+
+    Attributes
+    ----------
+    distance
+        Compiled ``distance(query, item, context, limit) -> float64``, on read-only 1-D rows.
+        Where the distance is above `limit`, it may stop early and return any value above `limit`.
+    constants
+        A 1-D array of the metric's parameters. It is the `context`, unless there is a `focus`.
+    focus
+        Optional compiled ``focus(query, constants) -> context``, run once a query. It returns a
+        new 1-D array: tables made from the query, and scratch space that `distance` may write to.
+    lower_bound
+        Optional compiled ``lower_bound(query, item, context) -> float64``.
+    views
+        What specialized algorithms may assume about the rows, as names with details.
+    query_dtype
+        The dtype of `pack_queries`, if stored rows can have another.
+    """
+
+    distance: Callable[..., float]
+    constants: np.ndarray = np.zeros(0)
+    focus: Callable[..., np.ndarray] | None = None
+    lower_bound: Callable[..., float] | None = None
+    views: Mapping[str, Any] = MappingProxyType({})
+    query_dtype: Any = None
+
+    @abc.abstractmethod
+    def pack(self, items: Any) -> Rows:
+        """Return rows for items to store, or raise `BadItem`.
+
+        `items` is a list, a read-only array, a `Frame` or `SparseRows`. The rows may share memory
+        with it. Later calls may return a wider dtype, and the stored rows are then widened.
+        """
+
+    def pack_queries(self, queries: Any) -> Rows:
+        """Return rows for queries. Many threads call this at once: it must change nothing."""
+        return self.as_queries(self.pack(queries))
+
+    def as_queries(self, rows: Rows) -> Rows:
+        """Return stored rows in the form that queries have."""
+        return rows if self.query_dtype is None else rows.astype(self.query_dtype, copy=False)
+
+    def seconds(self, length: float) -> float | None:
+        """Estimate one call on rows of this mean length, or return None to have it timed."""
+        return 6e-9 + 0.3e-9 * length
+
+    def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Entries:
+        """Compile the functions for rows of these dtypes."""
+        numba = machine()
+        query, item = numba.row_type(query_dtype), numba.row_type(item_dtype)
+        context, focus, bound = numba.row_type(self.constants.dtype), 0, 0
+        if self.focus is not None:
+            focus, context = numba.entry(self.focus, query, context)
+        if self.lower_bound is not None:
+            bound = float_entry(self.lower_bound, query, item, context)
+        distance = float_entry(self.distance, query, item, context, numba.FLOAT)
+        return Entries(distance, focus, bound, self.constants)
+
+
+def float_entry(function: Any, *argument_types: Any) -> int:
+    """Return the address of a compiled function that must return a float64."""
+    address, returns = machine().entry(function, *argument_types)
+    if returns != machine().FLOAT:
+        raise PluginError(f"{function.__name__} must return a float64, not {returns}")
+    return address
+
+
+def measure_pair(make_kernel: Callable[[Any], Kernel], query: Any, item: Any) -> float:
+    """Return one distance through a kernel, outside any index."""
+    label, value = "the item", item
+    try:
+        kernel = make_kernel([item])
+        stored = read_only(kernel.pack([item])[0])
+        label, value = "the query", query
+        asked = read_only(kernel.pack_queries([query])[0])
+    except BadItem as bad:
+        raise bad.named(label, value) from None
+    context = read_only(kernel.constants)
+    if kernel.focus is not None:
+        context = kernel.focus(asked, context)
+    return kernel.distance(asked, stored, context, np.inf)

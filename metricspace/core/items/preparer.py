@@ -1,0 +1,223 @@
+"""`ItemPreparer`: a metric as one index uses it, which makes items and queries ready to measure."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metricspace.core.cache.keys import Unkeyable
+from metricspace.core.cache.memory import DistanceCache
+from metricspace.core.contracts.jitted import JittedRows
+from metricspace.core.contracts.kernel import Entries, Kernel
+from metricspace.core.contracts.metric import Metric
+from metricspace.core.contracts.rows import Rows
+from metricspace.core.errors import BadItem, InvalidTypeError, PluginError, brief
+from metricspace.core.items.collection import (
+    as_collection,
+    has_more_than,
+    in_columns,
+    labels_of,
+)
+from metricspace.core.items.copying import copied_items
+from metricspace.core.items.frames import Frame
+from metricspace.core.items.prepared import PreparedItems
+from metricspace.core.native.jit import is_compiled
+
+_OWN_CACHE_PAIRS = 250_000
+# A field may be a record itself.
+_RECORD_DEPTH = 2
+
+
+def _applied(function: Callable[[Any], Any], items: Any) -> list[Any]:
+    # Not ``map``, which would take the function's StopIteration for the end of the items.
+    return [function(item) for item in items]
+
+
+def _one_each(rows: Rows, prepared: PreparedItems) -> Rows:
+    if len(rows) != prepared.size:
+        raise PluginError(f"the kernel packed {len(rows)} rows for {prepared.size} items")
+    return rows
+
+
+@attrs.define(eq=False)
+class ItemPreparer:
+    """A metric with all that one index has settled about it. It never changes once in use."""
+
+    metric: Metric
+    key: Callable[[Any], Any] | None
+    cache_option: DistanceCache | bool | None
+    settled: bool = False
+    """Whether the first items have fixed the parameters and the columns."""
+    columns: tuple[Any, ...] | None = None
+    learned_from: int = 0
+    """How many items the metric's ``fit`` saw."""
+    kernel: Kernel | None = None
+    cache: DistanceCache | None = None
+    salt: bytes = b""
+    _serials: Iterator[int] = attrs.field(factory=itertools.count)
+    _entries: dict[tuple[np.dtype, np.dtype], Entries] = attrs.field(factory=dict, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        if self.key is not None and not callable(self.key):
+            raise InvalidTypeError(f"key must be a function, not {brief(self.key)}")
+        if not isinstance(self.cache_option, (DistanceCache, bool, type(None))):
+            raise InvalidTypeError(
+                f"cache must be None, False or a DistanceCache, not {brief(self.cache_option)}"
+            )
+
+    def commit(self) -> None:
+        """Write what a job has measured to the cache's file, if it has one."""
+        if isinstance(self.cache_option, DistanceCache) and self.cache_option.disk is not None:
+            self.cache_option.disk.commit()
+
+    @property
+    def shared(self) -> bool:
+        """Whether the cache is the user's, and so keyed by content throughout."""
+        return isinstance(self.cache_option, DistanceCache)
+
+    @property
+    def reads_fields(self) -> bool:
+        """Whether a table's values are used one by one, and not as a row of one dtype."""
+        return self.key is not None or self.metric.kind == "record"
+
+    @property
+    def compiled(self) -> bool:
+        """Whether distances are measured without Python."""
+        return self.kernel is not None and self.cache is None
+
+    def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Entries:
+        assert self.kernel is not None
+        dtypes = query_dtype, item_dtype
+        if dtypes not in self._entries:
+            self._entries[dtypes] = self.kernel.entries(*dtypes)
+        return self._entries[dtypes]
+
+    def collect(self, items: Any, what: str, *, own: bool) -> Any:
+        return as_collection(items, what, own=own, fields=self.reads_fields)
+
+    def first_items(
+        self, originals: Any, ids: np.ndarray | None
+    ) -> tuple[ItemPreparer, PreparedItems]:
+        """Return the preparer for an index that starts with these items, and their prepared."""
+        prepared = PreparedItems(len(originals), originals, originals, ids=ids)
+        columns = self.columns if self.columns or self.settled else self._columns_of(originals)
+        preparer = attrs.evolve(self, settled=self.settled or bool(prepared.size), columns=columns)
+        if not prepared.size:
+            return preparer, prepared
+        with prepared:
+            preparer._apply_key(prepared, as_table=self.columns is not None)
+            if not self.settled and self.metric.fit is not None:
+                preparer.metric, preparer.learned_from = (
+                    self.metric.fitted(prepared.values),
+                    prepared.size,
+                )
+            preparer._choose_kernel(prepared.values)
+            preparer._choose_cache()
+            preparer._make_ready(prepared)
+        return preparer, prepared
+
+    def _columns_of(self, items: Any) -> tuple[Any, ...] | None:
+        if isinstance(items, Frame):
+            return items.columns or None
+        # These metrics read a row by position, so rows that have names must be put in one order.
+        by_position = self.key is None and self.metric.kind in ("vector", "set")
+        return labels_of(items[0]) if by_position and isinstance(items, list) and items else None
+
+    def more_items(self, originals: Any, ids: np.ndarray) -> PreparedItems:
+        prepared = PreparedItems(len(originals), originals, originals, ids=ids)
+        with prepared:
+            self._apply_key(prepared, as_table=True)
+            self._make_ready(prepared)
+        return prepared
+
+    def queries(self, originals: Any) -> PreparedItems:
+        prepared = PreparedItems(len(originals), originals, originals, None, None, None, "query")
+        try:  # Not ``with prepared``, whose two calls a single query would feel.
+            if self.key is not None or self.columns is not None:
+                self._apply_key(prepared, as_table=False)
+            if self.cache is not None:
+                prepared.tags = self._content_tags(prepared.values)
+            if self.kernel is not None:
+                prepared.packed = _one_each(self.kernel.pack_queries(prepared.values), prepared)
+            elif self.metric.prepare is not None:
+                prepared.values = _applied(self.metric.prepare, prepared.values)
+        except BadItem as bad:
+            raise prepared.explained(bad) from None
+        return prepared
+
+    def as_queries(self, stored: PreparedItems) -> PreparedItems:
+        if self.kernel is None or stored.packed is None:
+            return stored
+        return attrs.evolve(stored, packed=self.kernel.as_queries(stored.packed))
+
+    def repacked(self, prepared: PreparedItems) -> tuple[ItemPreparer, PreparedItems]:
+        """Return a preparer whose kernel knows of these items alone, and the prepared packed by it."""
+        if self.kernel is None or self.metric.kernel is None or not prepared.size:
+            return self, prepared
+        values = prepared.values[: prepared.size]
+        kernel = self.metric.kernel(values)
+        packed = _one_each(kernel.pack(values), prepared)
+        return attrs.evolve(self, kernel=kernel), attrs.evolve(prepared, packed=packed)
+
+    def _apply_key(self, prepared: PreparedItems, *, as_table: bool) -> None:
+        """With `as_table`, the originals become rows of the columns too, if that loses nothing."""
+        if self.columns is not None:
+            prepared.values = in_columns(prepared.originals, self.columns, fields=self.reads_fields)
+            matched = as_table and prepared.values is not prepared.originals
+            if matched and not has_more_than(prepared.originals, self.columns):
+                prepared.originals = prepared.values
+        if self.key is not None:
+            prepared.values = _applied(self.key, prepared.values)
+
+    def _choose_kernel(self, values: Any) -> None:
+        metric = self.metric
+        if metric.kernel is not None:
+            self.kernel = metric.kernel(values)
+        elif is_compiled(metric.distance) and metric.prepare is None and metric.bounded is None:
+            self.kernel = JittedRows.fitting(metric.distance, values)
+
+    def _choose_cache(self) -> None:
+        if isinstance(self.cache_option, DistanceCache):
+            self.cache, self.salt = self.cache_option, self.cache_option.salt(self.metric)
+        elif self.cache_option is True or (self.cache_option is None and self.kernel is None):
+            # A kernel is quicker than the lookup.
+            self.cache = DistanceCache(_OWN_CACHE_PAIRS)
+
+    def copied(self, items: Any) -> Any:
+        return copied_items(items, _RECORD_DEPTH if self.metric.kind in ("record", "any") else 0)
+
+    def _make_ready(self, prepared: PreparedItems) -> None:
+        if self.shared:
+            prepared.tags = self._content_tags(prepared.values)
+        elif self.cache is not None:
+            # Not the ids: those of a failed add go to other items.
+            prepared.tags = list(itertools.islice(self._serials, prepared.size))
+        if self.kernel is not None:
+            are_originals, prepared.values = (
+                prepared.values is prepared.originals,
+                self.copied(prepared.values),
+            )
+            if self.key is None:
+                prepared.originals = (
+                    prepared.values if are_originals else self.copied(prepared.originals)
+                )
+            prepared.packed = _one_each(self.kernel.pack(prepared.values), prepared)
+        elif self.metric.prepare is not None:
+            prepared.values = _applied(self.metric.prepare, prepared.values)
+
+    def _content_tags(self, values: Any) -> list[Hashable | None]:
+        assert self.cache is not None
+        tags: list[Hashable | None] = []
+        for position, value in enumerate(values):
+            try:
+                tags.append(self.cache.key(value, self.salt))
+            except Unkeyable as error:
+                if self.shared:
+                    problem = f"holds {error}, which a cache cannot key; give it an item_key"
+                    raise BadItem(position, problem, InvalidTypeError) from None
+                tags.append(None)
+        return tags

@@ -1,0 +1,1 @@
+"""Measuring distances: calling, counting and checking them."""

@@ -1,0 +1,190 @@
+"""`Space`: the items that an algorithm is asked to index, as its ``build`` sees them."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metricspace.core.contracts.kernel import Kernel
+from metricspace.core.contracts.metric import Metric
+from metricspace.core.contracts.rows import mean_length
+from metricspace.core.errors import LimitError, PluginError
+from metricspace.core.items.prepared import PreparedItems
+from metricspace.core.items.preparer import ItemPreparer
+from metricspace.core.measure.evaluator import Evaluator
+from metricspace.core.runtime.progress import Progress
+from metricspace.core.runtime.stats import Counter, Stats
+from metricspace.core.runtime.threads import Worker, available_cores, spread
+
+_BATCHED_PAIRS = 4096
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    """The options of an index that shape its work, and its running counts."""
+
+    seed: int = 0
+    workers: int | None = None
+    expected_queries: int | None = None
+    max_build_calls: int | None = None
+    progress: bool | None = None
+    counter: Counter = attrs.field(factory=lambda: Counter(Stats()))
+
+    def threads(self, compiled: bool) -> int:
+        """A Python function may not be thread-safe, so it gets threads only on request."""
+        return self.workers or (available_cores() if compiled else 1)
+
+
+class Space:
+    """Items numbered from 0, and the means to measure between them.
+
+    Attributes
+    ----------
+    metric : Metric
+    geometry : str
+        What may be relied on: the metric's geometry, or that of the true metric behind it.
+    tolerance : float
+        The relative rounding error of a distance.
+    integer : bool
+        Whether distances are whole numbers.
+    kernel : Kernel or None
+        The metric's compiled form for these items.
+    expected_queries : int
+        How many queries the build should pay for itself in.
+    """
+
+    def __init__(
+        self, preparer: ItemPreparer, prepared: PreparedItems, start: int, settings: Settings
+    ) -> None:
+        self._preparer, self._items, self._start, self._settings = (
+            preparer,
+            prepared,
+            start,
+            settings,
+        )
+        self.metric: Metric = preparer.metric
+        self.kernel: Kernel | None = preparer.kernel
+        self.geometry: str = self.metric.pruning_geometry
+        self.tolerance: float = self.metric.tolerance
+        self.integer: bool = self.metric.integer and self.metric.monotone is None
+        expected = settings.expected_queries
+        self.expected_queries: int = prepared.size if expected is None else max(expected, 1)
+        self.progress = Progress("Planning", 0, "calls", False)
+
+    def __len__(self) -> int:
+        return self._items.size - self._start
+
+    @property
+    def _undecided(self) -> bool:
+        return not self._items.size and self.metric.kernel is not None
+
+    @property
+    def views(self) -> Mapping[str, Any] | None:
+        """The kernel's views of its rows; None while an empty index leaves them undecided."""
+        return None if self._undecided else self.kernel.views if self.kernel else {}
+
+    @property
+    def has_lower_bound(self) -> bool | None:
+        """Whether the metric offers a cheap bound; None while an empty index leaves it open."""
+        kernel_bound = self.kernel and self.kernel.lower_bound
+        found = bool(self.metric.lower_bound or self.metric.vectorized or kernel_bound)
+        return found or (None if self._undecided else False)
+
+    @property
+    def rows(self) -> Any:
+        """The items as the kernel packed them, not to be changed: a 2-D array or `Ragged`."""
+        if self._items.packed is None:
+            raise PluginError(f"{self.metric.label} has no kernel, so its items have no rows")
+        return self._items.packed[self._start : self._items.size]
+
+    @property
+    def calls_spent(self) -> int:
+        """How many distances the index has measured for planning and building."""
+        return self._settings.counter.build_calls
+
+    @property
+    def calls_left(self) -> float:
+        """How many more distances ``max_build_calls`` allows; infinity if it is not set."""
+        limit = self._settings.max_build_calls
+        return np.inf if limit is None else limit - self.calls_spent
+
+    @property
+    def known_call_seconds(self) -> float | None:
+        """What a call costs, where that is settled without a clock."""
+        if self._preparer.shared:
+            # Hits would fool a clock, and a resumed job must get the plan that it had.
+            return 1e-3
+        return self.kernel.seconds(mean_length(self.rows)) if self.kernel else None
+
+    def name(self, id: int) -> str:
+        """Return what a message should call an item."""
+        return self._items.name(self._start + int(id))
+
+    def distances(self, sources: Any, targets: Any) -> np.ndarray:
+        """Measure from `sources` to `targets`: ids, or arrays of them that broadcast together.
+
+        Every pair is one counted call. It is quickest when equal sources are next to each other.
+        """
+        return self._measure(sources, targets, convert=True)
+
+    def reported_distances(self, sources: Any, targets: Any) -> np.ndarray:
+        """Like `distances`, but as results report them, which differs for a `Monotone` metric."""
+        return self._measure(sources, targets, convert=False)
+
+    def _measure(self, sources: Any, targets: Any, convert: bool) -> np.ndarray:
+        sources, targets = np.broadcast_arrays(sources, targets)
+        distances = np.empty(sources.shape)
+        if not distances.size:
+            return distances
+        if distances.size > self.calls_left:
+            raise LimitError(
+                f"the build needs more than max_build_calls={self._settings.max_build_calls}; "
+                "raise it, or use algorithm='auto'"
+            )
+        out, ends = distances.reshape(-1), [self._slots(ids) for ids in (sources, targets)]
+
+        @contextlib.contextmanager
+        def open_worker(cancel: threading.Event) -> Iterator[Worker]:
+            evaluator = Evaluator(self._preparer)
+            evaluator.cancel = cancel
+            evaluator.hold(self._items)
+            evaluator.point(self._items)
+
+            def work(start: int, stop: int) -> None:
+                out[start:stop] = evaluator.between(
+                    ends[0][start:stop], ends[1][start:stop], convert
+                )
+
+            try:
+                yield work
+            finally:
+                calls, hits = evaluator.settle()
+                self._settings.counter.add(calls, 0, hits, 0)
+
+        batched = self.metric.batched is not None and self.kernel is None
+        first = _BATCHED_PAIRS if batched else 1024 if self._preparer.compiled else 1
+        workers = self._settings.threads(self._preparer.compiled)
+        spread(len(out), open_worker, workers, self.progress.advance, first=first, fixed=batched)
+        return distances
+
+    def _slots(self, ids: np.ndarray) -> np.ndarray:
+        if ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(self):
+            raise PluginError("the algorithm asked for an id outside its space")
+        if not self._start and ids.dtype == np.int64 and ids.flags.owndata and ids.flags.carray:
+            return ids.reshape(-1)
+        return np.add(ids, self._start, dtype=np.int64, casting="unsafe", order="C").reshape(-1)
+
+    def in_parallel(self, work: Callable[[int], Any], count: int) -> None:
+        """Run ``work(0)`` to ``work(count - 1)`` on the index's threads. It should be compiled."""
+
+        def run(start: int, stop: int) -> None:
+            for part in range(start, stop):
+                work(part)
+
+        workers = self._settings.threads(compiled=True)
+        spread(count, lambda _: contextlib.nullcontext(run), workers, fixed=True)

@@ -1,0 +1,1 @@
+"""Threads, locks, progress, memory limits, counts and arguments."""

@@ -1,0 +1,1 @@
+"""Answering queries against one snapshot of an index."""

@@ -1,0 +1,87 @@
+"""`Request`: what a search asks for, and which items it may return."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
+from metricspace.core.native.layout import ADMITTED, REFUSED
+from metricspace.core.runtime.arguments import as_array
+from metricspace.core.search.snapshot import Snapshot
+
+# A filtered search passes over about size / kept items for each that it can use, so scanning
+# wins once kept² is below this many times size · k.
+_SCAN_FACTOR = 16
+_GLIMPSE = 512
+_ITEMS_A_QUERY = 64
+
+
+@attrs.define(eq=False)
+class Filter:
+    """A user's ``where``, in the forms that the probe reads."""
+
+    mask: np.ndarray | None = None
+    """By id."""
+    predicate: Callable[[Any], Any] | None = None
+    verdicts: np.ndarray | None = None
+    """The predicate's answers so far, by slot."""
+    scan: np.ndarray | None = None
+    """The slots that pass, if they are so few that scanning them beats the algorithm."""
+
+    def verdict(self, item: Any) -> int:
+        assert self.predicate is not None
+        return ADMITTED if self.predicate(item) else REFUSED
+
+
+@attrs.define(eq=False)
+class Request:
+    k: int
+    max_distance: float | np.ndarray = math.inf
+    """One limit, or one for each query."""
+    ties: bool = False
+    filter: Filter | None = None
+    own_slots: np.ndarray | None = None
+    """Where the queries are stored items: their slots, which their answers leave out."""
+    later_only: bool = False
+    """Answers hold only later slots than the query's own, in order of id."""
+
+
+def make_filter(where: Any, snapshot: Snapshot, queries: int, k: int) -> Filter | None:
+    """Check a ``where`` for a search of `queries` queries, and decide how to apply it."""
+    if where is None:
+        return None
+    size = snapshot.items.size
+    if not callable(where):
+        mask = as_mask(where, snapshot.next_id)
+    elif snapshot.preparer.compiled and queries * _ITEMS_A_QUERY < size:
+        # These few queries will come near few items, so ask about those alone.
+        return Filter(predicate=where, verdicts=np.zeros(size, np.uint8))
+    else:
+        slots, originals = snapshot.live_slots(), snapshot.items.originals
+        mask = np.zeros(snapshot.next_id, bool)
+        mask[snapshot.ids_of(slots)] = [bool(where(originals[slot])) for slot in slots.tolist()]
+
+    few = min(math.sqrt(_SCAN_FACTOR * size * (k if k < size else 1)), size / 8)
+    glimpse = mask[:: len(mask) // _GLIMPSE + 1]
+    if not size or np.count_nonzero(glimpse) * size > 3 * few * len(glimpse):
+        return Filter(mask)
+    kept = np.flatnonzero(mask if snapshot.items.ids is None else mask[snapshot.items.ids[:size]])
+    return Filter(mask, scan=kept if len(kept) <= few else None)
+
+
+def as_mask(where: Any, length: int) -> np.ndarray:
+    """Return a ``where`` that is not a predicate as a boolean array, or raise."""
+    is_sequence = isinstance(where, (list, tuple)) or hasattr(where, "__array__")
+    mask = as_array(where) if is_sequence else None
+    if mask is None or mask.ndim != 1 or (mask.dtype != bool and len(mask)):
+        raise InvalidTypeError(
+            f"where must be a boolean mask over ids or a predicate on items, not {brief(where)}"
+        )
+    if len(mask) != length:
+        raise InvalidValueError(f"where has {len(mask)} entries; it needs next_id = {length}")
+    return np.ascontiguousarray(mask, bool)

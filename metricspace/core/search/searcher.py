@@ -1,0 +1,177 @@
+"""`Searcher`: a `Evaluator` that also walks an index's segments and collects neighbors."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from metricspace.core.cache.memory import DistanceCache
+from metricspace.core.contracts.algorithm import Sifting
+from metricspace.core.contracts.rows import Rows, locations
+from metricspace.core.errors import PluginError
+from metricspace.core.items.prepared import PreparedItems
+from metricspace.core.items.preparer import ItemPreparer
+from metricspace.core.measure.evaluator import Evaluator
+from metricspace.core.native import layout
+from metricspace.core.native.collector import MAX_RANKED
+from metricspace.core.native.jit import address_of
+from metricspace.core.native.loops import answer
+from metricspace.core.runtime.progress import Progress
+from metricspace.core.search.removals import Removals
+from metricspace.core.search.request import Request
+from metricspace.core.search.segment import Segment
+from metricspace.core.search.snapshot import Snapshot
+
+_FIRST_CAPACITY = 2 * MAX_RANKED
+_KEPT_CAPACITY = 1 << 16
+_WORTH_SCHEDULING = 128
+
+
+class Searcher(Evaluator):
+    """Belongs to one thread at a time. After a failure it must not be used again."""
+
+    def __init__(self, preparer: ItemPreparer, memo: DistanceCache | None = None) -> None:
+        super().__init__(preparer, memo)
+        hooks = (Searcher._on_admit, Searcher._on_search, Searcher._on_grow)
+        layout.SEARCH_HOST.writer(self.probe)(*map(id, hooks))
+        self._set_segments = layout.SEGMENTS.writer(self.probe)
+        self._set_request = layout.REQUEST.writer(self.probe)
+        self._set_filter = layout.FILTER.writer(self.probe)
+        self.batch: Progress | None = None
+        """The progress of the batch that this serves, if any."""
+        self._snapshot: Snapshot | None = None
+        self._segments: tuple[Segment, ...] = ()
+        self._removals: tuple[Removals, int] | None = None
+        self._hints: list[Rows | None] = []
+        self._table = np.zeros((0, layout.SEGMENT_WIDTH), np.int64)
+        self._seen = np.zeros(0, np.int64)
+        self._was_filtered = False
+        self._answer = self.entry(answer)
+        self._resize(_FIRST_CAPACITY)
+
+    def _resize(self, capacity: int) -> None:
+        self._workspace = np.empty((4, capacity), np.int64)
+        self.distances, self.ids = self._workspace[0].view(np.float64), self._workspace[1]
+        layout.WORKSPACE.writer(self.probe)(*map(address_of, self._workspace), capacity)
+
+    def _bind(self, snapshot: Snapshot) -> None:
+        self.hold(snapshot.items)
+        self._snapshot, size, removals = (
+            snapshot,
+            snapshot.items.size,
+            (snapshot.removals, snapshot.removed),
+        )
+        if snapshot.segments is not self._segments:
+            self._table = np.array([each.row for each in snapshot.segments], np.int64)
+            for row in self._table:
+                row[layout.WORDS + row[layout.WORD_COUNT] - 1] = self.probe.buffer_info()[0]
+            self._segments = snapshot.segments
+        elif removals == self._removals and size < 64 * len(self._seen):
+            return  # A few items were added, and nothing else changed.
+        self._removals = removals
+        if 64 * len(self._seen) <= size:
+            self._seen = np.zeros(size // 48 + 1, np.int64)
+        stamps = snapshot.removals.stamps
+        self._set_segments(
+            *(address_of(self._table), len(self._table), snapshot.indexed),
+            *(address_of(stamps), len(stamps) if snapshot.removed else 0, snapshot.removed),
+            address_of(self._seen),
+        )
+
+    def prepare(self, snapshot: Snapshot, queries: PreparedItems, request: Request) -> None:
+        """Get ready to answer these queries."""
+        if snapshot is not self._snapshot:
+            self._bind(snapshot)
+        self.point(queries)
+        self._request = request
+        limit, own, where = request.max_distance, request.own_slots, request.filter
+        limits = 0 if isinstance(limit, float) else address_of(limit)
+        own_slots = 0 if own is None else address_of(own)
+        self._set_request(
+            request.k, request.ties, 0.0 if limits else limit, limits, own_slots, request.later_only
+        )
+        if where is not None:
+            count = 0 if where.scan is None else len(where.scan)
+            self._set_filter(*map(address_of, (where.mask, where.verdicts, where.scan)), count)
+            self._was_filtered = True
+        elif self._was_filtered:
+            self._set_filter(0, 0, 0, 0)
+            self._was_filtered = False
+
+    def rest(self) -> None:
+        """Let go of what the last search held, before waiting for the next."""
+        del self._queries, self._request
+        if self._hints:
+            self._hints = []
+            self._table[:, layout.HINTS : layout.WORDS] = 0
+        if len(self.ids) > _KEPT_CAPACITY:
+            self._resize(_FIRST_CAPACITY)
+
+    def answer_only(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ids and distances for a single query."""
+        count = self._answer(self.probe, 0)
+        return self.ids[:count].copy(), self.distances[:count].copy()
+
+    def begin_block(self, start: int, stop: int) -> np.ndarray:
+        """Let the algorithms see a block of queries; return the order to answer them in."""
+        packed, where, order = self._queries.packed, self._request.filter, None
+        if packed is not None and self._segments and (where is None or where.scan is None):
+            self._hints = [self._sift(i, packed, start, stop) for i in range(len(self._segments))]
+            self._table[:, layout.HINTS : layout.WORDS] = list(map(locations, self._hints))
+            if stop - start >= _WORTH_SCHEDULING:
+                largest = self._segments[0]
+                order = largest.algorithm.schedule(largest.tables, packed[start:stop])
+        if order is None:
+            return np.arange(stop - start)
+        if len(order) != stop - start or not np.bincount(order, minlength=len(order)).all():
+            raise PluginError("an algorithm's schedule must list each query once")
+        return np.ascontiguousarray(order, np.int64)
+
+    def _sift(self, index: int, packed: Rows, start: int, stop: int) -> Rows | None:
+        segment, snapshot, request = self._segments[index], self._snapshot, self._request
+        assert snapshot is not None
+        if not segment.sift_block:
+            return None
+        eligible, mask = None, None if request.filter is None else request.filter.mask
+        if snapshot.removed or mask is not None:
+            eligible = snapshot.live_mask()[segment.start : segment.stop]
+        if eligible is not None and mask is not None:
+            eligible &= mask[snapshot.ids_of(np.arange(segment.start, segment.stop))]
+        limits = request.max_distance
+        radii = np.full(stop - start, limits) if isinstance(limits, float) else limits[start:stop]
+        radii = self.preparer.metric.to_metric(radii) * (1 + self.preparer.metric.tolerance)
+        # The query's own item may be among the k nearest, and is not wanted.
+        k = min(request.k + (request.own_slots is not None), len(segment))
+        hints = segment.algorithm.sift(
+            segment.tables, packed[start:stop], Sifting(k, radii, eligible)
+        )
+        if hints is not None and len(hints) != stop - start:
+            raise PluginError("an algorithm's sift must return a row for each query")
+        return hints
+
+    def _on_pulse(self, number: int, value: float) -> float:
+        """Follow the calls of a Python function, where one query alone may take hours."""
+        snapshot = self._snapshot
+        if self._in_python and snapshot is not None and not snapshot.plan.is_slow:
+            if self._watch is None:
+                calls = snapshot.plan.estimate.query_calls * self._queries.size
+                show = False if self.batch or snapshot.settings.progress is False else None
+                self._watch = Progress("Searching", calls, "calls", show, part_of=self.batch)
+            self._watch.advance(self.probe[layout.CALLS] - self._watch.done)
+        return super()._on_pulse(number, value)
+
+    def _on_admit(self, slot: int, _: float) -> float:
+        where = self._request.filter
+        assert where is not None and where.verdicts is not None
+        where.verdicts[slot] = where.verdict(self._items.originals[slot])
+        return 0.0
+
+    def _on_search(self, index: int, _: float) -> float:
+        segment = self._segments[index]
+        segment.algorithm.search(segment.tables, self.probe)
+        return 0.0
+
+    def _on_grow(self, _: int, __: float) -> float:
+        full = self._workspace
+        self._resize(4 * full.shape[1])
+        self._workspace[:, : full.shape[1]] = full
+        return 0.0

@@ -1,0 +1,89 @@
+"""`Segment`: an algorithm's tables over a run of slots, ready to be searched by address."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from metricspace.core.contracts.algorithm import Algorithm
+from metricspace.core.contracts.rows import read_only
+from metricspace.core.errors import PluginError
+from metricspace.core.native import layout
+from metricspace.core.native.jit import address_of, is_compiled, machine
+from metricspace.core.runtime.locks import lazy
+
+_ADDRESSES: dict[Any, int] = {}
+
+
+def named_arrays(tables: Any) -> dict[str, np.ndarray]:
+    return dict(tables) if isinstance(tables, Mapping) else tables._asdict()
+
+
+def _frozen(algorithm: Algorithm, tables: Any) -> Any:
+    """Return the tables as contiguous, read-only arrays."""
+    is_named_tuple = isinstance(tables, tuple) and hasattr(tables, "_asdict")
+    if not is_named_tuple and (is_compiled(algorithm.search) or not isinstance(tables, Mapping)):
+        raise PluginError(f"{algorithm.name} must build a NamedTuple, not {type(tables).__name__}")
+    arrays = named_arrays(tables)
+    for name, array in arrays.items():
+        if not isinstance(array, np.ndarray) or not array.ndim or array.dtype.kind not in "biuf":
+            raise PluginError(f"{algorithm.name}'s table {name!r} must be an array of numbers")
+        arrays[name] = read_only(np.ascontiguousarray(array))
+    return type(tables)(**arrays) if is_named_tuple else arrays
+
+
+@attrs.define(eq=False, slots=False)
+class Segment:
+    """The tables for the slots from `start` up to `stop`."""
+
+    algorithm: Algorithm
+    tables: Any
+    start: int
+    stop: int
+
+    def __attrs_post_init__(self) -> None:
+        self.tables = _frozen(self.algorithm, self.tables)
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    @lazy
+    def sift_block(self) -> int:
+        return self.algorithm.sift_block(self.tables)
+
+    @lazy
+    def row(self) -> np.ndarray:
+        """Its row in a probe's table of segments, but for the last word: the probe's address."""
+        row = np.zeros(layout.SEGMENT_WIDTH, np.int64)
+        row[layout.START], row[layout.SIZE] = self.start, len(self)
+        if not is_compiled(self.algorithm.search):
+            return row
+        # The fields of numba's array structure: no owner, no parent object, then these.
+        words = [
+            word
+            for array in self.tables
+            for word in (0, 0, array.size, array.itemsize, address_of(array), *_layout(array))
+        ]
+        if len(words) >= layout.MAX_WORDS:
+            raise PluginError(f"{self.algorithm.name} has too many tables; 17 always fit")
+        shapes = tuple((array.dtype, array.ndim) for array in self.tables)
+        key = self.algorithm.search, type(self.tables), shapes
+        if key not in _ADDRESSES:
+            _ADDRESSES[key] = self._compile()
+        row[layout.SEARCH], row[layout.WORD_COUNT] = _ADDRESSES[key], len(words) + 1
+        row[layout.WORDS : layout.WORDS + len(words)] = words
+        return row
+
+    def _compile(self) -> int:
+        numba, search = machine(), self.algorithm.search
+        address, returns = numba.entry(search, numba.typeof(self.tables), numba.PROBE)
+        if returns != numba.NOTHING:
+            raise PluginError(f"{self.algorithm.name}'s search must return nothing")
+        return address
+
+
+def _layout(array: np.ndarray) -> tuple[int, ...]:
+    return array.shape + array.strides
