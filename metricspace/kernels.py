@@ -4,6 +4,8 @@ All but `compiled` and `address_of` are for use inside compiled code:
 
 ``popcount(word)``, ``trailing_zeros(word)``
     Bit counts, as int64.
+``low_bits(count)``
+    A uint64 with its lowest `count` bits set: none below 1, and all from 64.
 ``stack(length, dtype)``
     Scratch of a constant length, valid until the calling function returns.
 ``wide_vectors()``
@@ -16,6 +18,8 @@ All but `compiled` and `address_of` are for use inside compiled code:
 ``call_for_array(address, arguments)``
     Let one kernel call others, at the addresses that `Kernel.entries` gives.
 """
+
+import numpy as np
 
 from metricspace.core.native.jit import (
     address_of,
@@ -37,6 +41,7 @@ __all__ = [
     "call_for_float",
     "compiled",
     "erased",
+    "low_bits",
     "popcount",
     "prefetch",
     "stack",
@@ -44,3 +49,9 @@ __all__ = [
     "view",
     "wide_vectors",
 ]
+
+
+@compiled(inline=True, allocates=False)
+def low_bits(count: int) -> np.uint64:
+    one = np.uint64(1)
+    return ~np.uint64(0) if count >= 64 else (one << np.uint64(max(count, 0))) - one

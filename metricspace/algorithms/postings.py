@@ -28,6 +28,7 @@ from metricspace.probe import (
     tolerance,
     wanted,
 )
+from metricspace.views import Directions, SparseCoordinates
 
 _RUN = 32
 _LARGEST_P = 16
@@ -193,9 +194,8 @@ def _fit_rows(
 
 
 def _view(space: ms.Space) -> tuple[float, np.ndarray]:
-    assert space.views is not None
-    p, scales = space.views["sparse_coordinates"]
-    return p, np.zeros(0) if scales is None else scales
+    view = SparseCoordinates.of(space)
+    return view.p, np.zeros(0) if view.scales is None else view.scales
 
 
 def _pairs(space: ms.Space) -> tuple[np.ndarray, np.ndarray]:
@@ -207,7 +207,7 @@ def _facts(space: ms.Space) -> np.ndarray:
     (p, scales), (pairs, _) = _view(space), _pairs(space)
     some = pairs.reshape(-1, 2)[:: len(pairs) // 2000 + 1]
     sizes = np.abs(some[:, 1]) * (scales[some[:, 0].astype(np.int64)] if len(scales) else 1.0)
-    directions = "directions" in (space.views or ())
+    directions = Directions.name in (space.views or ())
     typical = np.median(sizes[sizes > 0]) if sizes.any() and not directions else 1.0
     # A power of two scales exactly. The limits keep its product with each scale a normal number.
     exponents = np.frexp(scales[scales > 0])[1]
@@ -221,7 +221,7 @@ class Postings(ms.Algorithm):
     """Lists the rows that use each column; the quickest for sparse vectors."""
 
     name = "postings"
-    needs = ms.Needs(geometry="metric", view="sparse_coordinates")
+    needs = ms.Needs(geometry="metric", view=SparseCoordinates.name)
     search = search
 
     def check(self, space: ms.Space) -> None:

@@ -17,17 +17,17 @@ import metricspace as ms
 from metricspace.algorithms.inverted.build import build, kind_of
 from metricspace.algorithms.inverted.search import search as search_tiles
 from metricspace.algorithms.inverted.tables import BITS, NONZERO, TILE, Tables
+from metricspace.views import Overlap
 
 _ROWS_TO_JUDGE_BY = 256
 
 
 def _mean_size(space: ms.Space) -> float:
-    assert space.views is not None
     rows = space.rows
     if isinstance(rows, ms.Ragged):
         return float(rows.lengths.mean())
     rows = rows[:: max(len(rows) // _ROWS_TO_JUDGE_BY, 1)]
-    kind = kind_of(space.views["overlap"][0], rows)
+    kind = kind_of(Overlap.of(space).form, rows)
     if kind == BITS:
         return np.bitwise_count(rows.view(np.uint64)).sum() / len(rows)
     return np.count_nonzero(rows) / len(rows) if kind == NONZERO else rows.shape[1]
@@ -38,7 +38,7 @@ class InvertedIndex(ms.Algorithm):
     """Counts shared members through lists and bitmaps; for sets, bits and Hamming distance."""
 
     name = "inverted"
-    needs = ms.Needs(view="overlap")
+    needs = ms.Needs(view=Overlap.name)
     search = search_tiles
 
     def check(self, space: ms.Space) -> None:
@@ -47,16 +47,11 @@ class InvertedIndex(ms.Algorithm):
             raise ms.LimitError("an inverted index holds fewer than 2**31 items")
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
-        return self._build(space)
+        return build(space)
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
         # Checking the tables against the rows would cost as much as this, which measures nothing.
-        return self._build(space)
-
-    @staticmethod
-    def _build(space: ms.Space) -> Tables:
-        assert space.views is not None
-        return build(space.rows, *space.views["overlap"])
+        return build(space)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         count, size = len(space), _mean_size(space)

@@ -22,6 +22,7 @@ from metricspace.algorithms.inverted.tables import (
     read_terms,
 )
 from metricspace.kernels import compiled
+from metricspace.views import Overlap
 
 # From this many places a tile, adding a bitmap is quicker than walking a list.
 _COMMON = 12
@@ -81,8 +82,9 @@ def _fill(
                 ends[term] += 1
 
 
-def build(rows: Any, form: str, divisor: tuple[int, int, int]) -> Tables:
-    count, kind = len(rows), kind_of(form, rows)
+def build(space: ms.Space) -> Tables:
+    view, rows = Overlap.of(space), space.rows
+    count, kind = len(rows), kind_of(view.form, rows)
     if not isinstance(rows, ms.Ragged):
         rows = ms.Ragged.from_lengths(rows.reshape(-1), np.full(count, rows.shape[1]))
     values = rows.values.view()
@@ -101,7 +103,7 @@ def build(rows: Any, form: str, divisor: tuple[int, int, int]) -> Tables:
     tables = Tables(
         reading=reading,
         # Where symbols differ, each row has a member that the other lacks.
-        divisor=np.array(divisor, np.int64) * (2 if kind == SYMBOLS else 1),
+        divisor=view.divisor(space.tolerance) * (2 if kind == SYMBOLS else 1),
         ids=ids.astype(np.int32),
         run_starts=run_starts,
         run_sizes=sizes[run_starts[:-1]],

@@ -24,12 +24,7 @@ from metricspace.algorithms.inverted.tables import (
 )
 from metricspace.kernels import compiled, stack, trailing_zeros, wide_vectors
 from metricspace.probe import Probe, excludes, offer, query_row
-
-
-@compiled(inline=True)
-def _bound(total: int, shared: int, divisor: np.ndarray) -> float:
-    """Return the distance of sets whose sizes add up to `total`, rounded as the metric's is."""
-    return (total - 2 * shared) / max(divisor[0] + divisor[1] * total + divisor[2] * shared, 1)
+from metricspace.views.bounds import overlap_distance
 
 
 @compiled(inline=True)
@@ -67,7 +62,7 @@ def _tile_bound(tables: Tables, tile: int, size: int, known: int) -> float:
     smallest = tables.run_sizes[tables.tile_runs[tile]]
     largest = tables.run_sizes[tables.tile_runs[tile + 1] - 1]
     best = min(max(known, smallest), largest)
-    return _bound(size + best, min(known, best), tables.divisor)
+    return overlap_distance(size + best, min(known, best), tables.divisor)
 
 
 @compiled(inline=True)
@@ -132,7 +127,7 @@ def _search_tile(
         hopeful = False
         for run in range(tables.tile_runs[tile], tables.tile_runs[tile + 1]):
             start, other = run_starts[run], tables.run_sizes[run]
-            bound = _bound(size + other, min(count, other), tables.divisor)
+            bound = overlap_distance(size + other, min(count, other), tables.divisor)
             if not excludes(probe, bound, ids[start]):
                 _offer_marked(probe, ids, marks, words, start, run_starts[run + 1], bound)
                 hopeful = count > 0

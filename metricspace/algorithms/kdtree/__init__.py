@@ -17,14 +17,15 @@ from metricspace.algorithms.kdtree.pairs import close_pairs
 from metricspace.algorithms.kdtree.search import leaf_order
 from metricspace.algorithms.kdtree.search import search as search_tree
 from metricspace.algorithms.kdtree.tables import BLOCK, FLAT, Tables
+from metricspace.views import Coordinates
 
 _PAIRING_LEAF_SIZE = 32
 
 
 def _filter_norm(space: ms.Space) -> float:
     """Return the tightest of the three quick norms that is never above the metric's."""
-    assert space.views is not None
-    return min(norm for norm in (1.0, 2.0, math.inf) if norm >= space.views["coordinates"])
+    p = Coordinates.of(space).p
+    return min(norm for norm in (1.0, 2.0, math.inf) if norm >= p)
 
 
 @attrs.frozen
@@ -40,7 +41,7 @@ class KDTree(ms.Algorithm):
     leaf_size: int = attrs.field(default=48, validator=ms.at_least(1))
 
     name = "kdtree"
-    needs = ms.Needs(geometry="metric", view="coordinates")
+    needs = ms.Needs(geometry="metric", view=Coordinates.name)
     search = search_tree
 
     def check(self, space: ms.Space) -> None:
@@ -62,7 +63,6 @@ class KDTree(ms.Algorithm):
         return close_pairs(space, tables, radius, most)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
-        assert space.views is not None
         size, width = space.rows.shape
         # The cuts follow the axes, so the tree feels more dimensions than the data has.
         dimension = min(width, math.sqrt(2 * width * sample.dimension), 20)
@@ -70,7 +70,7 @@ class KDTree(ms.Algorithm):
         return ms.Estimate(
             build_seconds=5e-5 + size * math.log2(size) * (2e-9 + 7e-10 * width),
             # Other norms are filtered loosely.
-            query_calls=1 if _filter_norm(space) == space.views["coordinates"] else points / 20,
+            query_calls=1 if _filter_norm(space) == Coordinates.of(space).p else points / 20,
             query_seconds=1e-7 + points * (1e-9 + 2.5e-10 * width),
         )
 

@@ -33,6 +33,7 @@ from metricspace.algorithms.projection.tables import (
     Tables,
     panels_for,
 )
+from metricspace.views import ScaledCoordinates
 
 _MOST_COLUMNS = 1 << 16
 
@@ -42,7 +43,7 @@ class Projection(ms.Algorithm):
     """Filters by short integer codes; the quickest for vectors of six dimensions or more."""
 
     name = "projection"
-    needs = ms.Needs(geometry="metric", view="scaled_coordinates")
+    needs = ms.Needs(geometry="metric", view=ScaledCoordinates.name)
     search = search_codes
 
     def check(self, space: ms.Space) -> None:
@@ -67,8 +68,7 @@ class Projection(ms.Algorithm):
         return sift(tables, queries, sifting)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
-        assert space.views is not None
-        (size, width), p = space.rows.shape, space.views["scaled_coordinates"][0]
+        (size, width), p = space.rows.shape, ScaledCoordinates.of(space).p
         rotation = rotation_seconds(space, p)
         encoding = width * (1.5e-9 + (3e-11 * min(width, MOST_AXES) if rotation else 0.0))
         # The tree reaches more codes with each dimension, until comparing all in blocks is quicker.

@@ -26,6 +26,7 @@ from metricspace.algorithms.projection.tables import (
     filter_norm,
     panels_for,
 )
+from metricspace.views import ScaledCoordinates
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 1 << 20
 _TRIAL_QUERIES = 32
@@ -69,8 +70,8 @@ def blurred_share(distances: np.ndarray, width: int) -> float:
 
 def plan_grid(space: ms.Space, rng: np.random.Generator) -> Tables:
     """Return tables that can encode rows, but hold none yet."""
-    assert space.views is not None
-    (size, width), (p, scales) = space.rows.shape, space.views["scaled_coordinates"]
+    view = ScaledCoordinates.of(space)
+    (size, width), p, scales = space.rows.shape, view.p, view.scales
     (norm, stretch), rotates = filter_norm(p, width), rotation_seconds(space, p) > 0
     count = min(max(_SAMPLE_VALUES // width, FEWEST_ROWS), _SAMPLE_ROWS if rotates else FEWEST_ROWS)
     sample = space.rows[rng.choice(size, min(count, size), replace=False)]

@@ -13,6 +13,7 @@ import metricspace as ms
 from metricspace import lanes
 from metricspace.algorithms.alignment import aligned_copy
 from metricspace.kernels import compiled, trailing_zeros
+from metricspace.views import Symbols
 
 BLOCK = 512
 WORDS = BLOCK // 64
@@ -41,11 +42,10 @@ class Buckets(NamedTuple):
 
     @classmethod
     def of(cls, space: ms.Space) -> Buckets:
-        assert space.views is not None
+        rule = Symbols.of(space).rule(space.tolerance)
         order = by_length(rows_of(space))
         lengths = rows_of(space).lengths[order]
         starts = np.flatnonzero(np.diff(lengths, prepend=-1, append=-1))
-        rule = np.array(space.views["symbols"], np.float64)
         return cls(rule, order.astype(np.uint32), lengths[starts[:-1]], starts)
 
     @property

@@ -12,7 +12,7 @@ import numpy as np
 import metricspace as ms
 from metricspace.algorithms.strings.buckets import Buckets, rows_of
 from metricspace.kernels import compiled
-from metricspace.metrics.strings.bounds import EDITS
+from metricspace.views import Alignments, Symbols
 
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
@@ -91,10 +91,9 @@ def one_edit_apart(
     space: ms.Space, radius: float, most: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Implement `Algorithm.candidate_pairs` where the radius allows no second edit."""
-    assert space.views is not None
-    rule, rows = space.views["symbols"], rows_of(space)
-    cheapest = min(rule.substitution, rule.insertion, rule.deletion)
-    if rule.form != EDITS or radius >= 2 * cheapest:
+    view, rows = Symbols.of(space), rows_of(space)
+    cheapest = min(view.substitution, view.insertion, view.deletion) * (1 - space.tolerance)
+    if not isinstance(view, Alignments) or view.form != "edits" or radius >= 2 * cheapest:
         return None
     _, order, lengths, starts = Buckets.of(space)
     variants = np.union1d(lengths, lengths[lengths > 0] - 1)

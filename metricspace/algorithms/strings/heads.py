@@ -11,9 +11,9 @@ from __future__ import annotations
 import numpy as np
 
 from metricspace import lanes
-from metricspace.kernels import compiled, stack, trailing_zeros
-from metricspace.metrics.strings.bounds import detours_within, diagonals, fewest_within
-from metricspace.metrics.strings.pattern import NONE, ONE, low_bits
+from metricspace.algorithms.strings.buckets import ONE
+from metricspace.kernels import compiled, low_bits, stack, trailing_zeros
+from metricspace.views.bounds import detours_within, diagonals, fewest_within
 
 _LETTERS = 8
 _FARTHEST = 4
@@ -81,7 +81,7 @@ def sieve_by_shifts(
         allowed[detours] = other - fewest_within(rule, length, other, enough, detours, limit)
     letters, kept = lanes.splat(low_bits(8 * other) & ~_SEVEN_BITS, _AT_ONCE), 0
     for first in range(0, count, _WORD):
-        some, passed = min(count - first, _WORD), NONE
+        some, passed = min(count - first, _WORD), np.uint64(0)
         for lane in range(some):
             found[lane] = heads[places[np.uint64(first + lane)]]
         for lane in range(0, some, _AT_ONCE):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from metricspace.kernels import compiled
-from metricspace.metrics.strings.bounds import least_distance
 from metricspace.probe import Probe, excludes, expect, first_eligible, offer, radius, ranks
+from metricspace.views.bounds import least_distance
 
 _AHEAD = 8
 _HORIZON_GROWTH = 1.2

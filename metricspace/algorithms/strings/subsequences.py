@@ -45,14 +45,7 @@ from metricspace.algorithms.strings.sweep import (
     sweep,
     within,
 )
-from metricspace.kernels import compiled, stack
-from metricspace.metrics.strings.bounds import (
-    detours_within,
-    diagonals,
-    fewest_within,
-    least_distance,
-)
-from metricspace.metrics.strings.pattern import low_bits
+from metricspace.kernels import compiled, low_bits, stack
 from metricspace.probe import (
     Probe,
     confirm,
@@ -64,6 +57,13 @@ from metricspace.probe import (
     radius,
     ranks,
     tally,
+)
+from metricspace.views import Alignments
+from metricspace.views.bounds import (
+    detours_within,
+    diagonals,
+    fewest_within,
+    least_distance,
 )
 
 _LARGEST_SIDE = 8
@@ -307,7 +307,7 @@ class Subsequences(StringFilter):
     """Filters names, lines and DNA by aligning the query with 512 of them at once."""
 
     name = "subsequences"
-    needs = ms.Needs(view="alignments")
+    needs = ms.Needs(view=Alignments.name)
     search = search
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:

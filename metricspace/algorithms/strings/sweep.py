@@ -30,8 +30,8 @@ from metricspace.algorithms.strings.buckets import (
     store_block,
 )
 from metricspace.kernels import compiled, stack
-from metricspace.metrics.strings.bounds import DELETION, INSERTION, SUBSTITUTION, TRANSPOSES
 from metricspace.probe import Probe, pulse
+from metricspace.views.bounds import DELETION, INSERTION, SUBSTITUTION, TRANSPOSES
 
 ROWS = 4
 """How many rows of the table are filled in one pass over its columns."""

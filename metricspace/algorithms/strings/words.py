@@ -54,8 +54,9 @@ from metricspace.algorithms.strings.rounds import (
     span,
 )
 from metricspace.kernels import compiled, prefetch, stack
-from metricspace.metrics.strings.bounds import FORM, JARO, fewest_within, prefix_within
 from metricspace.probe import Probe, excludes, query_row, radius
+from metricspace.views import Symbols
+from metricspace.views.bounds import FORM, IN_ORDER, JARO, fewest_within, prefix_within
 
 # A letter's repeats are this many planes apart, so those of an alphabet of 33 stay separate.
 _REPEAT_STEP = 33
@@ -174,11 +175,11 @@ def _offer_lacking(
             occupied = _mark(planes, rows, blocks, low, high, _COUNTER_TOP, marks)
         count = gather(marks, occupied, first, start, stop, places, count)
         if count >= _WORTH_OFFERING or (count and first + GROUP >= end):
-            other, limit = lengths[bucket], radius(probe)
+            other, limit, kept = lengths[bucket], radius(probe), count
             if rule[FORM] == JARO:
                 prefix = prefix_within(rule, length, other, min(length - low, other), limit)
                 kept = sieve_by_prefix(heads, shifted, prefix, places, count)
-            else:
+            elif rule[IN_ORDER]:
                 kept = sieve_by_shifts(rule, heads, shifted, length, other, limit, places, count)
             count = 0
             if kept and not offer_places(probe, order, places[:kept], bound):
@@ -228,7 +229,7 @@ class Words(StringFilter):
     """Filters short strings by their letters; for any string metric, at any radius."""
 
     name = "words"
-    needs = ms.Needs(view="symbols")
+    needs = ms.Needs(view=Symbols.name)
     search = search
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:

@@ -10,9 +10,10 @@ import numpy as np
 import metricspace as ms
 from metricspace.kernels import compiled
 from metricspace.metrics.sets import tables
-from metricspace.metrics.sets.overlap import Bits, Divisor, Members, Overlap, sorted_rows
+from metricspace.metrics.sets.overlap import Bits, Members, OverlapKernel, sorted_rows
 from metricspace.metrics.sets.tables import EXACT_IN_FLOAT
 from metricspace.metrics.sets.vocabulary import Vocabulary
+from metricspace.views import Overlap, code_points
 
 
 def hamming_kernel(count: bool, items: Any) -> ms.Kernel:
@@ -22,15 +23,15 @@ def hamming_kernel(count: bool, items: Any) -> ms.Kernel:
         if not count:
             problem = "is a set, which has no length to divide by; use hamming with count=True"
             raise ms.BadItem(0, problem, ms.InvalidTypeError)
-        return Sets(Divisor(fixed=1))
+        return Sets(Overlap(fixed=1))
     width = len(first) if isinstance(first, str) else tables.width_of(first)
     divisor = 1 if count else width
     if isinstance(first, str):
-        return Letters(Divisor(divisor), width)
+        return Letters(Overlap(fixed=divisor), width)
     if tables.is_sparse(first):
-        return SparseValues(Divisor(2 * divisor), width)
+        return SparseValues(Overlap(fixed=2 * divisor), width)
     rows = items if isinstance(items, list) else [first]
-    return (Flags if all(map(_is_boolean, rows)) else Values)(Divisor(divisor), width)
+    return (Flags if all(map(_is_boolean, rows)) else Values)(Overlap(fixed=divisor), width)
 
 
 def _is_boolean(row: Any) -> bool:
@@ -60,14 +61,14 @@ class Flags(Bits):
         return self._words(table)
 
 
-class SparseValues(Overlap):
+class SparseValues(OverlapKernel):
     """Sparse rows, as sets that have two members an entry: its column, and that with its value.
 
     A position where two rows differ leaves two members unshared, whether or not one row has a zero.
     """
 
-    def __init__(self, divisor: Divisor, width: int) -> None:
-        super().__init__(divisor, width)
+    def __init__(self, view: Overlap, width: int) -> None:
+        super().__init__(view, width)
         self._vocabulary = Vocabulary()
 
     def pack(self, items: Any) -> ms.Ragged:
@@ -92,10 +93,10 @@ def _between_values(
     different = 0
     for position in range(len(query)):
         different += query[position] != item[position]
-    return different / max(divisor[0], 1)
+    return different / max(divisor[0], 1.0)
 
 
-class Values(Overlap):
+class Values(OverlapKernel):
     """Dense rows of any hashable values.
 
     A number of modest size stands for itself. Any other value gets a code above all of those.
@@ -105,8 +106,8 @@ class Values(Overlap):
     form = "values"
     query_dtype = np.float64
 
-    def __init__(self, divisor: Divisor, width: int) -> None:
-        super().__init__(divisor, width)
+    def __init__(self, view: Overlap, width: int) -> None:
+        super().__init__(view, width)
         self._vocabulary = Vocabulary()
 
     def pack(self, items: Any) -> np.ndarray:
@@ -174,5 +175,4 @@ class Letters(Values):
                 raise ms.BadItem(position, "is not a string", ms.InvalidTypeError)
             if len(item) != self.width:
                 raise ms.BadItem(position, f"has {len(item)} characters, not {self.width}")
-        text = "".join(items).encode("utf-32-le", "surrogatepass")
-        return np.frombuffer(text, "<u4").reshape(len(items), self.width)
+        return code_points("".join(items)).reshape(len(items), self.width)

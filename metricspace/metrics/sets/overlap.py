@@ -4,29 +4,19 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Set
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Literal
 
+import attrs
 import numpy as np
 
 import metricspace as ms
 from metricspace.kernels import compiled, popcount
 from metricspace.metrics.sets import tables
 from metricspace.metrics.sets.vocabulary import Vocabulary
+from metricspace.views import Overlap, declare
+from metricspace.views.bounds import overlap_distance
 
 _PLAIN_SETS = frozenset({set, frozenset})
-
-
-class Divisor(NamedTuple):
-    """Divides the unshared members: ``fixed + total * (a + b) + shared * s``, or at least 1."""
-
-    fixed: int = 0
-    total: int = 0
-    shared: int = 0
-
-
-@compiled(inline=True)
-def _distance(total: int, shared: int, divisor: np.ndarray) -> float:
-    return (total - 2 * shared) / max(divisor[0] + divisor[1] * total + divisor[2] * shared, 1)
 
 
 @compiled
@@ -34,7 +24,7 @@ def _between_members(
     query: np.ndarray, item: np.ndarray, divisor: np.ndarray, limit: float
 ) -> float:
     total = len(query) + len(item)
-    least = _distance(total, min(len(query), len(item)), divisor)
+    least = overlap_distance(total, min(len(query), len(item)), divisor)
     if least > limit:
         return least
     left = right = shared = np.uint64(0)
@@ -43,7 +33,7 @@ def _between_members(
         shared += np.uint64(ours == theirs)
         left += np.uint64(ours <= theirs)
         right += np.uint64(theirs <= ours)
-    return _distance(total, np.int64(shared), divisor)
+    return overlap_distance(total, np.int64(shared), divisor)
 
 
 @compiled
@@ -52,7 +42,7 @@ def _between_bits(query: np.ndarray, item: np.ndarray, divisor: np.ndarray, limi
     for word in range(len(query)):
         shared += popcount(query[word] & item[word])
         either += popcount(query[word] | item[word])
-    return _distance(either + shared, shared, divisor)
+    return overlap_distance(either + shared, shared, divisor)
 
 
 def sorted_rows(numbers: np.ndarray, lengths: Any) -> ms.Ragged:
@@ -81,26 +71,26 @@ def is_set(item: Any) -> bool:
     return isinstance(item, Set)
 
 
-class Overlap(ms.Kernel):
-    """A kernel with the ``"overlap"`` view, on rows of members unless a subclass says otherwise."""
+class OverlapKernel(ms.Kernel):
+    """A kernel with the `Overlap` view, on rows of members unless a subclass says otherwise."""
 
     distance = _between_members
-    form = "members"
+    form: ClassVar[Literal["members", "bits", "values"]] = "members"
 
-    def __init__(self, divisor: Divisor, width: int = 0) -> None:
-        self.constants = np.array(divisor, np.int64)
-        self.views = {"overlap": (self.form, tuple(divisor))}
+    def __init__(self, view: Overlap, width: int = 0) -> None:
+        view = attrs.evolve(view, form=self.form, exact=True)
+        self.constants, self.views = view.divisor(0.0), declare(view)
         self.width = width
 
     def seconds(self, length: float) -> float:
         return 1e-8 + 5e-9 * length
 
 
-class Members(Overlap):
+class Members(OverlapKernel):
     """Sets of any hashable values."""
 
-    def __init__(self, divisor: Divisor) -> None:
-        super().__init__(divisor)
+    def __init__(self, view: Overlap) -> None:
+        super().__init__(view)
         self._vocabulary = Vocabulary()
 
     def pack(self, items: Any) -> ms.Ragged:
@@ -140,14 +130,14 @@ def _looks_like_a_row(item: Any) -> bool:
     return tables.is_sparse(item) or all(isinstance(value, (bool, np.bool_)) for value in item)
 
 
-class SparseBits(Overlap):
+class SparseBits(OverlapKernel):
     """Sparse rows, each the set of its columns that are not zero."""
 
     def pack(self, items: Any) -> ms.Ragged:
         return tables.entries(items, self.width).columns
 
 
-class Bits(Overlap):
+class Bits(OverlapKernel):
     """Dense rows, each the set of its positions that are not zero."""
 
     distance = _between_bits

@@ -11,16 +11,17 @@ import attrs
 
 import metricspace as ms
 from metricspace.metrics.strings import bitparallel, damerau, jaro, weighted
-from metricspace.metrics.strings.bounds import JARO, LONGEST_PREFIX, PER_LONGER, PER_TOTAL, Rule
-from metricspace.metrics.strings.kernel import SequenceKernel
+from metricspace.metrics.strings.kernel import SUM_TOLERANCE, SequenceKernel
+from metricspace.views import Alignments, Symbols
+from metricspace.views.bounds import LONGEST_PREFIX
 
 _ONE_DIVISION = 1e-15
 
 
 def _metric(
-    distance: Any, rule: Rule, summary: str, cell_seconds: float = 0.0, **declarations: Any
+    distance: Any, view: Symbols, summary: str, cell_seconds: float = 0.0, **declarations: Any
 ) -> ms.Metric:
-    kernel = functools.partial(SequenceKernel, distance, rule, cell_seconds)
+    kernel = functools.partial(SequenceKernel, distance, view, cell_seconds)
     return ms.Metric.from_kernel(
         kernel, name=distance.__name__, version=1, kind="string", summary=summary, **declarations
     )
@@ -28,7 +29,7 @@ def _metric(
 
 _LEVENSHTEIN = _metric(
     bitparallel.levenshtein,
-    Rule(),
+    Alignments(exact=True),
     "Insertions, deletions and substitutions",
     geometry="metric",
     integer=True,
@@ -56,7 +57,7 @@ def jaro_winkler(prefix_weight: float = 0.1) -> ms.Metric:
         raise ms.InvalidValueError(f"prefix_weight must be from 0 to 0.25, not {prefix_weight!r}")
     return _metric(
         jaro.jaro_winkler,
-        Rule(JARO, prefix_weight=float(prefix_weight)),
+        Symbols(form="jaro_winkler", prefix_weight=float(prefix_weight)),
         "One less the Jaro-Winkler similarity, which favors a common prefix",
         geometry="symmetric",
         tolerance=1e-12,
@@ -87,7 +88,7 @@ def weighted_levenshtein(
         version=1,
         geometry=table.geometry,
         integer=table.integer,
-        tolerance=0.0 if table.integer else weighted.TOLERANCE,
+        tolerance=0.0 if table.integer else SUM_TOLERANCE,
         kind="string",
         summary="Edits at a cost for each operation, or for each pair of characters",
     )
@@ -98,14 +99,14 @@ def register_metrics(register: Callable[..., None]) -> None:
         attrs.evolve(_LEVENSHTEIN, distance=_levenshtein),
         _metric(
             bitparallel.indel,
-            Rule(substitution=2),
+            Alignments(substitution=2, exact=True),
             "Insertions and deletions",
             geometry="metric",
             integer=True,
         ),
         _metric(
             damerau.damerau_levenshtein,
-            Rule(transposes=True),
+            Alignments(transposes=True, exact=True),
             "Insertions, deletions, substitutions and transpositions",
             cell_seconds=5e-10,
             geometry="metric",
@@ -113,21 +114,21 @@ def register_metrics(register: Callable[..., None]) -> None:
         ),
         _metric(
             bitparallel.osa,
-            Rule(transposes=True),
+            Alignments(transposes=True, exact=True),
             "Like damerau_levenshtein, but no part of the string is edited twice",
             geometry="symmetric",
             integer=True,
         ),
         _metric(
             bitparallel.normalized_levenshtein,
-            Rule(PER_LONGER),
+            Alignments(form="per_longer", exact=True),
             "Levenshtein distance over the longer length",
             geometry="symmetric",
             tolerance=_ONE_DIVISION,
         ),
         _metric(
             bitparallel.normalized_indel,
-            Rule(PER_TOTAL, substitution=2),
+            Alignments(form="per_total", substitution=2, exact=True),
             "Insertions and deletions over the sum of the lengths",
             geometry="symmetric",
             tolerance=_ONE_DIVISION,

@@ -12,13 +12,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from metricspace.kernels import compiled, popcount
+from metricspace.kernels import compiled, low_bits, popcount
 from metricspace.metrics.strings.pattern import (
     ALL,
     NONE,
     ONE,
     block_count,
-    low_bits,
     places,
     scratch,
 )

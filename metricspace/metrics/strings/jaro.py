@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from metricspace.kernels import compiled, trailing_zeros
-from metricspace.metrics.strings.bounds import (
-    LONGEST_PREFIX,
-    PREFIX_WEIGHT,
-    jaro_winkler_from,
-    least_jaro_winkler,
-)
+from metricspace.kernels import compiled, low_bits, trailing_zeros
 from metricspace.metrics.strings.pattern import (
     NONE,
     ONE,
     block_count,
     constants_of,
-    low_bits,
     places,
     scratch,
+)
+from metricspace.views.bounds import (
+    LONGEST_PREFIX,
+    PREFIX_WEIGHT,
+    jaro_winkler_from,
+    least_jaro_winkler,
 )
 
 

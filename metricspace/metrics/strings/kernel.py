@@ -5,24 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 import metricspace as ms
 from metricspace.metrics.strings import pattern
-from metricspace.metrics.strings.bounds import JARO, Rule
-from metricspace.metrics.strings.symbols import Alphabet, code_points
+from metricspace.metrics.strings.symbols import Alphabet
+from metricspace.views import Symbols, code_points, declare
+
+SUM_TOLERANCE = 1e-9
+"""Room for the rounding in a sum of millions of costs."""
 
 
 class SequenceKernel(ms.Kernel):
-    """Measures rows of symbols. Its ``"symbols"`` view is the metric's `Rule`.
-
-    It has the ``"alignments"`` view too if the symbols that it matches must be in the same order.
+    """Measures rows of symbols.
 
     Parameters
     ----------
     distance
         A compiled distance whose context is the query's pattern.
-    rule
+    view
         How the distance is bounded.
     cell_seconds
         What one cell of the table costs it, or 0 if it computes 64 at a time.
@@ -32,11 +31,11 @@ class SequenceKernel(ms.Kernel):
     lower_bound = pattern.lower_bound
 
     def __init__(
-        self, distance: Callable[..., float], rule: Rule, cell_seconds: float, items: Any
+        self, distance: Callable[..., float], view: Symbols, cell_seconds: float, items: Any
     ) -> None:
         self.distance = distance
-        self.constants = np.array(rule, np.float64)
-        self.views = {"symbols": rule} | ({} if rule.form == JARO else {"alignments": rule})
+        self.constants = view.rule(SUM_TOLERANCE)
+        self.views = declare(view)
         self.alphabet = Alphabet()
         self._cell_seconds = cell_seconds
 
@@ -45,7 +44,7 @@ class SequenceKernel(ms.Kernel):
 
     def pack_queries(self, queries: Any) -> Any:
         if len(queries) == 1 and type(text := queries[0]) is str:
-            return code_points(text, (1, len(text)))
+            return code_points(text)[None]
         return self.alphabet.pack(queries, learn=False)
 
     def seconds(self, length: float) -> float:

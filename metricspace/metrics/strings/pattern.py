@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from metricspace.kernels import compiled, popcount, view
-from metricspace.metrics.strings.bounds import least_distance
+from metricspace.views.bounds import least_distance
 
 ONE, NONE, ALL = np.uint64(1), np.uint64(0), np.uint64(2**64 - 1)
 
@@ -26,12 +26,6 @@ _SCRATCH_ROWS = 4
 @compiled(inline=True, allocates=False)
 def block_count(length: int) -> int:
     return max((length + 63) >> 6, 1)
-
-
-@compiled(inline=True, allocates=False)
-def low_bits(count: int) -> np.uint64:
-    """Return a word with its lowest `count` bits set: none below 1, and all from 64."""
-    return ALL if count >= 64 else (ONE << np.uint64(max(count, 0))) - ONE
 
 
 @compiled(inline=True, allocates=False)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import metricspace as ms
+from metricspace.views import code_points
 
 _FIRST_TOKEN = sys.maxunicode + 1
 # A query's symbols are compared with stored ones only, so those never stored can share one.
@@ -47,7 +48,7 @@ class Alphabet:
         except TypeError:
             return self._pack_sequences(items, learn)
         lengths = np.fromiter(map(len, items), np.int64, len(items))
-        return ms.Ragged.from_lengths(code_points(text, len(text)), lengths)
+        return ms.Ragged.from_lengths(code_points(text), lengths)
 
     def _pack_sequences(self, items: Iterable[Any], learn: bool) -> ms.Ragged:
         symbols, ends = array.array("I"), [0]
@@ -60,12 +61,6 @@ class Alphabet:
                     raise ms.BadItem(position, problem, ms.InvalidTypeError) from None
             ends.append(len(symbols))
         return ms.Ragged(np.array(symbols, _SYMBOL), np.array(ends, np.int64))
-
-
-def code_points(text: str, shape: Any) -> np.ndarray:
-    """Return the symbols of a string, lone surrogates included."""
-    # This codec writes in the machine's byte order, after a mark.
-    return np.ndarray(shape, _SYMBOL, text.encode("utf-32", "surrogatepass"), _SYMBOL.itemsize)
 
 
 def _tokens(item: Any, position: int) -> Sequence[Any]:

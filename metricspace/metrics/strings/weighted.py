@@ -12,12 +12,10 @@ import numpy as np
 import metricspace as ms
 from metricspace.kernels import compiled
 from metricspace.metrics.strings.bitparallel import indels
-from metricspace.metrics.strings.bounds import EDITS, RULE_SIZE, Rule, fewest_within, least_distance
 from metricspace.metrics.strings.kernel import SequenceKernel
 from metricspace.metrics.strings.pattern import constants_of, scratch
-
-TOLERANCE = 1e-9
-"""Room for a sum of millions of costs."""
+from metricspace.views import Alignments
+from metricspace.views.bounds import RULE_SIZE, fewest_within, least_distance
 
 _MOST_NAMED = 1000
 _LARGEST_COST = 1e100
@@ -77,11 +75,13 @@ class Costs:
         return "symmetric" if shortcut else "metric"
 
     @property
-    def rule(self) -> Rule:
-        table = self.table * (1.0 if self.integer else 1 - TOLERANCE)
-        insertion, deletion = table[_GAP, _OTHER:].min(), table[_OTHER:, _GAP].min()
-        substitution = min(table[_OTHER:, _OTHER:].min(), insertion + deletion)
-        return Rule(EDITS, substitution, insertion, deletion)
+    def view(self) -> Alignments:
+        return Alignments(
+            substitution=self.table[_OTHER:, _OTHER:].min(),
+            insertion=self.table[_GAP, _OTHER:].min(),
+            deletion=self.table[_OTHER:, _GAP].min(),
+            exact=self.integer,
+        )
 
 
 def _cost(name: str, value: Any) -> float:
@@ -98,7 +98,7 @@ class WeightedKernel(SequenceKernel):
     """
 
     def __init__(self, costs: Costs, items: Any) -> None:
-        super().__init__(_weighted, costs.rule, 2e-9, items)
+        super().__init__(_weighted, costs.view, 2e-9, items)
         pieces = [token for token in costs.named if isinstance(token, str) and len(token) > 1]
         if pieces and len(items) and all(isinstance(item, str) for item in items):
             raise ms.InvalidValueError(

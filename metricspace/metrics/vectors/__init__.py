@@ -1,7 +1,4 @@
-"""Distances between rows of numbers. A name that SciPy or scikit-learn uses gives their value.
-
-`kernel` describes the views that these metrics offer to algorithms.
-"""
+"""Distances between rows of numbers. A name that SciPy or scikit-learn uses gives their value."""
 
 from __future__ import annotations
 

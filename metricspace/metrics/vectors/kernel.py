@@ -1,16 +1,4 @@
-"""The kernel that all vector metrics share.
-
-Views, where the metric that algorithms prune in is a p-norm of the difference of two packed rows:
-
-``"coordinates"``: p
-    Rows are float32 or float64, and queries float64.
-``"scaled_coordinates"``: (p, scales)
-    The same, or with each column of the difference multiplied by its scale; `scales` may be None.
-``"sparse_coordinates"``: (p, scales)
-    Rows and queries are `Ragged` float64 pairs: column, value, column, value. Columns rise.
-``"directions"``: None
-    Sparse rows have length 1, and all pairs with no column in common are at the very same distance.
-"""
+"""The kernel that all vector metrics share."""
 
 from __future__ import annotations
 
@@ -24,6 +12,14 @@ import metricspace as ms
 from metricspace.metrics.vectors.distances import on_sparse_rows
 from metricspace.metrics.vectors.reading import LARGEST, Reader, is_sparse, width_of
 from metricspace.metrics.vectors.transforms import to_directions
+from metricspace.views import (
+    Coordinates,
+    Directions,
+    ScaledCoordinates,
+    SparseCoordinates,
+    View,
+    declare,
+)
 
 TOLERANCE = 1e-11
 """Covers sums over a million columns, and converting a distance to its true metric."""
@@ -77,10 +73,11 @@ class VectorKernel(ms.Kernel):
             self.constants = np.array(head, np.float64)
         self.reader = Reader(width, largest, recipe.gaps)
         if p is not None and p >= 1:
-            self.views = self._views(p, scales)
+            self.views = declare(*self._views(p, scales))
 
-    def _views(self, p: float, scales: np.ndarray | None) -> dict[str, Any]:
-        return {"scaled_coordinates": (p, scales)} | ({"coordinates": p} if scales is None else {})
+    def _views(self, p: float, scales: np.ndarray | None) -> list[View]:
+        scaled = ScaledCoordinates(p, scales)
+        return [scaled, Coordinates(p)] if scales is None else [scaled]
 
     def pack(self, items: Any) -> Any:
         return self.pack_queries(items) if self.recipe.transform else self.reader.dense(items)
@@ -106,9 +103,9 @@ class SparseKernel(VectorKernel):
         super().__init__(recipe, items)
         self.distance = on_sparse_rows(recipe.distance)
 
-    def _views(self, p: float, scales: np.ndarray | None) -> dict[str, Any]:
-        directions = {"directions": None} if self.recipe.transform is to_directions else {}
-        return {"sparse_coordinates": (p, scales), **directions}
+    def _views(self, p: float, scales: np.ndarray | None) -> list[View]:
+        is_unit = self.recipe.transform is to_directions
+        return [Directions() if is_unit else SparseCoordinates(p, scales)]
 
     def pack(self, items: Any) -> ms.Ragged:
         matrix = self.reader.sparse(items)

@@ -1,11 +1,10 @@
-"""How near two sequences can be, given only how many symbols they have in common.
+"""Compiled bounds that follow from the views, for kernels and algorithms alike.
 
-Every string metric states its `Rule`, and that is all that the string indexes know of it.
+Those on sequences take a *rule*, the array that `Symbols.rule` returns. They say how near two
+sequences can be, given only how many symbols they have in common.
 """
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,20 +17,16 @@ LONGEST_PREFIX = 4
 _ROUNDING = 1e-12
 _STEPS = (8, 1)
 
-
-class Rule(NamedTuple):
-    """A metric's form and the least that each edit can cost. Compiled code gets it as an array."""
-
-    form: int = EDITS
-    substitution: float = 1.0
-    insertion: float = 1.0
-    deletion: float = 1.0
-    prefix_weight: float = 0.0
-    transposes: bool = False
+RULE_SIZE = 7
+FORM, SUBSTITUTION, INSERTION, DELETION, PREFIX_WEIGHT, IN_ORDER, TRANSPOSES = range(RULE_SIZE)
+"""The positions in a rule."""
 
 
-RULE_SIZE = len(Rule._fields)
-FORM, SUBSTITUTION, INSERTION, DELETION, PREFIX_WEIGHT, TRANSPOSES = range(RULE_SIZE)
+@compiled(inline=True, allocates=False)
+def overlap_distance(total: int, shared: int, divisor: np.ndarray) -> float:
+    """Return the distance of sets whose sizes add up to `total`, given `Overlap.divisor`."""
+    whole = divisor[0] + divisor[1] * total + divisor[2] * shared
+    return (total - 2 * shared) / max(whole, divisor[3])
 
 
 @compiled(inline=True, allocates=False)
