@@ -54,7 +54,7 @@ class Buckets(NamedTuple):
 
 
 def rows_of(space: ms.Space) -> ms.Ragged:
-    assert isinstance(space.rows, ms.Ragged)
+    Symbols.of(space)  # It checks that they are ragged symbols.
     return space.rows
 
 
