@@ -7,6 +7,9 @@ between functions that are compiled with ``inline=True``, but not to or from Pyt
 
 ``load(array, start, count)``, ``store(array, start, lanes)``
     Read or write at a flat position of a C-contiguous array. Bounds are not checked.
+``load_floats(array, start, count)``, ``float_at(array, place)``
+    Read any real dtype as float64 lanes, or as one float64. numba has no float16, so these take
+    uint16 for the bits of finite float16 values.
 ``splat(value, count)``, ``places(count, dtype)``
     One value in every lane; 0, 1, 2 and so on.
 ``convert(lanes, dtype)``, ``reinterpret(lanes, dtype)``
@@ -17,6 +20,12 @@ between functions that are compiled with ``inline=True``, but not to or from Pyt
     ``a * b + c``, rounded once where the processor can: for filters, not for reported distances.
 ``pair_products(a, b)``
     For int16 lanes, the int32 sums of each two neighboring products.
+``add_byte_products(totals, unsigned, signed)``, ``largest_byte()``
+    To 16, 32 or 64 int32 lanes, add the sums of each four neighboring products of uint8 lanes with
+    int8 lanes. No int8 may be larger in size than ``largest_byte()``: 127, or 64 where only that
+    is quick.
+``register_bytes()``
+    The size of the processor's vector registers, as a constant.
 ``choose(mask, a, b)``, ``bits(mask)``
     `a` where the mask is true and `b` elsewhere; the mask as a uint64, lane 0 lowest.
 ``store_where(array, start, lanes, mask)``
@@ -28,18 +37,23 @@ between functions that are compiled with ``inline=True``, but not to or from Pyt
 
 from metricspace.core.native.jit import Intrinsic
 
+add_byte_products = Intrinsic("add_byte_products", "narrow")
 bits = Intrinsic("bits", "simd")
 choose = Intrinsic("choose", "simd")
 convert = Intrinsic("convert", "simd")
+float_at = Intrinsic("float_at", "narrow")
 greater = Intrinsic("greater", "simd")
+largest_byte = Intrinsic("largest_byte", "narrow")
 least = Intrinsic("least", "simd")
 lesser = Intrinsic("lesser", "simd")
 load = Intrinsic("load", "simd")
+load_floats = Intrinsic("load_floats", "narrow")
 magnitude = Intrinsic("magnitude", "simd")
 multiply_add = Intrinsic("multiply_add", "simd")
 pair_products = Intrinsic("pair_products", "simd")
 places = Intrinsic("places", "simd")
 popcounts = Intrinsic("popcounts", "simd")
+register_bytes = Intrinsic("register_bytes", "narrow")
 reinterpret = Intrinsic("reinterpret", "simd")
 splat = Intrinsic("splat", "simd")
 store = Intrinsic("store", "simd")

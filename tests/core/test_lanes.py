@@ -35,6 +35,32 @@ PROGRAM = """
             kept, *summaries = keep_above(values, limit, out)
             assert out[1 : 1 + kept].tolist() == values[above].tolist()
             assert summaries == [above @ 2 ** np.arange(16), values.min(), 2 * values.sum()]
+
+    @compiled
+    def byte_products(unsigned, signed, totals):
+        factors = lanes.load(unsigned, 0, 256), lanes.load(signed, 0, 256)
+        lanes.store(totals, 0, lanes.add_byte_products(lanes.load(totals, 0, 64), *factors))
+        return lanes.largest_byte()
+
+    most = byte_products(np.zeros(256, np.uint8), np.zeros(256, np.int8), np.zeros(64, np.int32))
+    for _ in range(20):
+        unsigned, signed = rng.choice([0, 7, 255], 256), rng.choice([-most, 3, most], 256)
+        totals = np.arange(64, dtype=np.int32)
+        byte_products(unsigned.astype(np.uint8), signed.astype(np.int8), totals)
+        assert (totals == np.arange(64) + (unsigned * signed).reshape(64, 4).sum(axis=1)).all()
+
+    @compiled
+    def as_floats(values, out):
+        for start in range(0, len(values), 16):
+            lanes.store(out[0], start, lanes.load_floats(values, start, 16))
+        for place in range(len(values)):
+            out[1, place] = lanes.float_at(values, place)
+
+    halves = np.arange(2**16).astype(np.uint16).view(np.float16)
+    for values in halves[np.isfinite(halves)], np.arange(-128, 128).astype(np.int8):
+        out = np.zeros((2, len(values)))
+        as_floats(values.view(np.uint16) if values.dtype == np.float16 else values, out)
+        assert (out == values).all()
     print("equal")
 """
 

@@ -5,6 +5,7 @@ They emit LLVM's portable vector types, so one source runs on any processor.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -52,10 +53,21 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, kind.llvm)
 
 
-def _builtin(builder: Any, name: str, returns: Any, *values: Any, flags: Any = ()) -> Any:
+def call_builtin(builder: Any, name: str, returns: Any, *values: Any, flags: Any = ()) -> Any:
     kind = ir.FunctionType(returns, [value.type for value in values])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
     return builder.call(function, values, fastmath=flags)
+
+
+def by_processor(context: Any, builder: Any, emit: Callable[[frozenset[str]], Any]) -> Any:
+    """Return the value that `emit` builds for the features of the processor being compiled for."""
+    flags = context.codegen().magic_tuple()[2].split(",")
+    return emit(frozenset(flag[1:] for flag in flags if flag.startswith("+")))
+
+
+def some_lanes(builder: Any, values: Any, first: int, count: int) -> Any:
+    picks = ir.VectorType(_INDEX, count)(list(range(first, first + count)))
+    return builder.shuffle_vector(values, values, picks)
 
 
 def _spread(context: Any, builder: Any, value: Any, given: Any, kind: Lanes) -> Any:
@@ -87,7 +99,7 @@ def _lanewise(emit: Callable[..., Any], *operands: Any, returns: Any = None) -> 
     return (returns or kind)(*operands), build
 
 
-def _pointer(context: Any, builder: Any, array: Any, args: Any, kind: Lanes) -> Any:
+def lanes_at(context: Any, builder: Any, array: Any, args: Any, kind: Lanes) -> Any:
     held = context.make_array(array)(context, builder, args[0])
     if context.enable_boundscheck:
         for end in (0, kind.count - 1):
@@ -103,7 +115,7 @@ def load(typing: Any, array: Any, start: Any, count: Any) -> Any:
     kind = Lanes(array.dtype, count.literal_value)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, args, kind), align=1)
+        return builder.load(lanes_at(context, builder, array, args, kind), align=1)
 
     return kind(array, types.int64, count), build
 
@@ -118,7 +130,7 @@ def store(typing: Any, array: Any, start: Any, values: Any) -> Any:
         return None
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _pointer(context, builder, array, args, values), align=1)
+        builder.store(args[2], lanes_at(context, builder, array, args, values), align=1)
         return context.get_dummy_value()
 
     return types.none(array, types.int64, values), build
@@ -206,27 +218,25 @@ def _compress_by_table(builder: Any, kind: Lanes, values: Any, mask: Any) -> Any
     flags = builder.zext(builder.bitcast(mask, ir.IntType(kind.count)), _WORD)
     order = builder.load(builder.gep(builder.bitcast(table, row.as_pointer()), [flags]), align=1)
     operands = builder.bitcast(values, words), builder.zext(order, words)
-    return builder.bitcast(_builtin(builder, "x86.avx2.permd", words, *operands), kind.llvm)
+    return builder.bitcast(call_builtin(builder, "x86.avx2.permd", words, *operands), kind.llvm)
 
 
 @intrinsic
 def store_where(typing: Any, array: Any, start: Any, values: Any, mask: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(builder: Any, pointer: Any, lanes: Any, features: frozenset[str]) -> Any:
         # AVX-512 compresses one register in one instruction, and AVX2 nearly so. Elsewhere each
         # lane is stored in turn, and the next overwrites it if it is unwanted.
-        features, large = context.codegen().magic_tuple()[2], values.width >= 32
-        compresses = "+avx512f" in features and large
-        permutes = "+avx2" in features and large and values.count * values.width % 256 == 0
+        large = values.width >= 32
+        compresses = "avx512f" in features and large
+        permutes = "avx2" in features and large and values.count * values.width % 256 == 0
         register = 512 if compresses else 256 if permutes else values.width
         part = Lanes(values.element, min(values.count, register // values.width))
-        pointer = _pointer(context, builder, array, args, values)
         base, kept = builder.bitcast(pointer, part.llvm.element.as_pointer()), _WORD(0)
         for first in range(0, values.count, part.count):
-            picks = ir.VectorType(_INDEX, part.count)(list(range(first, first + part.count)))
-            some, wanted = (builder.shuffle_vector(each, each, picks) for each in args[2:])
+            some, wanted = (some_lanes(builder, each, first, part.count) for each in lanes)
             if compresses:
                 name = f"experimental.vector.compress.{part.suffix}"
-                some = _builtin(builder, name, part.llvm, some, wanted, some)
+                some = call_builtin(builder, name, part.llvm, some, wanted, some)
             elif permutes:
                 some = _compress_by_table(builder, part, some, wanted)
             target = builder.bitcast(builder.gep(base, [kept]), part.llvm.as_pointer())
@@ -235,6 +245,10 @@ def store_where(typing: Any, array: Any, start: Any, values: Any, mask: Any) -> 
             kept = builder.add(kept, builder.ctpop(flags))
         return kept
 
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = lanes_at(context, builder, array, args, values)
+        return by_processor(context, builder, functools.partial(emit, builder, pointer, args[2:]))
+
     usable = _can_store(array, values) and mask == Lanes(types.boolean, values.count)
     return (types.int64(array, types.int64, values, mask), build) if usable else None
 
@@ -242,7 +256,7 @@ def store_where(typing: Any, array: Any, start: Any, values: Any, mask: Any) -> 
 @intrinsic
 def multiply_add(typing: Any, first: Any, second: Any, addend: Any) -> Any:
     def emit(builder: Any, kind: Lanes, *values: Any) -> Any:
-        return _builtin(builder, f"fmuladd.{kind.suffix}", kind.llvm, *values)
+        return call_builtin(builder, f"fmuladd.{kind.suffix}", kind.llvm, *values)
 
     return _lanewise(emit, first, second, addend)
 
@@ -264,7 +278,9 @@ def pair_products(typing: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def popcounts(typing: Any, values: Any) -> Any:
-    return _lanewise(lambda b, kind, x: _builtin(b, f"ctpop.{kind.suffix}", kind.llvm, x), values)
+    return _lanewise(
+        lambda b, kind, x: call_builtin(b, f"ctpop.{kind.suffix}", kind.llvm, x), values
+    )
 
 
 @intrinsic
@@ -274,7 +290,7 @@ def least(typing: Any, values: Any) -> Any:
         if kind.is_float:
             name, flags = "fmin", ("nnan",)  # type: ignore[assignment]
         name = f"vector.reduce.{name}.{kind.suffix}"
-        return _builtin(builder, name, kind.llvm.element, value, flags=flags)
+        return call_builtin(builder, name, kind.llvm.element, value, flags=flags)
 
     return _lanewise(emit, values, returns=values.element)
 
@@ -284,9 +300,9 @@ def total(typing: Any, values: Any) -> Any:
     def emit(builder: Any, kind: Lanes, value: Any) -> Any:
         scalar = kind.llvm.element
         if not kind.is_float:
-            return _builtin(builder, f"vector.reduce.add.{kind.suffix}", scalar, value)
+            return call_builtin(builder, f"vector.reduce.add.{kind.suffix}", scalar, value)
         name = f"vector.reduce.fadd.{kind.suffix}"
-        return _builtin(builder, name, scalar, scalar(-0.0), value, flags=("reassoc",))
+        return call_builtin(builder, name, scalar, scalar(-0.0), value, flags=("reassoc",))
 
     return _lanewise(emit, values, returns=values.element)
 
@@ -354,7 +370,7 @@ lower_builtin(operator.invert, Lanes)(lambda _, builder, __, args: builder.not_(
 def magnitude(typing: Any, values: Any) -> Any:
     def emit(builder: Any, kind: Lanes, value: Any) -> Any:
         if kind.is_float:
-            return _builtin(builder, f"fabs.{kind.suffix}", kind.llvm, value)
+            return call_builtin(builder, f"fabs.{kind.suffix}", kind.llvm, value)
         return _pick(">")(builder, kind, value, builder.sub(kind.llvm(None), value))
 
     return _lanewise(emit, values)
