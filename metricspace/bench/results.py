@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import attrs
 
 import metricspace as ms
 from metricspace.bench import plots, text
+from metricspace.writing import replacing
 
 OptionalPath = str | PathLike[str] | None
 
@@ -138,5 +138,6 @@ _CHARTS = (
 
 def _written(content: str, path: OptionalPath) -> str:
     if path is not None:
-        Path(path).write_text(content, encoding="utf-8")
+        with replacing(path) as draft:
+            draft.write_text(content, encoding="utf-8")
     return content

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import csv
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from metricspace.writing import TextWriter
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -17,15 +18,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 def csv_text(records: Sequence[Mapping[str, Any]]) -> str:
     """Return CSV in which no spreadsheet takes a label for a formula."""
-
-    def cell(value: Any) -> Any:
-        is_formula = isinstance(value, str) and value.lstrip().startswith(tuple("=+-@"))
-        return f"'{value}" if is_formula else value
-
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(records[0])
-    writer.writerows(map(cell, record.values()) for record in records)
+    TextWriter(text, "csv").write({name: [each[name] for each in records] for name in records[0]})
     return text.getvalue()
 
 

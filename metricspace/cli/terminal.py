@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from typing import Any
 
-# Control characters, line separators, lone surrogates and the marks that reorder text.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from metricspace.writing import printable
+
+__all__ = ["calls_saved", "counted", "printable", "progress_bar", "say", "stdin_is_terminal"]
 
 
-def printable(text: str) -> str:
-    """Return `text` with each character that a terminal would obey written as an escape."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+def stdin_is_terminal() -> bool:
+    """Tell whether standard input, which may be closed, is a terminal."""
+    return sys.stdin is not None and sys.stdin.isatty()
 
 
 def say(message: str) -> None:
