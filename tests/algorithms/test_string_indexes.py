@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from rapidfuzz import distance, process
 from string_samples import ALPHABETS, CHINESE, family, mutated, random_string
 
 import metricspace as ms
+from metricspace.algorithms.strings import deletions
 from metricspace.testing import SCENARIOS, Conformance, Scenario
 
 COSTS = {("a", "b"): 0.3, ("c", ""): 0.5, ("", "c"): 0.7, ("中", "a"): 0.1}
@@ -102,6 +104,28 @@ def test_pairs(algorithm, name, workloads):
         each.add(["abca", "", "ab\0"])
     for radius in (0, 0.2) if name.startswith("normalized") else (0, 1, 2):
         assert list(index.pairs(radius)) == list(full.pairs(radius))
+
+
+@pytest.mark.parametrize("keys_at_once", [1, 10**6])
+@pytest.mark.parametrize("letters", ALPHABETS[:3])
+def test_pairs_one_edit_apart_in_windows_of_any_width(letters, keys_at_once, monkeypatch):
+    monkeypatch.setattr(deletions, "_KEYS_AT_ONCE", keys_at_once)
+    rng = np.random.default_rng(0)
+    roots = [random_string(rng, letters, length) for length in (0, 1, 4, 5, 9, 17, 17, 40)]
+    items = [mutated(rng, root, letters, rng.integers(2)) for root in roots for _ in range(90)]
+    table = process.cdist(items, items, scorer=distance.OSA.distance)
+    expected = [(i, j, table[i, j]) for i, j in np.argwhere(np.triu(table <= 1, 1)).tolist()]
+    assert list(ms.Index(items, "osa", "words").pairs(1)) == expected
+
+
+def test_pairs_of_many_long_hashes_are_listed_without_a_search():
+    """They have more variants than are sorted at once, and copies share every one."""
+    text = np.random.default_rng(0).bytes(20 * 40_000).hex()
+    items = [text[start : start + 40] for start in range(0, len(text), 40)]
+    index = ms.Index([*items, *items, items[5][:33] + items[5][34:]], "levenshtein", "words")
+    copies = [(id, id + 40_000, 0) for id in range(40_000)]
+    assert list(index.pairs(1)) == sorted([*copies, (5, 80_000, 1), (40_005, 80_000, 1)])
+    assert index.stats.query_calls < 41_000
 
 
 def test_pairs_of_many_copies_still_stream():
