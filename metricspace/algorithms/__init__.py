@@ -10,6 +10,7 @@ from metricspace.algorithms.annulus import Annulus
 from metricspace.algorithms.balltree import BallTree
 from metricspace.algorithms.bktree import BKTree
 from metricspace.algorithms.full import FullSearch
+from metricspace.algorithms.hashes import Hashes
 from metricspace.algorithms.inverted import InvertedIndex
 from metricspace.algorithms.kdtree import KDTree
 from metricspace.algorithms.orchard import MarkedOrchard, Orchard
@@ -40,4 +41,5 @@ def register_algorithms(register: Callable[..., None]) -> None:
     register(Orchard)
     register(MarkedOrchard)
     register(InvertedIndex)
+    register(Hashes)
     register(FilterAndRefine)

@@ -72,6 +72,12 @@ def _sets(rng: Rng, count: int) -> list[set[int]]:
     return [set((rng.zipf(1.4, size) % 40).tolist()) for size in rng.integers(9, size=count)]
 
 
+def _hashes(rng: Rng, count: int) -> np.ndarray:
+    """Rows of 72 bits, each a few flips from one of three."""
+    ancestors = np.random.default_rng(0).random((3, 72)) < 0.5
+    return ancestors[rng.integers(3, size=count)] ^ (rng.random((count, 72)) < 0.03)
+
+
 def _manhattan(a: Any, b: Any) -> float:
     return sum(abs(x - y) for x, y in zip(a, b, strict=True))
 
@@ -108,6 +114,7 @@ SCENARIOS = (
     Scenario("any Unicode", "levenshtein", _strings("aé\u0301中😀\U00010061", 0, 12)),
     Scenario("long strings", "levenshtein", _variants),
     Scenario("sets", "jaccard", _sets),
+    Scenario("hashes", "hamming", _hashes),
     Scenario(
         "integers that may stop early",
         ms.Metric(_manhattan, geometry="metric", integer=True, bounded=_stops_early),

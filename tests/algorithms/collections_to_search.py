@@ -99,6 +99,12 @@ def bits(rng, count):
     return rng.random((count, rng.choice([5, 64, 300]))) < rng.choice([0.03, 0.5])
 
 
+def hashes(rng, count):
+    flips = rng.random((count, 72)) < rng.choice([0.03, 0.5])
+    rows = (rng.random((3, 72)) < 0.5)[rng.integers(3, size=count)] ^ flips
+    return [row.tobytes().hex() for row in np.packbits(rows, axis=1)]
+
+
 def series(rng, count):
     return rng.normal(size=(count, rng.choice([3, 24]))).cumsum(axis=1).round(rng.choice([0, 9]))
 
@@ -144,6 +150,8 @@ CASES = [(name, {}, draw) for draw, names in _PLAIN.items() for name in names.sp
     ("weighted_levenshtein", {"substitution": 1.5, "costs": {("a", "b"): 0.3}}, strings),
     ("weighted_levenshtein", {"insertion": 0.4}, strings),
     ("hamming", {"count": True}, sets),
+    ("hamming", {"packed": True}, hashes),
+    ("jaccard", {"packed": True}, hashes),
     ("dtw", {"window": 2}, series),
     ("fields", {"metrics": _FIELDS, "weights": [3, 0.01, 1], "missing": 5}, records),
     ("precomputed", {"table": _LINE, "geometry": "hilbert"}, labels),

@@ -29,6 +29,7 @@ def collections(size):
         ("jaccard", list(map(set, words))),
         ("euclidean", scipy.sparse.csr_array(table * (table > 60))),
         ("dtw", table / 8),
+        ("hamming", table > 50),
     ]
 
 

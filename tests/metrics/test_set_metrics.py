@@ -172,7 +172,7 @@ def test_declared_geometries_are_true():
         ("hamming", [{1}], "count=True"),
         (COUNT, [{1}, ["a"]], "item 1 .* not a set"),
         ("jaccard", pd.DataFrame({"a": ["x", "y"]}), "item 0 .* not a number"),
-        ("hamming", [5, 6], "item 0 .* neither"),
+        ("hamming", [5, 6], "item 0 .* whole number.*packed=True"),
     ],
 )
 def test_a_bad_item_is_named(metric, items, problem):

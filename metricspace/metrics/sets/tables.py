@@ -33,7 +33,10 @@ def width_of(item: Any, position: int = 0) -> int:
     if isinstance(item, np.ndarray) and item.ndim == 1:
         return len(item)
     if isinstance(item, str):
-        problem = "is a string; pass key=set for its characters, or key=str.split for its words"
+        problem = (
+            "is a string; pass key=set for its characters, key=str.split for its words, "
+            "or packed=True to the metric for the bits of hex digits"
+        )
         raise ms.BadItem(position, problem, ms.InvalidTypeError)
     if isinstance(item, Set):
         raise ms.BadItem(position, "is a set, where a row was expected", ms.InvalidTypeError)
