@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.algorithms import forecasts
 from metricspace.algorithms.pairwise import (
     Pairwise,
@@ -79,8 +80,8 @@ class AESA(PairwiseAlgorithm):
         return ms.Estimate(
             build_calls=pairs,
             query_calls=calls,
-            build_seconds=1e-4 + 1.5e-8 * pairs,
-            query_seconds=2e-7 + 1.5e-8 * size * (1 + calls / 4),
+            build_seconds=80 * costs.PYTHON + pairs * costs.JUMP,
+            query_seconds=(16 + size * (1 + calls / 4)) * costs.JUMP,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Pairwise:

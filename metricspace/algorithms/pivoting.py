@@ -11,15 +11,15 @@ import math
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
+from metricspace.algorithms.heaps import heap_of, pop
 from metricspace.kernels import compiled
 from metricspace.probe import Probe, eligible, excludes, radius, ranks, visit, wanted
 
 UNMEASURED = -1.0
-CHEAP_SECONDS = 5e-8
+CHEAP_SECONDS = 4 * costs.JUMP
 """A call that takes less is not worth a pass over every item's bound."""
 
-_ID_BITS = 2**32 - 1
-_KEY_BITS = 2**63 - 2**32
 _FIRST_PIVOTS = 3
 _MOST_PER_ITEM = 256
 _TABLE_BYTES = 2**30
@@ -173,39 +173,6 @@ def another_pivot_pays(probe: Probe, live: int, used: int, gain: float) -> bool:
 def recent_gain(gain: float, before: int, after: int) -> float:
     # The first pivots rule out thousands, which says nothing about the next.
     return 0.7 * min(gain, after / 2) + 0.3 * (before - after)
-
-
-@compiled(allocates=False)
-def _sink(heap: np.ndarray, place: int) -> None:
-    entry, last = heap[place], len(heap) - 1
-    while 2 * place < last:
-        child = 2 * place + 1
-        child += heap[np.uint64(min(child + 1, last))] < heap[np.uint64(child)]
-        if entry <= heap[np.uint64(child)]:
-            break
-        heap[np.uint64(place)], place = heap[np.uint64(child)], child
-    heap[place] = entry
-
-
-@compiled
-def heap_of(ids: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Return a heap of ids, ordered by the leading bits of their keys, which are not negative."""
-    heap, bits = np.empty(len(ids), np.int64), keys.view(np.int64)
-    for place, id in enumerate(ids):
-        heap[place] = bits[id] & _KEY_BITS | id
-    for place in range(len(heap) // 2 - 1, -1, -1):
-        _sink(heap, place)
-    return heap
-
-
-@compiled(allocates=False)
-def pop(heap: np.ndarray, popped: int) -> int:
-    """Remove and return the first id, from a heap that has already given `popped` of them."""
-    first, rest = heap[0], heap[: len(heap) - popped - 1]
-    if len(rest):
-        rest[0] = heap[len(rest)]
-        _sink(rest, 0)
-    return first & _ID_BITS
 
 
 @compiled

@@ -29,15 +29,15 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.algorithms import forecasts, pivoting
+from metricspace.algorithms.heaps import heap_of, pop
 from metricspace.algorithms.pivoting import (
     UNMEASURED,
     another_pivot_pays,
     distance_to,
     eligible_ids,
     guess,
-    heap_of,
-    pop,
     recent_gain,
     survivors,
 )
@@ -179,7 +179,8 @@ def search(tables: Tables, probe: Probe) -> None:
             # The plain triangle bound sees finer detail than the lifts leave.
             root = math.sqrt(stored)
             triangle = abs(root - distance) - error * (root + distance) - math.sqrt(_LEAST_LIFT)
-            bound = np.fmax(math.sqrt(least - lifts[id] - own_lift), triangle)
+            # A lift can dwarf the distance, and then so can the rounding of `least`.
+            bound = np.fmax(math.sqrt(least * (1.0 - error) - lifts[id] - own_lift), triangle)
             bounds[id] = np.fmax(bounds[id], bound * (1.0 - error) * unit)
         coordinates = _coordinates(simplex, table, count, pivots)
         for other in range(len(pivots) if count else 0):
@@ -322,11 +323,14 @@ class SimplexSearch(ms.Algorithm):
 
         most = self._most_calls(space)
         build, query = forecasts.best_size(space, most, calls)
+        # Each vertex that a query adds takes a pass over the items for every earlier one.
+        vertices = min(dimension, 200)
+        steps = 32 + 12 * vertices * (1 + dimension / 100)
         return ms.Estimate(
             build_calls=build if self.pivots is None else most,
             query_calls=query,
-            build_seconds=1e-3 + build * (1e-7 + 4e-4 / size),
-            query_seconds=1e-5 + size * (2e-8 + 7e-9 * min(dimension, 200) * (1 + dimension / 100)),
+            build_seconds=(800 + 300 * build / size) * costs.PYTHON + 8 * build * costs.JUMP,
+            query_seconds=8 * costs.PYTHON + size * steps * costs.STEP,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from Levenshtein import distance as edits
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
 import metricspace as ms
@@ -63,6 +64,17 @@ def test_many_dependent_pivots_lose_no_neighbor(name, strain):
     index = ms.Index(points[15:], OPAQUE, ms.get_algorithm(name, pivots=40))
     for k in (1, 7):
         exact_calls(index, points[15:], points[:15], k)
+
+
+@pytest.mark.parametrize("scale", [1e-19, 1e-18, 1e-9, 1e19])
+@pytest.mark.parametrize("name", ["simplex", "pivots", "aesa", "laesa"])
+def test_stored_items_of_two_far_apart_scales_find_their_neighbors(name, scale):
+    for seed in range(6):
+        points = np.random.default_rng(seed).normal(size=(120, 5))
+        points[:90] *= scale
+        found = ms.Index(points, "euclidean", name, seed=seed).nearest_batch(points, 4)
+        expected = np.sort(cdist(points, points))[:, :4]
+        np.testing.assert_allclose(found.to_arrays()[0], expected, rtol=1e-12)
 
 
 def test_simplex_allows_for_all_the_rounding_that_is_declared():

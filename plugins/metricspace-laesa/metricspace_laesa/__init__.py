@@ -14,6 +14,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.kernels import compiled
 from metricspace.probe import Probe, excludes, gap, offer, radius, visit
 
@@ -97,8 +98,8 @@ class LAESA(ms.Algorithm):
         return ms.Estimate(
             build_calls=pivots * size,
             query_calls=min(size, min(pivots, 3 * sample.dimension) + survivors),
-            build_seconds=pivots * (1e-4 + 1e-8 * size),
-            query_seconds=size * (5e-8 + 2e-9 * pivots),
+            build_seconds=pivots * (80 * costs.PYTHON + size * costs.JUMP),
+            query_seconds=costs.sorting(size) + 3 * size * pivots * costs.STEP,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

@@ -7,83 +7,28 @@ By the triangle inequality, an item ``x`` is no nearer to the query than
 - *Links* join items whose distances to the pivots are alike, and which are so likely to be near.
   A candidate that turns out far from the query then takes its neighbors with it.
 
-A query measures pivots while they rule out more than they cost, and then the items that are left,
-starting with those whose distances to the pivots are most like its own.
+A query measures pivots while they rule out more than they cost. Of the items that are left, it
+measures those that it guesses are nearest, until the radius stops shrinking, and then those that
+should take the most neighbors with them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.algorithms import forecasts, pivoting
-from metricspace.algorithms.pivoting import (
-    UNMEASURED,
-    another_pivot_pays,
-    distance_to,
-    eligible_ids,
-    guess,
-    heap_of,
-    pop,
-    recent_gain,
-    survivors,
-)
-from metricspace.kernels import compiled
-from metricspace.probe import Probe, excludes, gap, offer, visit
+from metricspace.algorithms.pivots.walk import Tables, search
 
 _USUAL_CALLS = 64
 _BYTES_A_CALL = 16
 _PIVOTS_FOR_LINKS = 8
 _BLOCK = 2500
 _ROWS_AT_ONCE = 256
-
-
-class Tables(NamedTuple):
-    """Item ``i`` has the links from ``starts[i]`` up to ``starts[i + 1]``."""
-
-    pivots: np.ndarray
-    distances: np.ndarray
-    """A row for each pivot."""
-    starts: np.ndarray
-    neighbors: np.ndarray
-    lengths: np.ndarray
-
-
-@compiled
-def search(tables: Tables, probe: Probe) -> None:
-    pivots, distances, starts, neighbors, lengths = tables
-    size = len(starts) - 1
-    bounds, mismatches, known = np.zeros(size), np.zeros(size), np.full(size, UNMEASURED)
-    live, gain = eligible_ids(probe, size), np.inf
-    for used, pivot in enumerate(pivots):
-        before = len(live)
-        if not another_pivot_pays(probe, before, used, gain):
-            break
-        distance, stored = distance_to(probe, pivot, known), distances[used]
-        for id in live:
-            difference = gap(probe, distance, stored[id])
-            bounds[id] = max(bounds[id], difference)
-            mismatches[id] += difference * difference
-        live = survivors(probe, live, bounds, known)
-        gain = recent_gain(gain, before, len(live))
-        live = guess(probe, live, bounds, mismatches, known, used + 1)
-
-    heap = heap_of(live, mismatches)
-    for popped in range(len(heap)):
-        item = pop(heap, popped)
-        if excludes(probe, bounds[item], item):
-            continue
-        if starts[item] == starts[item + 1]:
-            offer(probe, item)
-            continue
-        distance = visit(probe, item)
-        for link in range(starts[item], starts[item + 1]):
-            id = neighbors[link]
-            bounds[id] = max(bounds[id], gap(probe, distance, lengths[link]))
 
 
 def _profiles(distances: np.ndarray) -> np.ndarray:
@@ -199,7 +144,7 @@ class Pivots(ms.Algorithm):
         table = pivoting.PivotTable(space, self._most_calls(space))
         per_item = table.calls_left // size
         # Links repay only once the pivots can tell which items are near.
-        share = max(per_item // 2, 24) if self.links is None else per_item - self.links
+        share = max(2 * per_item // 3, 24) if self.links is None else per_item - self.links
         trial = None if self.pivots else pivoting.Rehearsal(table, rng)
         distances = _measure_pivots(table, self.pivots or share, trial, int(rng.integers(size)))
 
@@ -237,11 +182,14 @@ class Pivots(ms.Algorithm):
                 hard / min(per_item / 2, 30),
             ),
         )
+        # A pivot takes some hundred NumPy calls to rehearse, and a query passes over the items for
+        # each that it uses.
+        steps = 13 * size * min(1 + dimension, 35)
         return ms.Estimate(
             build_calls=max(build, self._promised_calls(size)),
             query_calls=query,
-            build_seconds=1e-3 + build * (2e-7 + 2e-4 / size),
-            query_seconds=1e-5 + 8e-9 * size * min(1 + dimension, 35) + 1e-7 * query,
+            build_seconds=(800 + 150 * build / size) * costs.PYTHON + 16 * build * costs.JUMP,
+            query_seconds=8 * costs.PYTHON + steps * costs.STEP + 8 * query * costs.JUMP,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
