@@ -1,6 +1,6 @@
 """The public names of `metricspace`."""
 
-from metricspace.core.build.planner import Sample
+from metricspace.core.build.sample import Sample
 from metricspace.core.cache.memory import DistanceCache
 from metricspace.core.contracts.algorithm import Algorithm, Estimate, Needs, SavedTables, Sifting
 from metricspace.core.contracts.hookspecs import hookimpl
@@ -10,6 +10,7 @@ from metricspace.core.contracts.rows import Ragged
 from metricspace.core.errors import (
     BadItem,
     DistanceError,
+    ExecutorError,
     GeometryError,
     InvalidTypeError,
     InvalidValueError,
@@ -26,7 +27,7 @@ from metricspace.core.errors import (
 from metricspace.core.index import Index, load
 from metricspace.core.items.collection import as_collection
 from metricspace.core.items.frames import Frame, Row, SparseRows
-from metricspace.core.measure.checks import MetricReport, check_metric
+from metricspace.core.measure.check_metric import MetricReport, check_metric
 from metricspace.core.measure.space import Space
 from metricspace.core.registry import (
     Plugin,
@@ -42,6 +43,7 @@ from metricspace.core.registry import (
 from metricspace.core.results import Batch, Neighbor, Neighbors
 from metricspace.core.runtime.arguments import at_least, whole_number
 from metricspace.core.runtime.stats import Stats
+from metricspace.core.search.components import Components
 from metricspace.core.search.joins import Pairs
 from metricspace.core.search.request import as_mask
 from metricspace.core.storage.container import is_index_file
@@ -51,9 +53,11 @@ __all__ = [
     "Algorithm",
     "BadItem",
     "Batch",
+    "Components",
     "DistanceCache",
     "DistanceError",
     "Estimate",
+    "ExecutorError",
     "Frame",
     "GeometryError",
     "Index",

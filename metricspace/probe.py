@@ -5,8 +5,10 @@ k-nearest and radius searches, ties, filters and updates. Each function can be c
 code and from plain Python.
 """
 
-from metricspace.core.native.measure import Probe, pulse
+from metricspace.core.native.host import Probe
+from metricspace.core.native.measure import pulse
 from metricspace.core.native.probe import (
+    calls_left,
     confirm,
     confirm_row,
     eligible,
@@ -29,6 +31,7 @@ from metricspace.core.native.probe import (
 
 __all__ = [
     "Probe",
+    "calls_left",
     "confirm",
     "confirm_row",
     "eligible",

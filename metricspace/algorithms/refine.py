@@ -19,7 +19,6 @@ from metricspace.probe import Probe, eligible, excludes, lower_bound, offer
 # How tight a bound is cannot be known without measuring, so this is a guess at a fair one.
 _SHARE_MEASURED = 0.2
 _HEAP_SECONDS = 1.5e-7
-_INELIGIBLE = -1.0
 
 
 class Tables(NamedTuple):
@@ -30,8 +29,8 @@ class Tables(NamedTuple):
 def search(tables: Tables, probe: Probe) -> None:
     bounds, best = np.empty(tables.size[0]), -1
     for id in range(len(bounds)):
-        bounds[id] = lower_bound(probe, id) if eligible(probe, id) else _INELIGIBLE
-        if bounds[id] != _INELIGIBLE and (best < 0 or bounds[id] < bounds[best]):
+        bounds[id] = lower_bound(probe, id) if eligible(probe, id) else np.nan
+        if not np.isnan(bounds[id]) and (best < 0 or bounds[id] < bounds[best]):
             best = id
     if best < 0 or excludes(probe, bounds[best], best):
         return
@@ -40,7 +39,7 @@ def search(tables: Tables, probe: Probe) -> None:
     waiting = [
         (bound, id)
         for id, bound in enumerate(bounds)
-        if bound != _INELIGIBLE and id != best and not excludes(probe, bound, id)
+        if not np.isnan(bound) and id != best and not excludes(probe, bound, id)
     ]
     heapq.heapify(waiting)
     while waiting:

@@ -33,6 +33,14 @@ class GeometryError(MetricSpaceError, ValueError):
     """A metric lacks a property that the work needs, or contradicts one that it declares."""
 
 
+class UnmetNeedsError(GeometryError):
+    """A metric lacks something that an algorithm's `Needs` list."""
+
+
+class ExecutorError(MetricSpaceError, RuntimeError):
+    """An executor could not measure distances: a worker died, or something would not pickle."""
+
+
 class LimitError(MetricSpaceError, ValueError):
     """The work would pass a stated limit, such as ``max_build_calls``."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
@@ -11,28 +10,29 @@ from typing import Any, Generic
 
 import numpy as np
 
+from metricspace.core.build import builder
+from metricspace.core.cache.index_cache import checked_option
 from metricspace.core.cache.memory import DistanceCache
 from metricspace.core.contracts.algorithm import Algorithm
 from metricspace.core.contracts.metric import Metric
 from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
-from metricspace.core.measure.space import Settings
-from metricspace.core.native.layout import UNLIMITED
 from metricspace.core.registry import as_algorithm, as_metric
 from metricspace.core.results import Batch, Item, Neighbors
 from metricspace.core.runtime.arguments import (
+    as_executor,
     as_path,
-    distance_limit,
-    distance_limits,
     optional_number,
+    share,
     whole_number,
 )
 from metricspace.core.runtime.locks import fork_safe_lock
+from metricspace.core.runtime.settings import Settings
 from metricspace.core.runtime.stats import Stats
 from metricspace.core.search import joins
 from metricspace.core.search.engine import Engine
-from metricspace.core.search.request import Request, make_filter
+from metricspace.core.search.request import make_request
 from metricspace.core.search.segment import named_arrays
 from metricspace.core.search.snapshot import Snapshot
 from metricspace.core.storage import pickling, saving
@@ -66,6 +66,10 @@ class Index(Generic[Item]):
     cache
         None keeps a bounded cache of a Python function's distances, False keeps none, and a
         `DistanceCache` can be shared by indexes.
+    executor
+        A ``concurrent.futures.Executor``, or a Dask client, on which to call a Python function.
+    recall
+        Allow approximate answers, which hold this share of the true neighbors on average.
     expected_queries
         How many queries the build should pay for itself in; by default, as many as items.
     max_build_calls
@@ -91,6 +95,8 @@ class Index(Generic[Item]):
         seed: int = 0,
         workers: int | None = None,
         cache: DistanceCache | bool | None = None,
+        executor: Any = None,
+        recall: float | None = None,
         expected_queries: int | None = None,
         max_build_calls: int | None = None,
         progress: bool | None = None,
@@ -98,13 +104,16 @@ class Index(Generic[Item]):
         settings = Settings(
             seed=whole_number(seed, "seed", 0),
             workers=optional_number(workers, "workers"),
+            cache=checked_option(cache),
+            executor=as_executor(executor),
+            recall=None if recall is None or share(recall, "recall") == 1 else float(recall),
             expected_queries=optional_number(expected_queries, "expected_queries", 0),
             max_build_calls=optional_number(max_build_calls, "max_build_calls", 0),
             progress=progress,
         )
-        preparer, choice = ItemPreparer(as_metric(metric), key, cache), as_algorithm(algorithm)
-        preparer, prepared = preparer.first_items(preparer.collect(items, "items", own=True), None)
-        self._start(Snapshot.built(settings, choice, preparer, prepared, prepared.size))
+        preparer, choice = ItemPreparer(as_metric(metric), key), as_algorithm(algorithm)
+        collection = preparer.collect(items, "items", own=True)
+        self._start(builder.first_snapshot(settings, choice, preparer, collection))
 
     def _start(self, snapshot: Snapshot, attachments: Mapping[str, Any] | None = None) -> None:
         self._snapshot = snapshot
@@ -122,6 +131,7 @@ class Index(Generic[Item]):
         max_distance: float | None = None,
         ties: bool = False,
         where: Where = None,
+        max_calls: int | None = None,
     ) -> Neighbors[Item]:
         """Return the `k` nearest items, or all that there are if they are fewer.
 
@@ -133,17 +143,21 @@ class Index(Generic[Item]):
             Also return every item as near as the k-th. Otherwise the lowest ids win a tie.
         where
             Search only among some items: a boolean mask of length `next_id`, or a predicate.
+        max_calls
+            Stop after this many distance calls, with the best found so far. The result's ``exact``
+            says whether the search had finished.
         """
-        limit = math.inf if max_distance is None else distance_limit(max_distance, "max_distance")
-        return self._one(query, whole_number(k, "k"), limit, ties, where)
+        snapshot, k = self._snapshot, whole_number(k, "k")
+        request = make_request(snapshot, None, k, max_distance, ties, where, max_calls)
+        return self._engine.one(snapshot, query, request)
 
-    def within(self, query: Any, radius: float, *, where: Where = None) -> Neighbors[Item]:
+    def within(
+        self, query: Any, radius: float, *, where: Where = None, max_calls: int | None = None
+    ) -> Neighbors[Item]:
         """Return every item at `radius` or nearer."""
-        return self._one(query, UNLIMITED, distance_limit(radius, "radius"), False, where)
-
-    def _one(self, query: Any, k: int, limit: float, ties: bool, where: Where) -> Neighbors[Item]:
         snapshot = self._snapshot
-        return self._engine.one(snapshot, query, _request(snapshot, 1, k, limit, ties, where))
+        request = make_request(snapshot, None, None, radius, False, where, max_calls)
+        return self._engine.one(snapshot, query, request)
 
     def nearest_batch(
         self,
@@ -153,32 +167,30 @@ class Index(Generic[Item]):
         max_distance: Any = None,
         ties: bool = False,
         where: Where = None,
+        max_calls: int | None = None,
     ) -> Batch[Item]:
         """Return `nearest` for each query. `max_distance` may be an array, one for each."""
-        limit = math.inf if max_distance is None else max_distance
-        return self._many(queries, whole_number(k, "k"), limit, "max_distance", ties, where)
+        return self._many(queries, whole_number(k, "k"), max_distance, ties, where, max_calls)
 
     def within_batch(
-        self, queries: Iterable[Any], radius: Any, *, where: Where = None
+        self,
+        queries: Iterable[Any],
+        radius: Any,
+        *,
+        where: Where = None,
+        max_calls: int | None = None,
     ) -> Batch[Item]:
         """Return `within` for each query. `radius` may be an array, one for each."""
-        return self._many(queries, UNLIMITED, radius, "radius", False, where)
+        return self._many(queries, None, radius, False, where, max_calls)
 
-    def _many(
-        self, queries: Iterable[Any], k: int, limit: Any, limit_name: str, ties: bool, where: Where
-    ) -> Batch[Item]:
+    def _many(self, queries: Iterable[Any], *asked: Any) -> Batch[Item]:
         snapshot = self._snapshot
         collection = snapshot.preparer.collect(queries, "queries", own=False)
-        count = len(collection)
-        request = _request(
-            snapshot, count, k, distance_limits(limit, limit_name, count), ties, where
-        )
-        nothing_to_measure = not count or not snapshot.items.size
-        prepared = (
-            PreparedItems(count, [], [])
-            if nothing_to_measure
-            else snapshot.preparer.queries(collection)
-        )
+        request = make_request(snapshot, len(collection), *asked)
+        prepared = PreparedItems(len(collection), [], [])
+        if len(collection) and snapshot.items.size:
+            prepared = snapshot.preparer.queries(collection)
+            snapshot.cache.tag_queries(prepared)
         return self._engine.many(snapshot, prepared, request)
 
     # The stored items' own neighbors
@@ -191,6 +203,7 @@ class Index(Generic[Item]):
         max_distance: Any = None,
         ties: bool = False,
         where: Where = None,
+        max_calls: int | None = None,
     ) -> Batch[Item]:
         """Return the `k` nearest others, or those within `radius`, for each of `ids`.
 
@@ -201,12 +214,8 @@ class Index(Generic[Item]):
                 "graph takes either k (with max_distance, if need be) or radius"
             )
         snapshot = self._snapshot
-        if k is None:
-            k, limit = UNLIMITED, distance_limits(radius, "radius", len(snapshot))
-        else:
-            limit = math.inf if max_distance is None else max_distance
-            k, limit = whole_number(k, "k"), distance_limits(limit, "max_distance", len(snapshot))
-        request = _request(snapshot, len(snapshot), k, limit, ties, where)
+        k, limit = (None, radius) if k is None else (whole_number(k, "k"), max_distance)
+        request = make_request(snapshot, len(snapshot), k, limit, ties, where, max_calls)
         request.own_slots = snapshot.live_slots()
         return joins.graph(self._engine, snapshot, request)
 
@@ -217,14 +226,15 @@ class Index(Generic[Item]):
         updates do not affect them.
         """
         snapshot = self._snapshot
-        joins.require_symmetry(snapshot, "pairs")
-        return joins.Pairs(joins.edges(self._engine, snapshot, distance_limit(radius, "radius")))
+        radius = joins.checked_radius(snapshot, radius, "pairs")
+        return joins.Pairs(joins.edges(self._engine, snapshot, radius))
 
     def groups(self, radius: float) -> np.ndarray:
         """Return a label for each of `ids`, shared by items that a chain of `pairs` links."""
         snapshot = self._snapshot
-        joins.require_symmetry(snapshot, "groups")
-        return joins.groups(self._engine, snapshot, distance_limit(radius, "radius"))
+        return joins.groups(
+            self._engine, snapshot, joins.checked_radius(snapshot, radius, "groups")
+        )
 
     # Updating
 
@@ -241,7 +251,7 @@ class Index(Generic[Item]):
         items = self._snapshot.preparer.collect(add, "the items to add", own=True)
         with self._writing:
             before = self._snapshot
-            after = before.without(before.find(remove)).with_items(items).tidied()
+            after = builder.tidied(builder.with_items(before.without(before.find(remove)), items))
             ids = np.arange(before.next_id, after.next_id)
             self._publish(before, after)
         return ids
@@ -338,7 +348,9 @@ class Index(Generic[Item]):
 
     def explain(self) -> str:
         """Say which algorithm is in use, and why."""
-        return self._snapshot.plan.explanation
+        plan, segments = self._snapshot.plan, self._snapshot.segments
+        described = [plan.algorithm.describe(segment.tables) for segment in segments[:1]]
+        return "\n".join(filter(None, [plan.explanation, *described]))
 
     def __repr__(self) -> str:
         return f"<Index of {len(self):,} items, {self.metric.label}, {self.algorithm.name}>"
@@ -353,6 +365,7 @@ def load(
     algorithm: str | Algorithm | None = None,
     workers: int | None = None,
     cache: DistanceCache | bool | None = None,
+    executor: Any = None,
     progress: bool | None = None,
 ) -> Index[Any]:
     """Open an index that `Index.save` wrote. No code in the file is run, because it holds none.
@@ -363,23 +376,17 @@ def load(
         What the file could not hold: a metric or an algorithm that is not registered, your own
         objects (in the order of ``index.ids``), and the key. A few saved distances are measured
         again, and must match.
-    workers, cache, progress
+    workers, cache, executor, progress
         As for `Index`.
     """
     from metricspace.core.storage import loading
 
-    settings = Settings(workers=optional_number(workers, "workers"), progress=progress)
-    index: Index[Any] = Index.__new__(Index)
-    index._start(*loading.load(as_path(path), metric, items, key, algorithm, cache, settings))
-    return index
-
-
-def _request(
-    snapshot: Snapshot, count: int, k: int, limit: Any, ties: bool, where: Where
-) -> Request:
-    if k >= snapshot.items.size:
-        # Asking for all there is: small collections are ranked, and larger ones need no heap.
-        k = max(snapshot.items.size, 1)
-    return Request(
-        k, limit, bool(ties), where if where is None else make_filter(where, snapshot, count, k)
+    settings = Settings(
+        workers=optional_number(workers, "workers"),
+        cache=checked_option(cache),
+        executor=as_executor(executor),
+        progress=progress,
     )
+    index: Index[Any] = Index.__new__(Index)
+    index._start(*loading.load(as_path(path), metric, items, key, algorithm, settings))
+    return index

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import copyreg
 import difflib
 import functools
 import inspect
@@ -261,6 +262,16 @@ def restore_metric(name: str, params: dict[str, Any], package: str | None) -> Me
     """Return a metric that another process had, or say which package is missing here."""
     _require(METRIC, name, package)
     return get_metric(name, **params)
+
+
+def _pickled(metric: Metric) -> Any:
+    """Pickle an installed metric by name, because its functions need not pickle."""
+    if metric.origin is None or metric.origin.package is None:
+        return object.__reduce_ex__(metric, 2)
+    return restore_metric, tuple(metric.origin)
+
+
+copyreg.pickle(Metric, _pickled)
 
 
 def restore_algorithm(name: str, params: dict[str, Any], package: str | None) -> Algorithm:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 import numpy as np
@@ -12,6 +12,9 @@ from metricspace.core.contracts.rows import Ragged
 from metricspace.core.errors import InvalidValueError, brief, require
 
 Item = TypeVar("Item")
+
+_COLUMNS = "query", "rank", "id", "distance", "item"
+_ROWS_SHOWN = 20
 
 
 class Neighbor(NamedTuple, Generic[Item]):
@@ -34,6 +37,19 @@ class _Table(dict[int, Any]):
         return cls(zip(distinct.tolist(), lookup(distinct), strict=True))
 
 
+def _html(columns: Iterable[str], rows: Iterable[Any], caption: str) -> str:
+    """Return a table for a notebook. Each row ends with a distance and an item."""
+    import html
+
+    head = "".join(f"<th>{name}</th>" for name in columns)
+    body = "".join(
+        f"<tr>{''.join(f'<td>{number}</td>' for number in numbers)}<td>{distance:g}</td>"
+        f"<td>{html.escape(brief(item))}</td></tr>"
+        for *numbers, distance, item in rows
+    )
+    return f'<table class="tex2jax_ignore"><tr>{head}</tr>{body}</table><p>{caption}</p>'
+
+
 class Neighbors(Generic[Item]):
     """The neighbors of one query: a sequence of `Neighbor`.
 
@@ -43,9 +59,12 @@ class Neighbors(Generic[Item]):
     distances : float64 array
     calls : int
         The distance calls that this query took.
+    exact : bool
+        Whether these are proven to be the right neighbors. Only ``max_calls`` and ``recall`` can
+        make it False; the distances are true either way.
     """
 
-    __slots__ = ("_lookup", "calls", "distances", "ids")
+    __slots__ = ("_lookup", "calls", "distances", "exact", "ids")
 
     def __init__(
         self,
@@ -53,9 +72,11 @@ class Neighbors(Generic[Item]):
         distances: np.ndarray,
         calls: int,
         lookup: Callable[[np.ndarray], list[Item]],
+        exact: bool = True,
     ) -> None:
         """`lookup` returns the items for an array of ids."""
         self.ids, self.distances, self.calls, self._lookup = ids, distances, calls, lookup
+        self.exact = exact
 
     @property
     def items(self) -> list[Item]:
@@ -71,17 +92,25 @@ class Neighbors(Generic[Item]):
     def __getitem__(self, rank: Any) -> Any:
         """Return one `Neighbor`, or a slice of these neighbors."""
         if isinstance(rank, slice):
-            return Neighbors(self.ids[rank], self.distances[rank], self.calls, self._lookup)
+            some = self.ids[rank], self.distances[rank]
+            return Neighbors(*some, self.calls, self._lookup, self.exact)
         (item,) = self._lookup(self.ids[[operator.index(rank)]])
         return Neighbor(int(self.ids[rank]), float(self.distances[rank]), item)
 
     def __repr__(self) -> str:
         shown = [f"{n.id}: {brief(n.item)} at {n.distance:g}" for n in self[:6]]
         more = [f"and {len(self) - len(shown):,} more"] if len(self) > len(shown) else []
-        return f"<Neighbors [{', '.join(shown + more)}], {self.calls:,} calls>"
+        doubt = "" if self.exact else ", not proven"
+        return f"<Neighbors [{', '.join(shown + more)}], {self.calls:,} calls{doubt}>"
+
+    def _repr_html_(self) -> str:
+        rows = [(rank, *neighbor) for rank, neighbor in enumerate(self[:_ROWS_SHOWN], 1)]
+        doubt = "" if self.exact else ", not proven"
+        return _html(_COLUMNS[1:], rows, f"{len(self):,} neighbors, {self.calls:,} calls{doubt}")
 
     def __reduce__(self) -> Any:
-        return Neighbors, (self.ids, self.distances, self.calls, _Table.of(self.ids, self._lookup))
+        table = _Table.of(self.ids, self._lookup)
+        return Neighbors, (self.ids, self.distances, self.calls, table, self.exact)
 
 
 class Batch(Generic[Item]):
@@ -95,6 +124,8 @@ class Batch(Generic[Item]):
         Query ``i`` has the neighbors from ``offsets[i]`` up to ``offsets[i + 1]``.
     calls : int64 array
         The distance calls that each query took.
+    exact : bool array
+        Whether each query's neighbors are proven to be the right ones.
     next_id : int
         One more than any id that the index had given out.
     """
@@ -107,10 +138,12 @@ class Batch(Generic[Item]):
         calls: np.ndarray,
         next_id: int,
         lookup: Callable[[np.ndarray], list[Item]],
+        exact: np.ndarray | None = None,
     ) -> None:
         """`lookup` returns the items for an array of ids."""
         self.ids, self.distances, self.offsets = ids, distances, offsets
         self.calls, self.next_id, self._lookup = calls, next_id, lookup
+        self.exact = np.ones(len(calls), bool) if exact is None else exact
 
     def __len__(self) -> int:
         return len(self.calls)
@@ -126,10 +159,11 @@ class Batch(Generic[Item]):
                 Ragged(side, self.offsets)[some] for side in (self.ids, self.distances)
             )
             flat = ids.values, distances.values, ids.offsets
-            return Batch(*flat, self.calls[some], self.next_id, self._lookup)
+            return Batch(*flat, self.calls[some], self.next_id, self._lookup, self.exact[some])
         query = range(len(self))[operator.index(query)]
         row = slice(self.offsets[query], self.offsets[query + 1])
-        return Neighbors(self.ids[row], self.distances[row], int(self.calls[query]), self._lookup)
+        calls, exact = int(self.calls[query]), bool(self.exact[query])
+        return Neighbors(self.ids[row], self.distances[row], calls, self._lookup, exact)
 
     def __iter__(self) -> Iterator[Neighbors[Item]]:
         return (self[query] for query in range(len(self)))
@@ -152,10 +186,34 @@ class Batch(Generic[Item]):
             (self.distances, self.ids, self.offsets), shape=(len(self), self.next_id), copy=True
         )
 
-    def __repr__(self) -> str:
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each neighbor: query, rank, id and distance.
+
+        Queries count from 0, as positions do, and the nearest neighbor has the rank 1.
+        """
+        columns = zip(_COLUMNS, self._columns(len(self.ids)), strict=False)
+        return require("pandas", "pandas").DataFrame(dict(columns))
+
+    def _columns(self, rows: int) -> tuple[np.ndarray, ...]:
+        """Return the query, rank, id and distance of the first neighbors."""
+        queries = np.repeat(np.arange(len(self)), np.diff(self.offsets.clip(max=rows)))
+        ranks = np.arange(1, len(queries) + 1) - self.offsets[queries]
+        return queries, ranks, self.ids[:rows], self.distances[:rows]
+
+    def _summary(self) -> str:
         sizes = f"{len(self):,} queries, {len(self.ids):,} neighbors"
-        return f"<Batch of {sizes}, {int(self.calls.sum()):,} calls>"
+        doubt = "" if self.exact.all() else f", {np.count_nonzero(~self.exact):,} not proven"
+        return f"{sizes}, {int(self.calls.sum()):,} calls{doubt}"
+
+    def __repr__(self) -> str:
+        return f"<Batch of {self._summary()}>"
+
+    def _repr_html_(self) -> str:
+        columns = [column.tolist() for column in self._columns(_ROWS_SHOWN)]
+        rows = zip(*columns, self._lookup(self.ids[:_ROWS_SHOWN]), strict=True)
+        return _html(_COLUMNS, rows, self._summary())
 
     def __reduce__(self) -> Any:
         table = _Table.of(self.ids, self._lookup)
-        return Batch, (self.ids, self.distances, self.offsets, self.calls, self.next_id, table)
+        flat = self.ids, self.distances, self.offsets
+        return Batch, (*flat, self.calls, self.next_id, table, self.exact)

@@ -22,7 +22,7 @@ class Box:
 def test_a_repeated_query_is_free_by_default(counted):
     index = ms.Index(range(50), counted)
     assert (index.nearest(7.5).calls, index.nearest(7.5, k=3).calls) == (50, 0)
-    assert index.stats == ms.Stats(0, 50, 50, 2)
+    assert index.stats == ms.Stats(1, 50, 50, 2)
     uncached = ms.Index(range(50), counted, cache=False)
     assert uncached.nearest_batch([7.5, 7.5]).calls.tolist() == [50, 50]
 
@@ -92,7 +92,7 @@ def test_directions_are_kept_apart_unless_the_metric_is_symmetric(counted):
     cache = ms.DistanceCache()
     uphill = ms.Metric(lambda a, b: max(b - a, 0))
     assert ms.Index([1, 5], uphill, cache=cache).graph(1).distances.tolist() == [4, 0]
-    ms.Index([1, 5], ms.Metric(counted, geometry="symmetric"), cache=cache).graph(1)
+    ms.Index([1, 5], ms.Metric(counted, geometry="symmetric"), "full", cache=cache).graph(1)
     assert counted.calls == 1
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import metricspace as ms
-from metricspace.core.runtime import memory, progress
+from metricspace.core.runtime import limits, progress
 
 POINTS = np.array([[0.0, 0.0], [1.0, 0.0], [0.0, 2.0], [5.0, 5.0]])
 ALGORITHMS = ["auto", "full", "vptree", "kdtree"]
@@ -89,7 +89,8 @@ def test_large_uneven_batches_match_a_sort():
 
 def test_an_undeclared_function_is_scanned():
     index = ms.Index(range(100), lambda a, b: (a - b) ** 2)
-    assert (index.algorithm.name, index.stats.build_calls) == ("full", 0)
+    # The one call is from an item to itself, which shows that the function is no similarity.
+    assert (index.algorithm.name, index.stats.build_calls) == ("full", 1)
     assert index.nearest(48, k=5).items == index.within(48, 4).items == [48, 47, 49, 46, 50]
     with pytest.raises(ms.GeometryError, match="geometry='metric'"):
         ms.Index(range(100), lambda a, b: (a - b) ** 2, "vptree")
@@ -270,7 +271,7 @@ def test_a_result_too_large_for_memory_is_refused(monkeypatch):
     index = ms.Index(points, "euclidean", "full")
     with pytest.raises(ms.TooLargeError, match="1,000,000,000,000 neighbors"):
         index.nearest_batch(points, k=10**6)
-    monkeypatch.setattr(memory, "available_bytes", lambda: 10**9)
+    monkeypatch.setattr(limits, "available_bytes", lambda: 10**9)
     with pytest.raises(ms.TooLargeError):
         ms.Index(points[:20_000], "euclidean", "full").within_batch(points, 1)
 

@@ -6,7 +6,9 @@ import dataclasses
 import enum
 import hashlib
 import inspect
-from collections.abc import Callable
+import types
+import weakref
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import attrs
@@ -28,6 +30,8 @@ _PLAIN_NAMES = frozenset(
         "uuid.UUID",
     }
 )
+_MOST_OBJECTS = 1000
+_DEFINED_AT_RUN_TIME = 1 << 9  # CPython's Py_TPFLAGS_HEAPTYPE
 
 
 class Unkeyable(Exception):
@@ -44,7 +48,34 @@ def content_key(value: Any, salt: bytes = b"") -> bytes:
     return digest.digest()
 
 
-def _feed(value: Any, update: Callable[[bytes], None]) -> None:
+def identity_key(value: Any) -> Hashable | None:
+    """Key a user's own object as this very object in its present state; or return None.
+
+    Its state is all that its attributes hold, if its class and those of its parts are plain Python.
+    """
+    digest = hashlib.blake2b(digest_size=20)
+    try:
+        _feed(value, digest.update, {})
+        return _Same(value), digest.digest()
+    except (Unkeyable, RecursionError, TypeError):
+        return None
+
+
+class _Same:
+    """Equal to another only while both refer to one living object."""
+
+    def __init__(self, value: Any) -> None:
+        self._id, self._value = id(value), weakref.ref(value)
+
+    def __hash__(self) -> int:
+        return self._id
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and self._value() is other._value() is not None
+
+
+def _feed(value: Any, update: Callable[[bytes], None], seen: dict[int, Any] | None = None) -> None:
+    """With `seen`, plain Python objects are read too, each once."""
     kind = type(value)
     if kind in _PLAIN:
         update(f"{value!a};".encode())
@@ -53,12 +84,29 @@ def _feed(value: Any, update: Callable[[bytes], None]) -> None:
     elif kind is tuple or kind is list:
         update(b"%b%d(" % (kind.__name__.encode(), len(value)))
         for part in value:
-            _feed(part, update)
+            _feed(part, update, seen)
     elif kind is np.ndarray or isinstance(value, np.generic):
         _feed_array(value, update)
     else:
         update(f"<{kind.__module__}.{kind.__qualname__}>".encode())
-        _feed(_content(value), update)
+        try:
+            content = _content(value)
+        except Unkeyable:
+            if seen is None or len(seen) > _MOST_OBJECTS or not _is_plain_python(kind):
+                raise
+            content = id(value), None if id(value) in seen else attributes(value)
+            seen[id(value)] = value
+        _feed(content, update, seen)
+
+
+def _is_plain_python(kind: type) -> bool:
+    """Tell whether instances have no state in C, outside their ``__dict__`` and their slots."""
+    # A class written in C that has state of its own has its own way to make an instance.
+    return kind is not object and not any(
+        isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)
+        or not base.__flags__ & _DEFINED_AT_RUN_TIME
+        for base in kind.__mro__[:-1]
+    )
 
 
 def _feed_array(array: Any, update: Callable[[bytes], None]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import warnings
 from collections import OrderedDict
@@ -148,6 +149,15 @@ class DistanceCache:
                     del self._rows[query]
             while self._pairs > self.max_pairs and self._rows:
                 self._pairs -= self._rows.popitem(last=False)[1].counted
+
+    def put(self, query: Hashable, distances: dict[Hashable, float]) -> None:
+        """Keep a query's distances to these items."""
+        row = self.open_row(query)
+        row.update(itertools.islice(distances.items(), max(self.max_pairs - len(row), 0)))
+        self.close_row(query, row)
+        if self.disk is not None:
+            for item, distance in distances.items():
+                self.disk.put(query, item, distance)
 
     def lookup(self, query: Hashable, item: Hashable) -> float | None:
         """Return a distance from memory or disk, if it is there."""

@@ -11,10 +11,10 @@ import numpy as np
 
 from metricspace.core.contracts.metric import GEOMETRIES, one_of, reaches
 from metricspace.core.contracts.rows import Rows
-from metricspace.core.errors import GeometryError, StorageError
+from metricspace.core.errors import GeometryError, StorageError, UnmetNeedsError
 
 if TYPE_CHECKING:
-    from metricspace.core.build.planner import Sample
+    from metricspace.core.build.sample import Sample
     from metricspace.core.measure.space import Space
 
 
@@ -92,6 +92,9 @@ class Algorithm(abc.ABC):
         Either a method ``search(self, tables, probe)`` or a `compiled` function
         ``search(tables, probe)``. It must visit or offer every item that the probe does not
         exclude, and must not change the tables.
+    approximate
+        Whether it may miss neighbors. It then serves only an index that has a ``recall``, which it
+        must reach for any k, and always returns as many neighbors as an exact search would.
     table_version
         Raise it when the meaning of the tables changes; saved indexes are then rebuilt.
     """
@@ -99,6 +102,7 @@ class Algorithm(abc.ABC):
     name: ClassVar[str]
     needs: ClassVar[Needs] = Needs()
     search: ClassVar[Callable[..., None]]
+    approximate: ClassVar[bool] = False
     table_version: ClassVar[int] = 1
 
     @abc.abstractmethod
@@ -115,6 +119,10 @@ class Algorithm(abc.ABC):
     def check(self, space: Space) -> None:
         """Raise one of our errors if this algorithm cannot serve `space`. Measure nothing."""
         needs, metric = self.needs, space.metric
+        if self.approximate and space.recall is None:
+            raise GeometryError(
+                f"{self.name} needs a recall, because it is approximate: ms.Index(..., recall=0.95)"
+            )
         if not reaches(space.geometry, needs.geometry):
             lack = (
                 f"geometry={needs.geometry!r}, and {metric.label} declares {metric.geometry!r}. "
@@ -137,7 +145,7 @@ class Algorithm(abc.ABC):
             )
         else:
             return
-        raise GeometryError(f"{self.name} needs {lack}; or use algorithm='auto'")
+        raise UnmetNeedsError(f"{self.name} needs {lack}; or use algorithm='auto'")
 
     def restore(self, saved: SavedTables, space: Space) -> Any:
         """Return the tables from a file, checked so that no search of them can leave an array.
@@ -145,6 +153,10 @@ class Algorithm(abc.ABC):
         Returns None, by default, to have them rebuilt.
         """
         return None
+
+    def describe(self, tables: Any) -> str:
+        """Return what ``explain`` should say of these tables, such as the recall measured."""
+        return ""
 
     def schedule(self, tables: Any, queries: Rows) -> np.ndarray | None:
         """Return an order for packed queries in which neighbors in memory follow each other."""

@@ -75,6 +75,21 @@ def _monotone(_: Any, __: Any, value: Any) -> None:
         )
 
 
+@attrs.frozen
+class _OnePair:
+    """The distance of a metric that was given only in bulk."""
+
+    batched: Callable[[list[Any], list[Any]], Any]
+
+    @property
+    def __name__(self) -> str:
+        return getattr(self.batched, "__name__", type(self.batched).__name__)
+
+    def __call__(self, query: Any, item: Any) -> float:
+        (distance,) = self.batched([query], [item])
+        return distance
+
+
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Metric:
     """A distance function, and what may be assumed about it.
@@ -82,7 +97,8 @@ class Metric:
     Parameters
     ----------
     distance
-        ``distance(query, item)``: a number from 0 to infinity that depends on nothing else.
+        ``distance(query, item)``: a number from 0 to infinity that depends on nothing else. It
+        may be left out if there is a `batched`.
     name, version
         Identify the function in the registry and in a cache on disk. Change `version` whenever
         its values change.
@@ -91,6 +107,10 @@ class Metric:
         may be at 0) or ``"hilbert"`` (the items embed in a Hilbert space).
     integer
         Every distance is a whole number, or infinite.
+    signed
+        Distances may be negative, as minus an inner product is. Such a function is no metric.
+    proven
+        The geometry is a theorem about this very code, so no time is spent on checking it.
     lower_bound
         ``lower_bound(query, item)``: a cheap value that is never above the distance.
     tolerance
@@ -106,7 +126,7 @@ class Metric:
         the largest. It filters, and `distance` decides.
     batched
         ``batched(queries, items)``: exactly ``map(distance, queries, items)``, computed in bulk or
-        elsewhere. Builds use it.
+        elsewhere. Builds and searches then make few, large calls of it.
     monotone
         The true metric that this distance is an increasing function of.
     fit
@@ -118,15 +138,19 @@ class Metric:
         The parameters, by name, that the values depend on. They are part of a cache's key.
     kind
         What items it takes: ``"vector"``, ``"string"``, ``"set"``, ``"record"`` or ``"any"``.
+    reads_names
+        It finds its own columns in items that have names, so an index passes them on as they came.
     summary
         One line for listings.
     """
 
-    distance: Callable[[Any, Any], float] = attrs.field(kw_only=False, validator=_function)
+    distance: Callable[[Any, Any], float] = attrs.field(default=None, kw_only=False)
     name: str | None = None
     version: str | int | None = None
     geometry: str = attrs.field(default="none", validator=one_of(GEOMETRIES))
     integer: bool = False
+    signed: bool = False
+    proven: bool = False
     lower_bound: Callable[[Any, Any], float] | None = attrs.field(default=None, validator=_function)
     prepare: Callable[[Any], Any] | None = attrs.field(default=None, validator=_function)
     bounded: Callable[[Any, Any, float], float] | None = attrs.field(
@@ -142,9 +166,20 @@ class Metric:
     kernel: Callable[[Any], Kernel] | None = attrs.field(default=None, validator=_function)
     params: Mapping[str, Any] = attrs.field(factory=dict)
     kind: str = attrs.field(default="any", validator=one_of(KINDS))
+    reads_names: bool = False
     summary: str = ""
     # Set by the registry alone, so that a changed copy never passes for the registered metric.
     origin: Origin | None = attrs.field(default=None, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        if self.distance is None and self.batched is not None:
+            object.__setattr__(self, "distance", _OnePair(self.batched))
+        if not callable(self.distance):
+            raise InvalidTypeError(f"distance must be a function, not {brief(self.distance)}")
+        if self.signed and reaches(self.pruning_geometry, "metric"):
+            raise InvalidValueError(
+                "a signed distance is no metric: its geometry can be 'none' or 'symmetric'"
+            )
 
     @tolerance.default
     def _default_tolerance(self) -> float:
@@ -164,6 +199,11 @@ class Metric:
     def pruning_geometry(self) -> str:
         """The geometry that algorithms may rely on."""
         return self.geometry if self.monotone is None else self.monotone.geometry
+
+    @property
+    def least(self) -> float:
+        """The least that a distance can be."""
+        return -np.inf if self.signed else 0.0
 
     @property
     def calls_python(self) -> bool:
@@ -196,6 +236,11 @@ class Metric:
         convert = self.monotone.to_metric
         return np.array([d if d == np.inf else convert(d) for d in distinct.tolist()])[places]
 
+    def reach(self, limits: np.ndarray) -> np.ndarray:
+        """Convert limits on reported distances to radii to prune at, with room for rounding."""
+        radii = self.to_metric(limits)
+        return radii * (1 + np.sign(radii) * self.tolerance)
+
     def __call__(self, query: Any, item: Any) -> float:
         """Return one distance."""
         if self.prepare is not None:
@@ -208,10 +253,3 @@ class Metric:
 
     def __deepcopy__(self, memo: Any) -> Metric:
         return self
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        if self.origin is None or self.origin.package is None:
-            return object.__reduce_ex__(self, protocol)
-        from metricspace.core.registry import restore_metric
-
-        return restore_metric, tuple(self.origin)

@@ -37,6 +37,11 @@ class PreparedItems:
     ids: np.ndarray | None = None
     """None where ids equal positions."""
     noun: str = "item"
+    unprepared: Any = None
+    """The values before the metric's ``prepare``, if it has one, until the cache has keyed them."""
+
+    def prepare(self, function: Callable[[Any], Any]) -> None:
+        self.unprepared, self.values = self.values, [function(value) for value in self.values]
 
     def __enter__(self) -> None:
         """Within ``with prepared:``, a `BadItem` becomes the user's error, naming the item."""
@@ -58,11 +63,11 @@ class PreparedItems:
         return f"{self.noun} {position if self.ids is None else self.ids[position]}"
 
     def take(self, positions: np.ndarray) -> PreparedItems:
-        """Return a prepared of copies, which holds nothing of the other items."""
+        """Return copies of some items, which hold nothing of the others."""
         return self._part(positions, take, positions)
 
     def select(self, positions: np.ndarray) -> PreparedItems:
-        """Return a prepared for brief use, at rising `positions`. Only packed rows are ever copied."""
+        """Return the items at rising `positions`, for brief use. Only packed rows are copied."""
         is_run = len(positions) and positions[-1] - positions[0] + 1 == len(positions)
         rows = slice(positions[0], positions[-1] + 1) if is_run else positions
         return self._part(positions, _Selection, rows)
@@ -76,7 +81,7 @@ class PreparedItems:
         return PreparedItems(len(positions), originals, values, packed, tags, ids, self.noun)
 
     def extended(self, more: PreparedItems) -> PreparedItems:
-        """Return this prepared and then `more`, whose ids are set. This prepared stays as it is."""
+        """Return these items and then `more`, whose ids are set. These stay as they are."""
         if not self.size:
             return more
         size, widen = self.size, self.packed is not None

@@ -1,16 +1,13 @@
-"""`ItemPreparer`: a metric as one index uses it, which makes items and queries ready to measure."""
+"""`ItemPreparer`: applies the key, fits the metric, and packs items and queries for it."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 import numpy as np
 
-from metricspace.core.cache.keys import Unkeyable
-from metricspace.core.cache.memory import DistanceCache
 from metricspace.core.contracts.jitted import JittedRows
 from metricspace.core.contracts.kernel import Entries, Kernel
 from metricspace.core.contracts.metric import Metric
@@ -27,7 +24,6 @@ from metricspace.core.items.frames import Frame
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.native.jit import is_compiled
 
-_OWN_CACHE_PAIRS = 250_000
 # A field may be a record itself.
 _RECORD_DEPTH = 2
 
@@ -49,45 +45,22 @@ class ItemPreparer:
 
     metric: Metric
     key: Callable[[Any], Any] | None
-    cache_option: DistanceCache | bool | None
     settled: bool = False
     """Whether the first items have fixed the parameters and the columns."""
     columns: tuple[Any, ...] | None = None
     learned_from: int = 0
     """How many items the metric's ``fit`` saw."""
     kernel: Kernel | None = None
-    cache: DistanceCache | None = None
-    salt: bytes = b""
-    _serials: Iterator[int] = attrs.field(factory=itertools.count)
     _entries: dict[tuple[np.dtype, np.dtype], Entries] = attrs.field(factory=dict, init=False)
 
     def __attrs_post_init__(self) -> None:
         if self.key is not None and not callable(self.key):
             raise InvalidTypeError(f"key must be a function, not {brief(self.key)}")
-        if not isinstance(self.cache_option, (DistanceCache, bool, type(None))):
-            raise InvalidTypeError(
-                f"cache must be None, False or a DistanceCache, not {brief(self.cache_option)}"
-            )
-
-    def commit(self) -> None:
-        """Write what a job has measured to the cache's file, if it has one."""
-        if isinstance(self.cache_option, DistanceCache) and self.cache_option.disk is not None:
-            self.cache_option.disk.commit()
-
-    @property
-    def shared(self) -> bool:
-        """Whether the cache is the user's, and so keyed by content throughout."""
-        return isinstance(self.cache_option, DistanceCache)
 
     @property
     def reads_fields(self) -> bool:
         """Whether a table's values are used one by one, and not as a row of one dtype."""
         return self.key is not None or self.metric.kind == "record"
-
-    @property
-    def compiled(self) -> bool:
-        """Whether distances are measured without Python."""
-        return self.kernel is not None and self.cache is None
 
     def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Entries:
         assert self.kernel is not None
@@ -102,7 +75,7 @@ class ItemPreparer:
     def first_items(
         self, originals: Any, ids: np.ndarray | None
     ) -> tuple[ItemPreparer, PreparedItems]:
-        """Return the preparer for an index that starts with these items, and their prepared."""
+        """Return the preparer for an index that starts with these items, and them, prepared."""
         prepared = PreparedItems(len(originals), originals, originals, ids=ids)
         columns = self.columns if self.columns or self.settled else self._columns_of(originals)
         preparer = attrs.evolve(self, settled=self.settled or bool(prepared.size), columns=columns)
@@ -111,12 +84,9 @@ class ItemPreparer:
         with prepared:
             preparer._apply_key(prepared, as_table=self.columns is not None)
             if not self.settled and self.metric.fit is not None:
-                preparer.metric, preparer.learned_from = (
-                    self.metric.fitted(prepared.values),
-                    prepared.size,
-                )
+                preparer.metric = self.metric.fitted(prepared.values)
+                preparer.learned_from = prepared.size
             preparer._choose_kernel(prepared.values)
-            preparer._choose_cache()
             preparer._make_ready(prepared)
         return preparer, prepared
 
@@ -139,12 +109,10 @@ class ItemPreparer:
         try:  # Not ``with prepared``, whose two calls a single query would feel.
             if self.key is not None or self.columns is not None:
                 self._apply_key(prepared, as_table=False)
-            if self.cache is not None:
-                prepared.tags = self._content_tags(prepared.values)
             if self.kernel is not None:
                 prepared.packed = _one_each(self.kernel.pack_queries(prepared.values), prepared)
             elif self.metric.prepare is not None:
-                prepared.values = _applied(self.metric.prepare, prepared.values)
+                prepared.prepare(self.metric.prepare)
         except BadItem as bad:
             raise prepared.explained(bad) from None
         return prepared
@@ -155,7 +123,7 @@ class ItemPreparer:
         return attrs.evolve(stored, packed=self.kernel.as_queries(stored.packed))
 
     def repacked(self, prepared: PreparedItems) -> tuple[ItemPreparer, PreparedItems]:
-        """Return a preparer whose kernel knows of these items alone, and the prepared packed by it."""
+        """Return a preparer whose kernel knows only these items, and the items as it packs them."""
         if self.kernel is None or self.metric.kernel is None or not prepared.size:
             return self, prepared
         values = prepared.values[: prepared.size]
@@ -180,22 +148,10 @@ class ItemPreparer:
         elif is_compiled(metric.distance) and metric.prepare is None and metric.bounded is None:
             self.kernel = JittedRows.fitting(metric.distance, values)
 
-    def _choose_cache(self) -> None:
-        if isinstance(self.cache_option, DistanceCache):
-            self.cache, self.salt = self.cache_option, self.cache_option.salt(self.metric)
-        elif self.cache_option is True or (self.cache_option is None and self.kernel is None):
-            # A kernel is quicker than the lookup.
-            self.cache = DistanceCache(_OWN_CACHE_PAIRS)
-
     def copied(self, items: Any) -> Any:
         return copied_items(items, _RECORD_DEPTH if self.metric.kind in ("record", "any") else 0)
 
     def _make_ready(self, prepared: PreparedItems) -> None:
-        if self.shared:
-            prepared.tags = self._content_tags(prepared.values)
-        elif self.cache is not None:
-            # Not the ids: those of a failed add go to other items.
-            prepared.tags = list(itertools.islice(self._serials, prepared.size))
         if self.kernel is not None:
             are_originals, prepared.values = (
                 prepared.values is prepared.originals,
@@ -207,17 +163,4 @@ class ItemPreparer:
                 )
             prepared.packed = _one_each(self.kernel.pack(prepared.values), prepared)
         elif self.metric.prepare is not None:
-            prepared.values = _applied(self.metric.prepare, prepared.values)
-
-    def _content_tags(self, values: Any) -> list[Hashable | None]:
-        assert self.cache is not None
-        tags: list[Hashable | None] = []
-        for position, value in enumerate(values):
-            try:
-                tags.append(self.cache.key(value, self.salt))
-            except Unkeyable as error:
-                if self.shared:
-                    problem = f"holds {error}, which a cache cannot key; give it an item_key"
-                    raise BadItem(position, problem, InvalidTypeError) from None
-                tags.append(None)
-        return tags
+            prepared.prepare(self.metric.prepare)

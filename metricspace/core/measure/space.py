@@ -7,37 +7,23 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import attrs
 import numpy as np
 
+from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.contracts.kernel import Kernel
 from metricspace.core.contracts.metric import Metric
 from metricspace.core.contracts.rows import mean_length
 from metricspace.core.errors import LimitError, PluginError
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
+from metricspace.core.measure.bulk import BulkEvaluator, measures_in_bulk
 from metricspace.core.measure.evaluator import Evaluator
+from metricspace.core.measure.landmarks import Landmarks
+from metricspace.core.measure.parcels import Parcel
+from metricspace.core.runtime.locks import lazy
 from metricspace.core.runtime.progress import Progress
-from metricspace.core.runtime.stats import Counter, Stats
-from metricspace.core.runtime.threads import Worker, available_cores, spread
-
-_BATCHED_PAIRS = 4096
-
-
-@attrs.frozen(kw_only=True)
-class Settings:
-    """The options of an index that shape its work, and its running counts."""
-
-    seed: int = 0
-    workers: int | None = None
-    expected_queries: int | None = None
-    max_build_calls: int | None = None
-    progress: bool | None = None
-    counter: Counter = attrs.field(factory=lambda: Counter(Stats()))
-
-    def threads(self, compiled: bool) -> int:
-        """A Python function may not be thread-safe, so it gets threads only on request."""
-        return self.workers or (available_cores() if compiled else 1)
+from metricspace.core.runtime.settings import Settings
+from metricspace.core.runtime.threads import Worker, spread
 
 
 class Space:
@@ -56,25 +42,35 @@ class Space:
         The metric's compiled form for these items.
     expected_queries : int
         How many queries the build should pay for itself in.
+    recall : float or None
+        The share of the true neighbors that an approximate algorithm must find.
+    bulk : bool
+        Whether distances are measured many at a time, so that few, large groups are quickest.
     """
 
     def __init__(
-        self, preparer: ItemPreparer, prepared: PreparedItems, start: int, settings: Settings
+        self,
+        preparer: ItemPreparer,
+        cache: IndexCache,
+        items: PreparedItems,
+        settings: Settings,
+        start: int = 0,
     ) -> None:
-        self._preparer, self._items, self._start, self._settings = (
-            preparer,
-            prepared,
-            start,
-            settings,
-        )
+        """The space holds the `items` from the slot `start` on."""
+        self._preparer, self._cache, self._settings = preparer, cache, settings
+        self._items, self._start = items, start
+        self._compiled = preparer.kernel is not None and cache.store is None
         self.metric: Metric = preparer.metric
         self.kernel: Kernel | None = preparer.kernel
         self.geometry: str = self.metric.pruning_geometry
         self.tolerance: float = self.metric.tolerance
         self.integer: bool = self.metric.integer and self.metric.monotone is None
         expected = settings.expected_queries
-        self.expected_queries: int = prepared.size if expected is None else max(expected, 1)
-        self.progress = Progress("Planning", 0, "calls", False)
+        self.expected_queries: int = items.size if expected is None else max(expected, 1)
+        self.recall: float | None = settings.recall
+        self.bulk: bool = measures_in_bulk(preparer, settings)
+        self._progress = Progress("Planning", 0, "calls", False)
+        self._landmarks: Landmarks | None = None
 
     def __len__(self) -> int:
         return self._items.size - self._start
@@ -116,7 +112,7 @@ class Space:
     @property
     def known_call_seconds(self) -> float | None:
         """What a call costs, where that is settled without a clock."""
-        if self._preparer.shared:
+        if self._cache.shared:
             # Hits would fool a clock, and a resumed job must get the plan that it had.
             return 1e-3
         return self.kernel.seconds(mean_length(self.rows)) if self.kernel else None
@@ -136,6 +132,35 @@ class Space:
         """Like `distances`, but as results report them, which differs for a `Monotone` metric."""
         return self._measure(sources, targets, convert=False)
 
+    def in_parallel(self, work: Callable[[int], Any], count: int) -> None:
+        """Run ``work(0)`` to ``work(count - 1)`` on the index's threads. It should be compiled."""
+
+        def run(start: int, stop: int) -> None:
+            for part in range(start, stop):
+                work(part)
+
+        workers = self._settings.threads(compiled=True)
+        spread(count, lambda _: contextlib.nullcontext(run), workers, fixed=True)
+
+    @lazy
+    def parcel(self) -> Parcel:
+        """For the core: these items' values, as an executor's workers keep them."""
+        return Parcel.of(self._items, self._start, self._items.size)
+
+    @contextlib.contextmanager
+    def building(self, progress: Progress, check: bool) -> Iterator[Landmarks | None]:
+        """For the core: follow a build's calls, and with `check` test the geometry by them."""
+        self._progress = progress
+        if check and Landmarks.are_needed(self.metric):
+            self._landmarks = Landmarks(self.metric, self._items, self._start, self._compiled)
+        try:
+            yield self._landmarks
+            if self._landmarks:
+                self._landmarks.check_embedding()
+        finally:
+            self._landmarks = None
+            self._cache.commit()
+
     def _measure(self, sources: Any, targets: Any, convert: bool) -> np.ndarray:
         sources, targets = np.broadcast_arrays(sources, targets)
         distances = np.empty(sources.shape)
@@ -146,19 +171,25 @@ class Space:
                 f"the build needs more than max_build_calls={self._settings.max_build_calls}; "
                 "raise it, or use algorithm='auto'"
             )
-        out, ends = distances.reshape(-1), [self._slots(ids) for ids in (sources, targets)]
+        out, ends = distances.reshape(-1), (self._slots(sources), self._slots(targets))
+        (self._measure_in_bulk if self.bulk else self._measure_here)(*ends, convert, out)
+        if self._landmarks is not None and (convert or self.metric.monotone is None):
+            self._landmarks.check_build(*ends, out)
+        return distances
 
+    def _measure_here(
+        self, sources: np.ndarray, targets: np.ndarray, convert: bool, out: np.ndarray
+    ) -> None:
         @contextlib.contextmanager
         def open_worker(cancel: threading.Event) -> Iterator[Worker]:
-            evaluator = Evaluator(self._preparer)
+            evaluator = Evaluator(self._preparer, self._cache)
             evaluator.cancel = cancel
-            evaluator.hold(self._items)
-            evaluator.point(self._items)
+            evaluator.set_items(self._items)
+            evaluator.set_queries(self._items)
 
             def work(start: int, stop: int) -> None:
-                out[start:stop] = evaluator.between(
-                    ends[0][start:stop], ends[1][start:stop], convert
-                )
+                some = slice(start, stop)
+                out[some] = evaluator.between(sources[some], targets[some], convert)
 
             try:
                 yield work
@@ -166,11 +197,19 @@ class Space:
                 calls, hits = evaluator.settle()
                 self._settings.counter.add(calls, 0, hits, 0)
 
-        batched = self.metric.batched is not None and self.kernel is None
-        first = _BATCHED_PAIRS if batched else 1024 if self._preparer.compiled else 1
-        workers = self._settings.threads(self._preparer.compiled)
-        spread(len(out), open_worker, workers, self.progress.advance, first=first, fixed=batched)
-        return distances
+        workers, first = self._settings.threads(self._compiled), 1024 if self._compiled else 1
+        spread(len(out), open_worker, workers, self._progress.advance, first=first)
+
+    def _measure_in_bulk(
+        self, sources: np.ndarray, targets: np.ndarray, convert: bool, out: np.ndarray
+    ) -> None:
+        items, parcels = self._items, ([self.parcel], [self.parcel])
+        bulk = BulkEvaluator(self._preparer, self._cache, self._settings, items, items, parcels)
+        try:
+            distances, _ = bulk.between(sources, targets, advance=self._progress.advance)
+        finally:
+            self._settings.counter.add(bulk.calls, 0, bulk.hits, 0)
+        out[:] = self.metric.to_metric(distances) if convert else distances
 
     def _slots(self, ids: np.ndarray) -> np.ndarray:
         if ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(self):
@@ -178,13 +217,3 @@ class Space:
         if not self._start and ids.dtype == np.int64 and ids.flags.owndata and ids.flags.carray:
             return ids.reshape(-1)
         return np.add(ids, self._start, dtype=np.int64, casting="unsafe", order="C").reshape(-1)
-
-    def in_parallel(self, work: Callable[[int], Any], count: int) -> None:
-        """Run ``work(0)`` to ``work(count - 1)`` on the index's threads. It should be compiled."""
-
-        def run(start: int, stop: int) -> None:
-            for part in range(start, stop):
-                work(part)
-
-        workers = self._settings.threads(compiled=True)
-        spread(count, lambda _: contextlib.nullcontext(run), workers, fixed=True)

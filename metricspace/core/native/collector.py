@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from metricspace.core.native.jit import call_python, compiled, view
+from metricspace.core.native.host import Probe, ask_host
+from metricspace.core.native.jit import compiled, view
 from metricspace.core.native.layout import UNLIMITED
-from metricspace.core.native.measure import Probe, to_metric, word_at
+from metricspace.core.native.measure import to_metric, word_at
 
 MAX_RANKED = 128
 _RUN = 16
@@ -36,7 +37,7 @@ def _tighten(probe: Probe, limit: float, last_slot: int) -> None:
     probe.limit, probe.last_slot = limit, last_slot
     if probe.monotone:
         limit = to_metric(probe, limit) * (1.0 + probe.tolerance) + _ROOT_OF_TINY
-    probe.radius = limit
+    probe.radius = probe.least if probe.stopped else limit
 
 
 @compiled(inline=True)
@@ -83,7 +84,9 @@ def _log(probe: Probe, distance: float, slot: int) -> None:
         return
     seen[word] |= bit
     if probe.found == probe.capacity:
-        call_python(probe.on_grow, probe.host, 0, 0.0)
+        ask_host(probe, probe.on_grow, 0, 0.0)
+        if probe.stopped:
+            return
     distances, slots = _found(probe)
     distances[probe.found], slots[probe.found] = distance, slot
     probe.found += 1
@@ -125,6 +128,8 @@ def _push(probe: Probe, distance: float, slot: int) -> None:
 @compiled(inline=True)
 def finish(probe: Probe) -> int:
     """Leave the neighbors in order in the workspace, with ids for slots; return how many."""
+    if probe.stopped:
+        probe.limit, probe.last_slot = probe.final_limit, probe.final_slot
     if not probe.ranked:
         _settle_log(probe)
     if probe.ids:
@@ -145,11 +150,20 @@ def _settle_log(probe: Probe) -> None:
         distances[kept], slots[kept] = distance, slot
         kept += not _after(distance, slot, probe.limit, probe.last_slot)
     probe.found = kept
-    # The bits of non-negative floats sort as the floats do, so either column can be the key.
     if probe.later_only:
         _sort(probe, probe.found_slots, probe.found_distances)
     else:
+        _swap_order_of_negatives(probe)
         _sort(probe, probe.found_distances, probe.found_slots)
+        _swap_order_of_negatives(probe)
+
+
+@compiled(inline=True)
+def _swap_order_of_negatives(probe: Probe) -> None:
+    """Read as integers, the bits of floats sort as the floats do, but negative ones in reverse."""
+    bits = view(probe.found_distances, probe.found, np.int64)
+    for place in range(len(bits) if probe.least else 0):
+        bits[place] ^= (bits[place] >> 63) & UNLIMITED
 
 
 @compiled

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-_OPERATIONS = ("collector", "layout", "measure", "probe")
+_OPERATIONS = ("collector", "host", "layout", "measure", "probe")
 _OPERATIONS_DIGEST = hashlib.sha256(
     b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _OPERATIONS)
 ).hexdigest()[:16]
@@ -40,20 +40,30 @@ class Group:
 
 
 CALLS, HITS = Group("calls").start, Group("hits").start
-# `host` is a Python object; the others are functions to call with it.
-HOST = Group("host on_aim on_measure on_bound on_convert on_invalid on_pulse")
-METRIC = Group("tolerance:d largest:d monotone convert constants constants_length constants_step")
+# `host` is a Python object, and `failures` its list of exceptions; the others are its methods.
+HOST = Group("host failures on_aim on_measure on_bound on_convert on_invalid on_breach on_pulse")
+METRIC = Group("tolerance:d least:d largest:d may_stop monotone convert")
+CONSTANTS = Group("constants constants_length constants_step")
 KERNEL = Group("kernel focus bound")
 ITEMS = Group("item_values item_offsets item_width item_step size ids")
 QUERIES = Group("query_values query_offsets query_width query_step")
 SEARCH_HOST = Group("on_admit on_search on_grow")
 SEGMENTS = Group("segments segment_count indexed stamps stamp_count removed seen")
 WORKSPACE = Group("found_distances found_slots spare_distances spare_slots capacity")
-REQUEST = Group("k ties max_distance:d max_distances own_slots later_only")
+REQUEST = Group("k ties max_distance:d max_distances own_slots later_only max_calls")
 FILTER = Group("mask verdicts scan scan_count")
+# What a build measured, to check a search's distances against: see `Landmarks`.
+LANDMARKS = Group("landmark_table landmark_columns landmark_count watched slack:d integer")
+TO_LANDMARKS, BREACH = Group("to_landmarks").start, Group("breach").start
+# With `known`, a search measures nothing and lists what it wants: see `Rehearser`.
+REHEARSAL = Group("known wanted guess:d")
+WANTED_COUNT, GUESSED_PIVOT = Group("wanted_count").start, Group("guessed_pivot").start
 # The rest belongs to compiled code, and describes the query being answered.
 NUMBER = Group("number").start
-Group("query query_length context context_length context_step countdown second")
+Group("query query_length context context_length context_step countdown second pulses")
+STOPPED = Group("stopped").start
+CALL_LIMIT = Group("call_limit").start
+Group("watching answered final_limit:d final_slot")
 OWN = Group("own").start
 Group("base segment_size segment position floor filtered")
 Group("limit:d radius:d last_slot found heaped ranked")
@@ -83,4 +93,5 @@ MAX_WORDS = 192
 SEGMENT_WIDTH = WORDS + MAX_WORDS
 
 UNLIMITED = np.iinfo(np.int64).max
+RUNNING, OUT_OF_CALLS, FAILED = 0, 1, 2
 UNKNOWN, ADMITTED, REFUSED = 0, 1, 2

@@ -5,12 +5,34 @@ from __future__ import annotations
 import numpy as np
 
 from metricspace.core.native.collector import begin, finish
-from metricspace.core.native.jit import call_python, call_with_words, compiled, prefetch, view
-from metricspace.core.native.layout import SEARCH, SEGMENT_WIDTH, SIZE, START, WORD_COUNT, WORDS
-from metricspace.core.native.measure import Probe, aim, locate_query, release, word_at
+from metricspace.core.native.host import Probe, ask_host
+from metricspace.core.native.jit import call_with_words, compiled, prefetch, view
+from metricspace.core.native.layout import (
+    FAILED,
+    SEARCH,
+    SEGMENT_WIDTH,
+    SIZE,
+    START,
+    WORD_COUNT,
+    WORDS,
+)
+from metricspace.core.native.measure import aim, locate_query, release, word_at
 from metricspace.core.native.probe import offer
 
 _AHEAD = 6
+# A kernel is too quick for each of its distances to be checked against the declared geometry.
+_QUERIES_A_WATCH = 64
+
+
+@compiled(inline=True)
+def _begin_watch(probe: Probe) -> None:
+    probe.watching = probe.on_measure != 0 or probe.answered % _QUERIES_A_WATCH == 0
+    probe.answered += 1
+    if probe.watching:
+        probe.countdown = 0
+        to_landmarks = view(probe.to_landmarks, probe.landmark_count, np.float64)
+        for column in range(probe.landmark_count):
+            to_landmarks[column] = np.nan
 
 
 @compiled
@@ -19,21 +41,25 @@ def answer(probe: Probe, number: int) -> int:
     context = aim(probe, number)
     probe.own = word_at(probe.own_slots, number) if probe.own_slots else -1
     probe.floor = probe.own if probe.later_only else 0
-    probe.filtered = probe.own_slots | probe.removed | probe.mask | probe.verdicts
+    probe.filtered = probe.own_slots | probe.removed | probe.mask | probe.verdicts | probe.stopped
     if probe.max_distances:
         probe.max_distance = view(probe.max_distances, number + 1, np.float64)[number]
+    if probe.max_calls:
+        probe.call_limit, probe.countdown = probe.calls + probe.max_calls, 0
+    if probe.watched:
+        _begin_watch(probe)
     begin(probe, probe.max_distance)
 
     for index in range(0 if probe.scan else probe.segment_count):
         probe.segment = probe.segments + 8 * SEGMENT_WIDTH * index
         segment = view(probe.segment, SEGMENT_WIDTH, np.int64)
         probe.base, probe.segment_size = segment[START], segment[SIZE]
-        if probe.base + probe.segment_size <= probe.floor:
+        if probe.base + probe.segment_size <= probe.floor or probe.stopped:
             continue
         if segment[SEARCH]:
             call_with_words(segment[SEARCH], segment[WORDS:], segment[WORD_COUNT])
         else:
-            call_python(probe.on_search, probe.host, index, 0.0)
+            ask_host(probe, probe.on_search, index, 0.0)
 
     # Then what no algorithm covers: the newest items, or the few that a filter keeps.
     probe.base, probe.segment_size = 0, probe.size
@@ -63,12 +89,13 @@ def answer_many(
     ids: np.ndarray,
     counts: np.ndarray,
     calls: np.ndarray,
+    exact: np.ndarray,
 ) -> tuple[int, int]:
     """Answer the queries ``first + order``, noting each one's count and calls by its number.
 
-    With a `width`, each answer goes to its own row of `distances` and `ids`. Without, answers are
-    laid end to end until one does not fit, and that one stays in the workspace. Returns how many
-    queries were copied out, and how many neighbors.
+    An answer that was cut short is marked in `exact`. With a `width`, each answer goes to its own
+    row of `distances` and `ids`. Without, answers are laid end to end until one does not fit, and
+    that one stays in the workspace. Returns how many queries and neighbors were copied out.
     """
     used = 0
     for done in range(len(order)):
@@ -86,6 +113,10 @@ def answer_many(
         number, before = first + probe.position, probe.calls
         counts[number] = answer(probe, number)
         calls[number] = probe.calls - before
+        if probe.stopped:
+            if probe.stopped == FAILED:
+                return done, used
+            exact[number] = False
         if width:
             _copy_found(probe, distances, ids, number * width)
         elif used + probe.found <= len(ids):

@@ -34,6 +34,7 @@ from metricspace.core.native.fingerprint import (
 )
 from metricspace.core.native.jit import Compiled, Deferred
 from metricspace.core.runtime.locks import awaited_by_forks
+from metricspace.core.runtime.progress import note_compilation
 
 # `simd` overloads operators, which numba does not notice in a function that it has begun to type.
 __all__ = ["NumbaError", "buffer_address", "simd"]
@@ -219,6 +220,7 @@ class _StoredCode(caching.NullCache):
         return None
 
     def save_overload(self, arguments: Any, result: Any) -> None:
+        note_compilation()
         if result.lifted or result.library.has_dynamic_globals:
             return  # It holds addresses that are valid in this process alone.
         with contextlib.suppress(Unfingerprintable):

@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from metricspace.core.native.host import Probe, ask_host, stop
 from metricspace.core.native.jit import (
     call_for_array,
     call_for_float,
-    call_python,
     clock,
     compiled,
     erased,
     prefetch,
+    try_for_float,
     view,
 )
-
-Probe = Any
-"""The record that `layout` describes. Algorithms treat it as opaque."""
+from metricspace.core.native.layout import OUT_OF_CALLS, RUNNING, UNLIMITED
+from metricspace.core.native.triangles import SOUND, first_breach
 
 _CALLS_A_PULSE = 16
+# So many pulses of each second reach Python, and so many more follow every call.
+_ANSWERED_PULSES, _PROMPT_PULSES = 8, 64
 _AHEAD = 8
 
 
@@ -62,9 +64,9 @@ def _operands(probe: Probe, address: int, length: int) -> tuple[Any, Any, Any]:
 @compiled(inline=True)
 def aim(probe: Probe, number: int) -> np.ndarray:
     """Turn the probe to a query. Returns the kernel's context, to hand to `release` later."""
-    probe.number = number
+    probe.number, probe.stopped, probe.call_limit = number, RUNNING, UNLIMITED
     if probe.on_aim:
-        call_python(probe.on_aim, probe.host, number, 0.0)
+        ask_host(probe, probe.on_aim, number, 0.0)
     probe.query, probe.query_length = locate_query(probe, number)
     context = erased(probe.constants, probe.constants_length, probe.constants_step)
     if probe.focus:
@@ -81,11 +83,25 @@ def release(probe: Probe, context: np.ndarray) -> None:
     probe.context_length -= len(context)
 
 
-@compiled(inline=True)
-def run_kernel(probe: Probe, slot: int, limit: float, copy: int) -> float:
+@compiled
+def run_kernel(probe: Probe, slot: int) -> float:
+    """Return a whole distance, for Python, to which any exception passes."""
     address, length = locate_item(probe, slot)
-    query, item, context = _operands(probe, copy if copy else address, length)
-    return call_for_float(probe.kernel, (query, item, context, limit), np.float64)
+    query, item, context = _operands(probe, address, length)
+    return call_for_float(probe.kernel, (query, item, context, np.inf), np.float64)
+
+
+@compiled(allocates=False)
+def _beat(probe: Probe) -> None:
+    """Let Python run now and then, because only then does it handle signals."""
+    second = clock()
+    probe.pulses = probe.pulses + 1 if second == probe.second else 0
+    probe.second = second
+    if probe.pulses < _ANSWERED_PULSES:
+        ask_host(probe, probe.on_pulse, 0, 0.0)
+    every_call = probe.on_measure | probe.known | probe.watching | probe.stopped
+    every_call |= (probe.call_limit != UNLIMITED) | (probe.pulses < _PROMPT_PULSES)
+    probe.countdown = 0 if every_call else _CALLS_A_PULSE
 
 
 @compiled(inline=True)
@@ -93,12 +109,22 @@ def pulse(probe: Probe) -> None:
     """Let Ctrl-C through. Measuring does this, so only long stretches without it need to."""
     probe.countdown -= 1
     if probe.countdown <= 0:
-        # Python handles signals only while it runs, so let it run once a second.
-        probe.countdown = 1 if probe.on_measure else _CALLS_A_PULSE
-        second = clock()
-        if second != probe.second:
-            probe.second = second
-            call_python(probe.on_pulse, probe.host, 0, 0.0)
+        _beat(probe)
+
+
+@compiled(inline=True)
+def _checked(probe: Probe, slot: int, distance: float, limit: float) -> float:
+    if not distance >= probe.least or probe.largest < distance < limit:
+        distance = ask_host(probe, probe.on_invalid, slot, distance)
+    return distance + 0.0  # -0.0 becomes 0.0
+
+
+@compiled(inline=True)
+def _measure_by_kernel(probe: Probe, slot: int, limit: float, copy: int) -> float:
+    probe.calls += 1
+    address, length = locate_item(probe, slot)
+    query, item, context = _operands(probe, copy if copy else address, length)
+    return _checked(probe, slot, try_for_float(probe.kernel, (query, item, context, limit)), limit)
 
 
 @compiled(inline=True)
@@ -107,26 +133,75 @@ def measure(probe: Probe, slot: int, limit: float, copy: int) -> float:
 
     `copy` is the address of a copy of the item's row that is quicker to read, or 0.
     """
-    pulse(probe)
-    if probe.on_measure:
-        distance = call_python(probe.on_measure, probe.host, slot, limit)
+    probe.countdown -= 1
+    if probe.countdown <= 0:
+        return _measure_with_care(probe, slot, limit, copy)
+    return _measure_by_kernel(probe, slot, limit, copy)
+
+
+@compiled(allocates=False)
+def _measure_with_care(probe: Probe, slot: int, limit: float, copy: int) -> float:
+    """`measure`, with all that most calls of a kernel can do without."""
+    _beat(probe)
+    if probe.known and not probe.stopped:
+        distance = _recall(probe, slot, limit)
+    elif probe.stopped or probe.calls >= probe.call_limit:
+        stop(probe, max(probe.stopped, OUT_OF_CALLS))
+        return np.inf
+    elif probe.on_measure:
+        distance = _checked(probe, slot, ask_host(probe, probe.on_measure, slot, limit), limit)
     else:
-        probe.calls += 1
-        distance = run_kernel(probe, slot, limit, copy)
-    if not distance >= 0.0 or probe.largest < distance < limit:
-        distance = call_python(probe.on_invalid, probe.host, slot, distance)
-    return distance + 0.0  # -0.0 becomes 0.0
+        distance = _measure_by_kernel(probe, slot, limit, copy)
+    is_whole = distance <= limit or not probe.may_stop
+    if probe.watching and slot < probe.watched and is_whole and not probe.stopped:
+        _watch(probe, slot, distance, limit == np.inf)
+    return distance
+
+
+@compiled(inline=True)
+def _recall(probe: Probe, slot: int, limit: float) -> float:
+    """Return a distance that was measured in bulk. If there is none yet, list it and guess."""
+    known = view(probe.known, probe.size, np.float64)
+    probe.calls += 1
+    if not np.isnan(known[slot]):
+        return known[slot]
+    if not probe.wanted:
+        stop(probe, OUT_OF_CALLS)
+        return np.inf
+    if not probe.wanted_count:
+        probe.guessed_pivot = limit == np.inf
+    view(probe.wanted, probe.size, np.int64)[probe.wanted_count] = slot
+    probe.wanted_count += 1
+    probe.watching, known[slot] = 0, probe.guess
+    return probe.guess
+
+
+@compiled(inline=True)
+def _watch(probe: Probe, slot: int, distance: float, is_pivot: bool) -> None:
+    if probe.monotone and not probe.convert and not is_pivot:
+        return  # Converting it would cost a call to Python that the search does not need.
+    distance = to_metric(probe, distance)
+    width = probe.landmark_count
+    query = view(probe.to_landmarks, width, np.float64)
+    item = view(probe.landmark_table + 8 * width * slot, width, np.float64)
+    breach = first_breach(query, item, distance, probe.tolerance, probe.slack, probe.integer != 0)
+    if breach != SOUND:
+        probe.breach = breach
+        ask_host(probe, probe.on_breach, slot, distance)
+    column = view(probe.landmark_columns, probe.watched, np.int8)[slot]
+    if column >= 0:
+        query[column] = distance
 
 
 @compiled(inline=True)
 def cheap_bound(probe: Probe, slot: int) -> float:
-    """Return the metric's own lower bound for an item, or 0 if it has none."""
+    """Return the metric's own lower bound for an item, or the least distance if it has none."""
     if probe.bound:
         address, length = locate_item(probe, slot)
         return call_for_float(probe.bound, _operands(probe, address, length), np.float64)
     if probe.on_bound:
-        return call_python(probe.on_bound, probe.host, slot, 0.0)
-    return 0.0
+        return ask_host(probe, probe.on_bound, slot, 0.0)
+    return probe.least
 
 
 @compiled(inline=True)
@@ -136,7 +211,7 @@ def to_metric(probe: Probe, distance: float) -> float:
         return distance
     if probe.convert:
         return call_for_float(probe.convert, (distance,), np.float64)
-    return call_python(probe.on_convert, probe.host, 0, distance)
+    return ask_host(probe, probe.on_convert, 0, distance)
 
 
 @compiled
@@ -145,10 +220,10 @@ def measure_pairs(
 ) -> None:
     """Fill `out` with the distance from each source (a query) to its target (a slot)."""
     done = 0
-    while done < len(sources):
+    while done < len(sources) and not probe.stopped:
         source = sources[done]
         context = aim(probe, source)
-        while done < len(sources) and sources[done] == source:
+        while done < len(sources) and sources[done] == source and not probe.stopped:
             prefetch(locate_item(probe, targets[min(done + _AHEAD, len(targets) - 1)])[0])
             distance = measure(probe, targets[done], np.inf, np.int64(0))
             out[done] = to_metric(probe, distance) if convert else distance

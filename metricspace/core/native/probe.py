@@ -12,10 +12,10 @@ import numpy as np
 
 from metricspace.core.errors import PluginError
 from metricspace.core.native.collector import collect
-from metricspace.core.native.jit import call_python, compiled, prefetch, view
-from metricspace.core.native.layout import ADMITTED, HINTS, UNKNOWN
+from metricspace.core.native.host import Probe, ask_host
+from metricspace.core.native.jit import compiled, prefetch, view
+from metricspace.core.native.layout import ADMITTED, HINTS, UNKNOWN, UNLIMITED
 from metricspace.core.native.measure import (
-    Probe,
     cheap_bound,
     locate,
     locate_item,
@@ -36,7 +36,7 @@ def _slot(probe: Probe, id: int) -> int:
 
 @compiled
 def _passes_filters(probe: Probe, slot: int) -> bool:
-    if slot == probe.own or slot < probe.floor:
+    if slot == probe.own or slot < probe.floor or probe.stopped:
         return False
     stamps = view(probe.stamps, probe.stamp_count, np.uint32)
     if slot < len(stamps) and stamps[slot] < probe.removed:
@@ -47,7 +47,7 @@ def _passes_filters(probe: Probe, slot: int) -> bool:
     if probe.verdicts:
         verdicts = view(probe.verdicts, probe.size, np.uint8)
         if verdicts[slot] == UNKNOWN:
-            call_python(probe.on_admit, probe.host, slot, 0.0)
+            ask_host(probe, probe.on_admit, slot, 0.0)
         return verdicts[slot] == ADMITTED
     return True
 
@@ -89,8 +89,12 @@ def offer(probe: Probe, id: int) -> None:
 
 @compiled(inline=True)
 def tally(probe: Probe, count: int) -> None:
-    """Count distances that the algorithm computed in full by itself, in a bulk pass."""
-    probe.calls += count
+    """Count distances that the algorithm computed in full by itself, in a bulk pass.
+
+    Under ``max_calls`` the pass is only a filter, and what `confirm` measures is counted instead.
+    """
+    if not probe.max_calls:
+        probe.calls += count
 
 
 @compiled(inline=True)
@@ -98,7 +102,8 @@ def confirm(probe: Probe, id: int) -> None:
     """`offer` an item that `tally` has already counted."""
     calls = probe.calls
     offer(probe, id)
-    probe.calls = calls
+    if not probe.max_calls:
+        probe.calls = calls
 
 
 @compiled(inline=True)
@@ -108,7 +113,8 @@ def confirm_row(probe: Probe, id: int, row: np.ndarray) -> None:
     # The stored rows may have been widened since the copy was made.
     alike = row.itemsize == probe.item_step and len(row) == locate_item(probe, slot)[1]
     _offer(probe, slot, np.int64(row.ctypes.data) if alike else _NO_COPY)
-    probe.calls = calls
+    if not probe.max_calls:
+        probe.calls = calls
 
 
 @compiled(inline=True)
@@ -125,7 +131,7 @@ def excludes(probe: Probe, bound: float, least_id: int) -> bool:
     """
     if bound > probe.radius:
         return True
-    tied = bound == probe.radius or probe.limit == 0.0
+    tied = bound == probe.radius or probe.limit == probe.least
     return tied and probe.base + np.int64(least_id) > probe.last_slot
 
 
@@ -145,6 +151,12 @@ def radius(probe: Probe) -> float:
 def wanted(probe: Probe) -> int:
     """Return k, or the number of stored items for a radius search."""
     return min(probe.k, probe.size)
+
+
+@compiled(inline=True)
+def calls_left(probe: Probe) -> int:
+    """Return how many more calls ``max_calls`` allows; without it, the largest int64."""
+    return max(probe.call_limit - probe.calls, 0) if probe.max_calls else UNLIMITED
 
 
 @compiled(inline=True)
@@ -170,16 +182,21 @@ def gap(probe: Probe, a: Any, b: Any) -> Any:
 
 
 @compiled(inline=True)
-def shell_gap(probe: Probe, distance: float, low: float, high: float) -> float:
-    """Return the least `gap` between `distance` and any distance from `low` to `high`."""
-    return gap(probe, distance, min(max(distance, low), high))
+def shell_gap(probe: Probe, distance: Any, low: Any, high: Any) -> Any:
+    """Return the least `gap` between `distance` and any distance from `low` to `high`.
+
+    Any of them may be an array.
+    """
+    return gap(probe, distance, np.minimum(np.maximum(distance, low), high))
 
 
 @compiled(inline=True)
 def lower_bound(probe: Probe, id: int) -> float:
-    """Return the metric's own cheap bound for an item, or 0 if it has none."""
+    """Return the metric's own cheap bound for an item, or the least distance if it has none."""
     bound = cheap_bound(probe, _slot(probe, id))
-    return to_metric(probe, bound) * (1.0 - probe.tolerance) if bound > 0.0 else 0.0
+    if not bound > probe.least:
+        return probe.least
+    return to_metric(probe, bound) * (1.0 - np.sign(bound) * probe.tolerance)
 
 
 @compiled(inline=True)

@@ -27,12 +27,16 @@ def _array(context: Any, builder: Any, kind: Any, data: Any, length: Any, itemsi
     return array._getvalue()
 
 
-def _call(context: Any, builder: Any, address: Any, returns: Any, kinds: Any, values: Any) -> Any:
+def _try(context: Any, builder: Any, address: Any, returns: Any, kinds: Any, values: Any) -> Any:
     convention = context.call_conv
     pointer = builder.inttoptr(address, convention.get_function_type(returns, kinds).as_pointer())
-    status, result = convention.call_function(builder, pointer, returns, kinds, values)
+    return convention.call_function(builder, pointer, returns, kinds, values)
+
+
+def _call(context: Any, builder: Any, address: Any, returns: Any, kinds: Any, values: Any) -> Any:
+    status, result = _try(context, builder, address, returns, kinds, values)
     with cgutils.if_unlikely(builder, status.is_error):
-        convention.return_status_propagate(builder, status)
+        context.call_conv.return_status_propagate(builder, status)
     return result
 
 
@@ -95,6 +99,18 @@ def call_for_float(typing: Any, address: Any, arguments: Any, dtype: Any) -> Any
 
 
 @intrinsic
+def try_for_float(typing: Any, address: Any, arguments: Any) -> Any:
+    """``try_for_float(address, arguments)``: call for a float64; it is NaN if the call raises."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[1])
+        status, result = _try(context, builder, args[0], types.float64, tuple(arguments), values)
+        return builder.select(status.is_error, result.type(float("nan")), result)
+
+    return types.float64(types.int64, arguments), build
+
+
+@intrinsic
 def call_for_array(typing: Any, address: Any, arguments: Any) -> Any:
     """``call_for_array(address, arguments)``: call a function that returns any 1-D array.
 
@@ -130,30 +146,49 @@ def call_with_words(typing: Any, address: Any, words: Any, count: Any) -> Any:
 
 
 @intrinsic
-def call_python(typing: Any, function: Any, host: Any, number: Any, value: Any) -> Any:
-    """``call_python(id(function), id(host), int, float)``: take the GIL and call for a float.
+def call_python(
+    typing: Any, function: Any, host: Any, number: Any, value: Any, failures: Any
+) -> Any:
+    """``call_python(id(function), id(host), int, float, id(list))``: call Python for a float.
 
-    Any exception, KeyboardInterrupt included, unwinds the compiled callers and reaches Python as
-    itself. A ctypes callback would swallow it and return 0.0, a perfect match.
+    Returns the float, and whether the call succeeded. Any exception, KeyboardInterrupt included, is
+    appended to the list. A ctypes callback would swallow it and return 0.0, a perfect match.
     """
+    returns = types.Tuple([types.float64, types.boolean])
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         python = context.get_python_api(builder)
         gil = python.gil_ensure()
-        callee, owner = (builder.inttoptr(arg, python.pyobj) for arg in args[:2])
+        callee, owner, kept = (builder.inttoptr(args[place], python.pyobj) for place in (0, 1, 4))
         boxed = [python.long_from_longlong(args[2]), python.float_from_double(args[3])]
         returned = python.call_function_objargs(callee, [owner, *boxed])
         for each in boxed:
             python.decref(each)
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, returned)):
-            python.gil_release(gil)
-            context.call_conv.return_exc(builder)
-        result = python.float_as_double(returned)
-        python.decref(returned)
+        result = cgutils.alloca_once_value(builder, args[3])
+        succeeded = cgutils.is_not_null(builder, returned)
+        with builder.if_else(succeeded, likely=True) as (on_success, on_failure):
+            with on_success:
+                builder.store(python.float_as_double(returned), result)
+                python.decref(returned)
+            with on_failure:
+                _keep_exception(builder, python, kept)
         python.gil_release(gil)
-        return result
+        return context.make_tuple(builder, returns, [builder.load(result), succeeded])
 
-    return types.float64(types.int64, types.int64, types.int64, types.float64), build
+    return returns(types.int64, types.int64, types.int64, types.float64, types.int64), build
+
+
+def _keep_exception(builder: Any, python: Any, kept: Any) -> None:
+    """Move the exception that is being raised, with its traceback, to the end of a list."""
+    places = [cgutils.alloca_once(builder, python.pyobj) for _ in range(3)]
+    python.err_fetch(*places)
+    _external(builder, "PyErr_NormalizeException", ir.VoidType(), *places)
+    kind, error, traceback = map(builder.load, places)
+    with builder.if_then(cgutils.is_not_null(builder, traceback)):
+        _external(builder, "PyException_SetTraceback", ir.IntType(32), error, traceback)
+    python.list_append(kept, error)
+    for each in (kind, error, traceback):
+        python.decref(each)
 
 
 @intrinsic

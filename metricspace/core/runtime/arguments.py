@@ -54,30 +54,51 @@ def as_array(value: Any) -> np.ndarray:
         return np.fromiter(value, object)
 
 
+def as_executor(value: Any) -> Any:
+    """Return None, or something with ``submit``; a Dask client gives its executor."""
+    executor = value.get_executor(pure=False) if hasattr(value, "get_executor") else value
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise InvalidTypeError(
+            f"executor must be a concurrent.futures.Executor or a Dask client, not {brief(value)}"
+        )
+    return executor
+
+
 def as_path(value: Any) -> str:
     if not isinstance(value, (str, bytes, os.PathLike)):
         raise InvalidTypeError(f"path must be a file's path, not {brief(value)}")
     return os.fsdecode(value)
 
 
-def distance_limit(value: Any, name: str) -> float:
-    """Return `value` as a float from 0 to infinity, or raise an error that calls it `name`."""
+def share(value: Any, name: str) -> float:
+    """Return `value` as a float above 0 and at most 1, or raise an error that calls it `name`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise InvalidTypeError(f"{name} must be a number, not {brief(value)}")
+    if not 0 < float(value) <= 1:
+        raise InvalidValueError(f"{name} must be above 0 and at most 1, such as 0.95, not {value}")
+    return float(value)
+
+
+def distance_limit(value: Any, name: str, least: float) -> float:
+    """Return `value` as a float from `least` up, or raise an error that calls it `name`."""
     if type(value) not in (float, int) and not isinstance(value, numbers.Real):
         if isinstance(value, np.ndarray) and not value.ndim:
-            return distance_limit(value.item(), name)
+            return distance_limit(value.item(), name, least)
         raise InvalidTypeError(f"{name} must be a number, not {brief(value)}")
-    if not value >= 0:
-        raise InvalidValueError(f"{name} must be 0 or more, not {value}")
-    return math.inf if type(value) is int and value > sys.float_info.max else float(value) + 0.0
+    if not value >= least:
+        raise InvalidValueError(f"{name} must be {least:g} or more, not {value}")
+    if type(value) is int and abs(value) > sys.float_info.max:
+        return math.inf if value > 0 else -math.inf
+    return float(value) + 0.0
 
 
-def distance_limits(value: Any, name: str, count: int) -> float | np.ndarray:
+def distance_limits(value: Any, name: str, least: float, count: int) -> float | np.ndarray:
     """Return one limit, or an array that has one for each of `count` queries."""
     limits = as_array(value)
     if not limits.ndim:
-        return distance_limit(value, name)
+        return distance_limit(value, name, least)
     if limits.shape != (count,) or limits.dtype.kind not in "iuf":
         raise InvalidTypeError(f"{name} must be a number, or one for each of the {count} queries")
     if count:
-        distance_limit(limits.min(), name)
+        distance_limit(limits.min(), name, least)
     return limits.astype(np.float64) + 0.0

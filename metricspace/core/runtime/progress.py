@@ -13,6 +13,14 @@ _LAP_SECONDS, _LAP_STEPS = 0.3, 3
 
 logger = logging.getLogger("metricspace")
 
+_last_compilation = 0.0
+
+
+def note_compilation() -> None:
+    """Say that code has just been compiled, so that the wait is not taken for the job's pace."""
+    global _last_compilation
+    _last_compilation = time.monotonic()
+
 
 def _someone_is_watching() -> bool:
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
@@ -58,8 +66,9 @@ class Progress:
         overdue = now - self._began > _BAR_AFTER_SECONDS
         self._lap_steps += 1
         if now - self._lap_began > _LAP_SECONDS and self._lap_steps >= _LAP_STEPS:
-            # One slow lap may be the compiler's, so it takes two to raise the alarm.
+            # One slow lap may be a pause, so it takes two to raise the alarm.
             pace = (now - self._lap_began) / max(self.done - self._lap_done, 1)
+            pace *= _last_compilation < self._lap_began
             self.announce(min(pace, self._last_pace) * (self._total - self.done))
             self._lap_began, self._lap_done, self._last_pace = now, self.done, pace
             self._lap_steps = 0

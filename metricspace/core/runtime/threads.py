@@ -25,12 +25,6 @@ class Cancelled(Exception):
     """Ends a thread's work because another's has failed."""
 
 
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 _current_core = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else lambda: -1
 
 
@@ -80,11 +74,12 @@ def spread(
     *,
     first: int = 1,
     fixed: bool = False,
+    at_once: bool = False,
 ) -> None:
     """Cover ``range(total)`` with calls to ``worker(start, stop)``; raise the first failure.
 
     Each thread enters its own ``open_worker(cancel)``. Chunks have `first` units to begin with,
-    and always if `fixed`; then each is taken to be worth a thread.
+    and always if `fixed`; then, or with `at_once`, each is taken to be worth a thread.
     """
     chunks = _Chunks(total, workers, first, fixed)
     failures: list[BaseException] = []
@@ -104,7 +99,9 @@ def spread(
 
     def worth_threads() -> bool:
         left = total - chunks.next
-        return left > first if fixed else left * chunks.pace > 2 * _WORTH_A_THREAD_SECONDS
+        return (
+            left > first if fixed or at_once else left * chunks.pace > 2 * _WORTH_A_THREAD_SECONDS
+        )
 
     try:
         with open_worker(chunks.cancel) as work:

@@ -10,17 +10,18 @@ from typing import Any
 import attrs
 import numpy as np
 
+from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.cache.keys import Unkeyable, content_key
 from metricspace.core.cache.memory import DistanceCache
 from metricspace.core.contracts.metric import reaches
 from metricspace.core.contracts.rows import equal_rows
 from metricspace.core.errors import GeometryError
-from metricspace.core.measure.space import Space
-from metricspace.core.native.jit import compiled
 from metricspace.core.native.layout import UNLIMITED
 from metricspace.core.results import Batch
+from metricspace.core.runtime.arguments import distance_limit
 from metricspace.core.runtime.progress import Progress
 from metricspace.core.runtime.stats import Counter, Stats
+from metricspace.core.search.components import Components
 from metricspace.core.search.engine import Engine, TooMany
 from metricspace.core.search.request import Filter, Request
 from metricspace.core.search.snapshot import Snapshot
@@ -39,13 +40,15 @@ def graph(engine: Engine, snapshot: Snapshot, request: Request, **options: Any) 
     return engine.many(snapshot, queries, request, **options)
 
 
-def require_symmetry(snapshot: Snapshot, what: str) -> None:
+def checked_radius(snapshot: Snapshot, radius: Any, what: str) -> float:
+    """Return the radius of a join, which needs a symmetric metric."""
     metric = snapshot.preparer.metric
     if not reaches(metric.pruning_geometry, "symmetric"):
         raise GeometryError(
             f"{what} needs a symmetric distance. If {metric.label} is one, declare it: "
             "ms.Metric(distance, geometry='symmetric'); otherwise use graph(radius=...)"
         )
+    return distance_limit(radius, "radius", metric.least)
 
 
 def edges(
@@ -55,25 +58,16 @@ def edges(
 
     Between blocks the caller may clear ids in `wanted`, to leave them out from then on.
     """
-    memo, preparer = None, snapshot.preparer
-    if (
-        preparer.compiled
-        and len(snapshot)
-        and (listed := _listed_edges(snapshot, radius)) is not None
-    ):
+    compiled = snapshot.compiled
+    if compiled and len(snapshot) and (listed := _listed_edges(snapshot, radius)) is not None:
         yield listed
         return
-    if not preparer.compiled and not preparer.shared:
-        # A pivot is measured again from the other end; that distance prunes and is not reported.
-        memo = DistanceCache() if preparer.cache is None else preparer.cache
-        if snapshot.items.tags is None:
-            snapshot = attrs.evolve(
-                snapshot, items=attrs.evolve(snapshot.items, tags=[*range(snapshot.items.size)])
-            )
+    if not compiled and snapshot.cache.store is None:
+        # Each pivot would be measured again from the other end, so a join always has a cache.
+        items = attrs.evolve(snapshot.items, tags=[*range(snapshot.items.size)])
+        snapshot = attrs.evolve(snapshot, items=items, cache=IndexCache(DistanceCache()))
     # Costly distances are never thrown away, so their blocks must fit whatever they find.
-    largest = (
-        len(snapshot) if preparer.compiled else max(1, _PAIRS_AT_ONCE // max(len(snapshot), 1))
-    )
+    largest = len(snapshot) if compiled else max(1, _PAIRS_AT_ONCE // max(len(snapshot), 1))
     slots, size = snapshot.live_slots(), 1
     where = None if wanted is None else Filter(wanted)
     with Progress("Pairing", len(slots), "items", snapshot.settings.progress) as progress:
@@ -84,7 +78,7 @@ def edges(
             request = Request(UNLIMITED, radius, False, where, block, later_only=True)
             most = 2 * _PAIRS_AT_ONCE if len(block) > 1 else np.inf
             try:
-                found = graph(engine, snapshot, request, most=most, memo=memo, progress=progress)
+                found = graph(engine, snapshot, request, most=most, progress=progress)
             except TooMany:
                 size = max(1, size // 8)
                 continue
@@ -102,8 +96,8 @@ def _listed_edges(snapshot: Snapshot, radius: float) -> Edges | None:
     """Measure the pairs that the algorithm can list without searching, if it can."""
     # These calls answer a query, so they are counted apart from the build's.
     settings = attrs.evolve(snapshot.settings, max_build_calls=None, counter=Counter(Stats()))
-    space, metric = Space(snapshot.preparer, snapshot.items, 0, settings), snapshot.preparer.metric
-    reach = metric.to_metric(np.array([radius]))[0] * (1 + metric.tolerance)
+    space, metric = attrs.evolve(snapshot, settings=settings).space(), snapshot.preparer.metric
+    reach = metric.reach(np.array([radius]))[0]
     most = max(2 * _PAIRS_AT_ONCE, _PAIRS_AN_ITEM * len(snapshot))
     candidates = snapshot.plan.algorithm.candidate_pairs(space, float(reach), most)
     if candidates is None:
@@ -150,18 +144,17 @@ def _as_tuples(blocks: Iterator[Edges]) -> Iterator[Iterator[Any]]:
 
 def groups(engine: Engine, snapshot: Snapshot, radius: float) -> np.ndarray:
     """Label the connected components, numbered in the order of their first items."""
-    parents = np.arange(snapshot.items.size)
+    components = Components(snapshot.items.size)
     wanted = np.ones(snapshot.next_id, bool)
     for first, second, distances in edges(engine, snapshot, radius, wanted):
         first_slots, second_slots = snapshot.slots_of(first), snapshot.slots_of(second)
-        _unite(parents, first_slots, second_slots)
+        components.link(first_slots, second_slots)
         # A copy has the same neighbors as its original, so n copies need not make n² pairs.
         zero = np.flatnonzero(distances == 0)
         zero = zero[np.unique(second[zero], return_index=True)[1]]
         copies = _are_copies(snapshot, first_slots[zero], second_slots[zero])
         wanted[second[zero[copies]]] = False
-    _flatten(parents)
-    return np.unique(parents[snapshot.live_slots()], return_inverse=True)[1]
+    return np.unique(components.roots()[snapshot.live_slots()], return_inverse=True)[1]
 
 
 def _are_copies(snapshot: Snapshot, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
@@ -181,24 +174,3 @@ def _are_copies(snapshot: Snapshot, firsts: np.ndarray, seconds: np.ndarray) -> 
     if snapshot.items.packed is not None:
         return equal_rows(snapshot.items.packed, firsts, seconds)
     return np.fromiter(map(same, firsts.tolist(), seconds.tolist()), bool, len(firsts))
-
-
-@compiled(inline=True)
-def _root(parents: np.ndarray, slot: int) -> int:
-    while parents[slot] != slot:
-        parents[slot] = parents[parents[slot]]
-        slot = parents[slot]
-    return slot
-
-
-@compiled
-def _unite(parents: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> None:
-    for edge in range(len(firsts)):
-        first, second = _root(parents, firsts[edge]), _root(parents, seconds[edge])
-        parents[max(first, second)] = min(first, second)
-
-
-@compiled
-def _flatten(parents: np.ndarray) -> None:
-    for slot in range(len(parents)):
-        parents[slot] = parents[parents[slot]]  # A parent is never later than its child.

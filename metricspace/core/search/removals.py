@@ -10,11 +10,11 @@ _NEVER = np.iinfo(np.uint32).max
 
 @attrs.define(eq=False)
 class Removals:
-    """States share one of these, so that a removal copies nothing.
+    """The snapshots of an index share one of these, so that a removal copies nothing.
 
     A slot's *stamp* is how many items had been removed before the update that removed it. So a
-    snapshot from which `removed` items are gone lacks exactly the slots with a lower stamp, whatever
-    later updates write. Slots past the end of `stamps` are in use.
+    snapshot from which `removed` items are gone lacks exactly the slots with a lower stamp,
+    whatever later updates write. Slots past the end of `stamps` are in use.
     """
 
     stamps: np.ndarray = attrs.field(factory=lambda: np.zeros(0, np.uint32))
@@ -30,9 +30,10 @@ class Removals:
         return mask
 
     def marked(self, slots: np.ndarray, removed: int, size: int) -> Removals:
-        """Return these removals and `slots`, for an update of the newest snapshot, of `size` slots."""
+        """Return these removals and `slots`, for an update of the newest snapshot."""
         stamp, abandoned = self._latest
-        if stamp == removed:  # The count never rose, so that update failed.
+        if stamp == removed:
+            # The last update stamped these slots but failed before its snapshot was published.
             self.stamps[abandoned] = _NEVER
         if slots.max() >= len(self.stamps):
             room = np.full(size + size // 2 - len(self.stamps), _NEVER, np.uint32)

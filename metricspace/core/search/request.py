@@ -10,8 +10,8 @@ import attrs
 import numpy as np
 
 from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
-from metricspace.core.native.layout import ADMITTED, REFUSED
-from metricspace.core.runtime.arguments import as_array
+from metricspace.core.native.layout import ADMITTED, REFUSED, UNLIMITED
+from metricspace.core.runtime.arguments import amount, as_array, distance_limit, distance_limits
 from metricspace.core.search.snapshot import Snapshot
 
 # A filtered search passes over about size / kept items for each that it can use, so scanning
@@ -49,16 +49,46 @@ class Request:
     """Where the queries are stored items: their slots, which their answers leave out."""
     later_only: bool = False
     """Answers hold only later slots than the query's own, in order of id."""
+    max_calls: int = 0
+    """The most calls for each query; 0 for no limit."""
 
 
-def make_filter(where: Any, snapshot: Snapshot, queries: int, k: int) -> Filter | None:
+def make_request(
+    snapshot: Snapshot,
+    count: int | None,
+    k: int | None,
+    limit: Any,
+    ties: bool,
+    where: Any,
+    max_calls: Any,
+) -> Request:
+    """Check the arguments for `count` queries, or a lone one. Without `k`, `limit` is a radius."""
+    if limit is None and k is not None:
+        limit = math.inf
+    else:
+        named = "radius" if k is None else "max_distance", snapshot.preparer.metric.least
+        limit = (
+            distance_limit(limit, *named)
+            if count is None
+            else distance_limits(limit, *named, count)
+        )
+    if k is None or k >= snapshot.items.size:
+        # Asking for all there is: small collections are ranked, and larger ones need no heap.
+        k = max(snapshot.items.size, 1)
+    request = Request(k, limit, bool(ties))
+    if where is not None:
+        request.filter = _make_filter(where, snapshot, 1 if count is None else count, k)
+    if max_calls is not None:
+        request.max_calls = min(amount(max_calls, "max_calls", 1), UNLIMITED // 2)
+    return request
+
+
+def _make_filter(where: Any, snapshot: Snapshot, queries: int, k: int) -> Filter:
     """Check a ``where`` for a search of `queries` queries, and decide how to apply it."""
-    if where is None:
-        return None
     size = snapshot.items.size
     if not callable(where):
         mask = as_mask(where, snapshot.next_id)
-    elif snapshot.preparer.compiled and queries * _ITEMS_A_QUERY < size:
+    elif snapshot.compiled and queries * _ITEMS_A_QUERY < size:
         # These few queries will come near few items, so ask about those alone.
         return Filter(predicate=where, verdicts=np.zeros(size, np.uint8))
     else:

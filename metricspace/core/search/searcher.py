@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from metricspace.core.cache.memory import DistanceCache
 from metricspace.core.contracts.algorithm import Sifting
 from metricspace.core.contracts.rows import Rows, locations
 from metricspace.core.errors import PluginError
 from metricspace.core.items.prepared import PreparedItems
-from metricspace.core.items.preparer import ItemPreparer
 from metricspace.core.measure.evaluator import Evaluator
 from metricspace.core.native import layout
 from metricspace.core.native.collector import MAX_RANKED
-from metricspace.core.native.jit import address_of
+from metricspace.core.native.jit import address_of, machine
 from metricspace.core.native.loops import answer
 from metricspace.core.runtime.progress import Progress
 from metricspace.core.search.removals import Removals
@@ -29,8 +27,9 @@ _WORTH_SCHEDULING = 128
 class Searcher(Evaluator):
     """Belongs to one thread at a time. After a failure it must not be used again."""
 
-    def __init__(self, preparer: ItemPreparer, memo: DistanceCache | None = None) -> None:
-        super().__init__(preparer, memo)
+    def __init__(self, snapshot: Snapshot, joining: bool = False) -> None:
+        """It serves any snapshot that has the same preparer and cache."""
+        super().__init__(snapshot.preparer, snapshot.cache, joining)
         hooks = (Searcher._on_admit, Searcher._on_search, Searcher._on_grow)
         layout.SEARCH_HOST.writer(self.probe)(*map(id, hooks))
         self._set_segments = layout.SEGMENTS.writer(self.probe)
@@ -45,6 +44,7 @@ class Searcher(Evaluator):
         self._table = np.zeros((0, layout.SEGMENT_WIDTH), np.int64)
         self._seen = np.zeros(0, np.int64)
         self._was_filtered = False
+        self._progress: Progress | None = None
         self._answer = self.entry(answer)
         self._resize(_FIRST_CAPACITY)
 
@@ -54,7 +54,7 @@ class Searcher(Evaluator):
         layout.WORKSPACE.writer(self.probe)(*map(address_of, self._workspace), capacity)
 
     def _bind(self, snapshot: Snapshot) -> None:
-        self.hold(snapshot.items)
+        self.set_items(snapshot.items)
         self._snapshot, size, removals = (
             snapshot,
             snapshot.items.size,
@@ -65,6 +65,7 @@ class Searcher(Evaluator):
             for row in self._table:
                 row[layout.WORDS + row[layout.WORD_COUNT] - 1] = self.probe.buffer_info()[0]
             self._segments = snapshot.segments
+            self._watch_geometry()
         elif removals == self._removals and size < 64 * len(self._seen):
             return  # A few items were added, and nothing else changed.
         self._removals = removals
@@ -77,17 +78,36 @@ class Searcher(Evaluator):
             address_of(self._seen),
         )
 
+    def _watch_geometry(self) -> None:
+        """Have distances to the largest segment's items checked against its landmarks."""
+        self._landmarks = marks = self._segments[0].landmarks if self._segments else None
+        set_landmarks = layout.LANDMARKS.writer(self.probe)
+        if marks is None:
+            set_landmarks(0, 0, 0, 0, 0.0, 0)
+            return
+        size, width = marks.table.shape
+        self._to_landmarks = np.empty(width)
+        self.probe[layout.TO_LANDMARKS] = address_of(self._to_landmarks)
+        addresses = address_of(marks.table), address_of(marks.columns)
+        set_landmarks(*addresses, width, size, marks.slack, marks.integer)
+
     def prepare(self, snapshot: Snapshot, queries: PreparedItems, request: Request) -> None:
         """Get ready to answer these queries."""
         if snapshot is not self._snapshot:
             self._bind(snapshot)
-        self.point(queries)
+        self.set_queries(queries)
         self._request = request
         limit, own, where = request.max_distance, request.own_slots, request.filter
         limits = 0 if isinstance(limit, float) else address_of(limit)
         own_slots = 0 if own is None else address_of(own)
         self._set_request(
-            request.k, request.ties, 0.0 if limits else limit, limits, own_slots, request.later_only
+            request.k,
+            request.ties,
+            0.0 if limits else limit,
+            limits,
+            own_slots,
+            request.later_only,
+            request.max_calls,
         )
         if where is not None:
             count = 0 if where.scan is None else len(where.scan)
@@ -106,9 +126,17 @@ class Searcher(Evaluator):
         if len(self.ids) > _KEPT_CAPACITY:
             self._resize(_FIRST_CAPACITY)
 
-    def answer_only(self) -> tuple[np.ndarray, np.ndarray]:
+    def settle(self) -> tuple[int, int]:
+        if self._progress is not None:
+            self._progress.close()
+            self._progress = None
+        return Evaluator.settle(self)
+
+    def answer_one(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the ids and distances for a single query."""
-        count = self._answer(self.probe, 0)
+        count = self._answer(self.probe, number)
+        if self.failures:
+            self.raise_failure()
         return self.ids[:count].copy(), self.distances[:count].copy()
 
     def begin_block(self, start: int, stop: int) -> np.ndarray:
@@ -138,7 +166,7 @@ class Searcher(Evaluator):
             eligible &= mask[snapshot.ids_of(np.arange(segment.start, segment.stop))]
         limits = request.max_distance
         radii = np.full(stop - start, limits) if isinstance(limits, float) else limits[start:stop]
-        radii = self.preparer.metric.to_metric(radii) * (1 + self.preparer.metric.tolerance)
+        radii = self.metric.reach(radii)
         # The query's own item may be among the k nearest, and is not wanted.
         k = min(request.k + (request.own_slots is not None), len(segment))
         hints = segment.algorithm.sift(
@@ -151,12 +179,12 @@ class Searcher(Evaluator):
     def _on_pulse(self, number: int, value: float) -> float:
         """Follow the calls of a Python function, where one query alone may take hours."""
         snapshot = self._snapshot
-        if self._in_python and snapshot is not None and not snapshot.plan.is_slow:
-            if self._watch is None:
+        if self.in_python and snapshot is not None and not snapshot.plan.is_slow:
+            if self._progress is None:
                 calls = snapshot.plan.estimate.query_calls * self._queries.size
                 show = False if self.batch or snapshot.settings.progress is False else None
-                self._watch = Progress("Searching", calls, "calls", show, part_of=self.batch)
-            self._watch.advance(self.probe[layout.CALLS] - self._watch.done)
+                self._progress = Progress("Searching", calls, "calls", show, part_of=self.batch)
+            self._progress.advance(self.probe[layout.CALLS] - self._progress.done)
         return super()._on_pulse(number, value)
 
     def _on_admit(self, slot: int, _: float) -> float:
@@ -167,8 +195,21 @@ class Searcher(Evaluator):
 
     def _on_search(self, index: int, _: float) -> float:
         segment = self._segments[index]
-        segment.algorithm.search(segment.tables, self.probe)
+        try:
+            segment.algorithm.search(segment.tables, self.probe)
+        except Exception as error:
+            if not isinstance(error, machine().NumbaError):
+                raise
+            raise PluginError(
+                f"{segment.algorithm.name} passed a compiled function what it cannot take; the "
+                "probe's operations take one id at a time, and only gap and shell_gap take arrays"
+            ) from error
         return 0.0
+
+    def _on_breach(self, slot: int, distance: float) -> float:
+        assert self._landmarks is not None
+        query, breach = self._queries.name(self.probe[layout.NUMBER]), self.probe[layout.BREACH]
+        raise self._landmarks.error(query, self._to_landmarks, slot, distance, breach)
 
     def _on_grow(self, _: int, __: float) -> float:
         full = self._workspace

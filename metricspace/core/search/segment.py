@@ -11,6 +11,8 @@ import numpy as np
 from metricspace.core.contracts.algorithm import Algorithm
 from metricspace.core.contracts.rows import read_only
 from metricspace.core.errors import PluginError
+from metricspace.core.measure.landmarks import Landmarks
+from metricspace.core.measure.parcels import Parcel
 from metricspace.core.native import layout
 from metricspace.core.native.jit import address_of, is_compiled, machine
 from metricspace.core.runtime.locks import lazy
@@ -43,6 +45,9 @@ class Segment:
     tables: Any
     start: int
     stop: int
+    landmarks: Landmarks | None = None
+    """What the build measured, to check searches against, unless the geometry is proven."""
+    parcel: Parcel | None = None
 
     def __attrs_post_init__(self) -> None:
         self.tables = _frozen(self.algorithm, self.tables)

@@ -1,10 +1,4 @@
-"""`Snapshot`: all that an index holds at one moment. An update makes a new one.
-
-Items are kept in slots, in the order of their ids. The oldest are covered by a few segments of
-falling size, and the newest few are scanned. When those grow too many they become a segment,
-together with any older segments not much larger, so that an item is rebuilt a logarithmic number
-of times (Bentley and Saxe, 1980). Removed items are only marked, until they are half of all.
-"""
+"""`Snapshot`: all that an index holds at one moment. An update makes a new one."""
 
 from __future__ import annotations
 
@@ -13,31 +7,35 @@ from typing import Any
 import attrs
 import numpy as np
 
-from metricspace.core.build.planner import Plan, automatic_plan, named_plan
+from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.contracts.algorithm import Algorithm
-from metricspace.core.errors import InvalidTypeError, LimitError, UnknownIdError, brief
+from metricspace.core.errors import InvalidTypeError, UnknownIdError, brief
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
-from metricspace.core.measure.space import Settings, Space
+from metricspace.core.measure.parcels import Parcel
+from metricspace.core.measure.space import Space
 from metricspace.core.runtime.arguments import as_array
-from metricspace.core.runtime.progress import Progress
+from metricspace.core.runtime.settings import Settings
+from metricspace.core.search.plan import Plan
 from metricspace.core.search.removals import Removals
 from metricspace.core.search.segment import Segment
 
-_MOST_UNINDEXED = 32
-# Fewer segments are quicker to search and dearer to keep, which a compiled metric can afford.
-_MERGE_RATIO, _COMPILED_MERGE_RATIO = 4, 8
 _NO_SLOTS = np.zeros(0, np.int64)
 
 
 @attrs.define(eq=False)
 class Snapshot:
-    """Never changed once made, so a search that holds one needs no lock."""
+    """Never changed once made, so a search that holds one needs no lock.
+
+    Items are kept in *slots*, in the order of their ids. Segments cover the first slots, and any
+    after those are scanned.
+    """
 
     settings: Settings
     choice: Algorithm | None
     """The algorithm that the user named; None for ``auto``."""
     preparer: ItemPreparer
+    cache: IndexCache
     items: PreparedItems
     plan: Plan
     segments: tuple[Segment, ...]
@@ -45,36 +43,10 @@ class Snapshot:
     removals: Removals = attrs.field(factory=Removals)
     removed: int = 0
 
-    @classmethod
-    def built(
-        cls,
-        settings: Settings,
-        choice: Algorithm | None,
-        preparer: ItemPreparer,
-        prepared: PreparedItems,
-        next_id: int,
-    ) -> Snapshot:
-        """Plan and build one segment over all of `prepared`."""
-        space = Space(preparer, prepared, 0, settings)
-        if choice is None:
-            plan = automatic_plan(space, np.random.default_rng([settings.seed, 1]))
-        else:
-            plan = named_plan(choice, space)
-        snapshot = cls(settings, choice, preparer, prepared, plan, (), next_id)
-        try:
-            return (
-                attrs.evolve(snapshot, segments=(snapshot.segment_from(0),))
-                if prepared.size
-                else snapshot
-            )
-        except LimitError:
-            if choice is not None:
-                raise
-            # The estimate was too low. With no calls left, planning again picks what needs none.
-            spent = attrs.evolve(settings, max_build_calls=space.calls_spent)
-            plan = automatic_plan(Space(preparer, prepared, 0, spent), np.random.default_rng(0))
-            snapshot = attrs.evolve(snapshot, plan=plan)
-            return attrs.evolve(snapshot, segments=(snapshot.segment_from(0),))
+    @property
+    def compiled(self) -> bool:
+        """Whether distances are measured without Python."""
+        return self.preparer.kernel is not None and self.cache.store is None
 
     def __len__(self) -> int:
         return self.items.size - self.removed
@@ -104,7 +76,7 @@ class Snapshot:
     def items_of(self, ids: np.ndarray) -> list[Any]:
         originals, slots = self.items.originals, self.slots_of(ids)
         items = [originals[slot] for slot in slots.tolist()]
-        # What a kernel measures is packed again from these, so they must not get out.
+        # A rebuild packs these very objects again, so users get copies.
         preparer, is_list = self.preparer, isinstance(originals, list)
         return (
             preparer.copied(items)
@@ -131,78 +103,27 @@ class Snapshot:
             raise UnknownIdError(f"no stored item has the id {wanted[~known][0]}")
         return slots
 
-    def segment_from(self, start: int) -> Segment:
-        """Build the planned algorithm over the slots from `start`."""
-        algorithm, stop = self.plan.algorithm, self.items.size
-        space = self.space(start, stop)
-        algorithm.check(space)
-        share = len(space) / self.items.size
-        calls = self.plan.estimate.build_calls * share
-        with Progress(f"Building {algorithm.name}", calls, "calls", self.settings.progress) as bar:
-            bar.announce(self.plan.build_seconds * share)
-            space.progress = bar
-            try:
-                tables = algorithm.build(space, np.random.default_rng(self.settings.seed))
-            finally:
-                self.preparer.commit()
-        return Segment(algorithm, tables, start, stop)
+    def space(self, start: int = 0, stop: int | None = None) -> Space:
+        items = self.items if stop is None else attrs.evolve(self.items, size=stop)
+        return Space(self.preparer, self.cache, items, self.settings, start)
 
-    def space(self, start: int, stop: int) -> Space:
-        return Space(self.preparer, attrs.evolve(self.items, size=stop), start, self.settings)
+    def parcels(self) -> list[Parcel]:
+        """Return the items for an executor. A segment keeps its parcel, so that it travels once."""
+        for segment in self.segments:
+            segment.parcel = segment.parcel or Parcel.of(self.items, segment.start, segment.stop)
+        parcels = [segment.parcel for segment in self.segments if segment.parcel]
+        if self.indexed < self.items.size:
+            parcels.append(Parcel.of(self.items, self.indexed, self.items.size))
+        return parcels
+
+    def unindexed(self, preparer: ItemPreparer, items: PreparedItems) -> Snapshot:
+        """Return a snapshot of other items, with no segments and none removed."""
+        return Snapshot(
+            self.settings, self.choice, preparer, self.cache, items, self.plan, (), self.next_id
+        )
 
     def without(self, slots: np.ndarray) -> Snapshot:
         if not len(slots):
             return self
         removals = self.removals.marked(slots, self.removed, self.items.size)
         return attrs.evolve(self, removals=removals, removed=self.removed + len(np.unique(slots)))
-
-    def with_items(self, items: Any) -> Snapshot:
-        if not len(items):
-            return self
-        next_id = self.next_id + len(items)
-        ids = np.arange(self.next_id, next_id)
-        if not self.items.size:
-            preparer, prepared = self.preparer.first_items(items, ids if self.next_id else None)
-            return self._rebuilt(preparer, prepared, next_id)
-        prepared = self.items.extended(self.preparer.more_items(items, ids))
-        return attrs.evolve(self, items=prepared, next_id=next_id)
-
-    def tidied(self) -> Snapshot:
-        """Return this snapshot with removed items dropped and new ones indexed, if it is time."""
-        if 2 * self.removed > self.items.size:
-            return self.compacted()
-        if self.items.size - self.indexed <= _MOST_UNINDEXED:
-            return self
-        kept, start = list(self.segments), self.indexed
-        ratio = _COMPILED_MERGE_RATIO if self.preparer.compiled else _MERGE_RATIO
-        while kept and len(kept[-1]) <= ratio * (self.items.size - start):
-            start = kept.pop().start
-        try:
-            if kept:
-                return attrs.evolve(self, segments=(*kept, self.segment_from(start)))
-            preparer, prepared = self._live() if self.removed else (self.preparer, self.items)
-            return Snapshot.built(self.settings, self.choice, preparer, prepared, self.next_id)
-        except LimitError as error:
-            return self._if_out_of_calls(error)
-
-    def compacted(self) -> Snapshot:
-        """Return this snapshot as one segment, holding nothing of any removed item."""
-        return self._rebuilt(*self._live(), self.next_id)
-
-    def _live(self) -> tuple[ItemPreparer, PreparedItems]:
-        return self.preparer.repacked(self.items.take(self.live_slots()))
-
-    def _rebuilt(self, preparer: ItemPreparer, prepared: PreparedItems, next_id: int) -> Snapshot:
-        try:
-            return Snapshot.built(self.settings, self.choice, preparer, prepared, next_id)
-        except LimitError as error:
-            unindexed = Snapshot(
-                self.settings, self.choice, preparer, prepared, self.plan, (), next_id
-            )
-            return unindexed._if_out_of_calls(error)
-
-    def _if_out_of_calls(self, error: LimitError) -> Snapshot:
-        """Once ``max_build_calls`` is spent, items are left to be scanned."""
-        if isinstance(error, MemoryError):
-            raise error
-        return self

@@ -177,7 +177,8 @@ def _moment(kind: Any, text: str, zone: str | None = None, fold: int = 0) -> Any
 @functools.lru_cache(256)
 def _named_tuple_type(module: str, name: str, fields: tuple[str, ...]) -> Any:
     """Make a class like the one that was saved, whose own module is never imported."""
-    kind: Any = collections.namedtuple(name.rpartition(".")[2], fields, rename=True, module=module)  # type: ignore[misc]
+    make: Any = collections.namedtuple
+    kind = make(name.rpartition(".")[2], fields, rename=True, module=module)
     kind.__qualname__ = name
     kind.__reduce__ = lambda self: (_named_tuple, (module, name, fields, list(self)))
     return kind

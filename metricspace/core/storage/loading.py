@@ -10,21 +10,27 @@ import numpy as np
 from attrs.validators import instance_of, optional
 
 from metricspace.core import registry
-from metricspace.core.build.planner import Plan
+from metricspace.core.build import builder
+from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.cache.keys import Unkeyable, content_key
 from metricspace.core.contracts.algorithm import Algorithm, Estimate, SavedTables
 from metricspace.core.contracts.metric import Metric
 from metricspace.core.errors import GeometryError, StorageError
 from metricspace.core.items.frames import Frame, SparseRows
 from metricspace.core.items.preparer import ItemPreparer
-from metricspace.core.measure.space import Settings
-from metricspace.core.runtime.arguments import at_least
+from metricspace.core.runtime.arguments import at_least, share
+from metricspace.core.runtime.settings import Settings
+from metricspace.core.search.plan import Plan
 from metricspace.core.search.segment import Segment
 from metricspace.core.search.snapshot import Snapshot
 from metricspace.core.storage import container, witness
 from metricspace.core.storage.codec import decode
 
 _MOST_IDS = 2**62
+
+
+def _recall(value: Any) -> float:
+    return share(value, "recall")
 
 
 @attrs.frozen(kw_only=True)
@@ -42,6 +48,7 @@ class _Saved:
     seed: int = attrs.field(validator=at_least(0))
     expected_queries: int | None = attrs.field(default=None, validator=at_least(0))
     max_build_calls: int | None = attrs.field(default=None, validator=at_least(0))
+    recall: float | None = attrs.field(default=None, converter=attrs.converters.optional(_recall))
     metric: tuple[Any, ...] | None = attrs.field(validator=optional(instance_of(tuple)))
     metric_label: str
     metric_version: str = attrs.field(validator=instance_of(str))
@@ -80,7 +87,8 @@ class _Saved:
         require(
             all(type(cost) is float and 0 <= cost < 1e100 for cost in costs), "a cost is absurd"
         )
-        require(set(self.declared) == {"geometry", "integer", "tolerance"}, "the metric is vague")
+        declared = set(self.declared) - {"signed"}
+        require(declared == {"geometry", "integer", "tolerance"}, "the metric is vague")
         Metric(max, **self.declared)
 
 
@@ -90,7 +98,6 @@ def load(
     items: Any,
     key: Callable[[Any], Any] | None,
     algorithm: Any,
-    cache: Any,
     settings: Settings,
 ) -> tuple[Snapshot, dict[str, Any]]:
     """Return the snapshot that a file holds, and its attachments."""
@@ -108,24 +115,24 @@ def load(
         metric = Metric(metric, **saved.declared)  # It is checked below to be the same function.
 
     settled = saved.settled and restored is not None
-    cache = saved.cache if cache is None else cache
-    preparer = ItemPreparer(
-        restored or registry.as_metric(metric), key, cache, settled, saved.columns
-    )
-    stored, are_same = (
-        (saved.items, True) if items is None else _given_items(saved, preparer, items)
-    )
+    preparer = ItemPreparer(restored or registry.as_metric(metric), key, settled, saved.columns)
+    stored, are_same = saved.items, True
+    if items is not None:
+        stored, are_same = _given_items(saved, preparer, items)
     preparer, prepared = preparer.first_items(stored, saved.ids)
     settings = attrs.evolve(
         settings,
         seed=saved.seed,
+        recall=saved.recall,
+        cache=saved.cache if settings.cache is None else settings.cache,
         expected_queries=saved.expected_queries,
         max_build_calls=saved.max_build_calls,
     )
     plan = Plan(chosen, saved.explanation, Estimate(**saved.estimate), saved.call_seconds)
     is_saved = (chosen.name, chosen.params) == (saved.algorithm, saved.algorithm_params)
     choice = None if saved.automatic and is_saved else chosen
-    snapshot = Snapshot(settings, choice, preparer, prepared, plan, (), saved.next_id)
+    cache = IndexCache.starting_with(settings.cache, preparer, prepared)
+    snapshot = Snapshot(settings, choice, preparer, cache, prepared, plan, (), saved.next_id)
 
     origin = restored and restored.origin
     same_version = str(preparer.metric.version) == saved.metric_version
@@ -140,7 +147,7 @@ def load(
         segments = _segments(saved, snapshot, path)
         if segments is not None:
             return attrs.evolve(snapshot, segments=segments), saved.attachments
-    return snapshot.compacted(), saved.attachments
+    return builder.compacted(snapshot), saved.attachments
 
 
 def _means(metric: Any, name: str, params: dict[str, Any]) -> bool:

@@ -7,8 +7,9 @@ from typing import Any
 import attrs
 import numpy as np
 
+from metricspace.core.build import builder
+from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.items.collection import protected
-from metricspace.core.items.preparer import ItemPreparer
 from metricspace.core.runtime.stats import Counter
 from metricspace.core.search.segment import Segment
 from metricspace.core.search.snapshot import Snapshot
@@ -18,16 +19,9 @@ from metricspace.core.storage import witness
 def to_parts(snapshot: Snapshot) -> dict[str, Any]:
     preparer, prepared = snapshot.preparer, snapshot.items
     return {
-        "settings": attrs.evolve(snapshot.settings, counter=None),  # type: ignore[arg-type]
+        "settings": attrs.evolve(snapshot.settings, counter=None, executor=None),  # type: ignore[arg-type]
         "stats": snapshot.settings.counter.read(),
-        "preparer": (
-            preparer.metric,
-            preparer.key,
-            preparer.cache_option,
-            preparer.settled,
-            preparer.columns,
-            preparer.learned_from,
-        ),
+        "preparer": attrs.evolve(preparer, kernel=None),
         "items": prepared.originals[: prepared.size],
         "ids": None if prepared.ids is None else prepared.ids[: prepared.size],
         "choice": snapshot.choice,
@@ -41,15 +35,11 @@ def to_parts(snapshot: Snapshot) -> dict[str, Any]:
 
 def from_parts(parts: dict[str, Any]) -> Snapshot:
     settings = attrs.evolve(parts["settings"], counter=Counter(parts["stats"]))
-    preparer, prepared = ItemPreparer(*parts["preparer"]).first_items(
-        protected(parts["items"]), parts["ids"]
-    )
-    plan = parts["plan"]
+    preparer, items = parts["preparer"].first_items(protected(parts["items"]), parts["ids"])
+    cache, plan = IndexCache.starting_with(settings.cache, preparer, items), parts["plan"]
     segments = tuple(Segment(plan.algorithm, *each) for each in parts["segments"])
     snapshot = Snapshot(
-        settings, parts["choice"], preparer, prepared, plan, segments, parts["next_id"]
-    )
-    snapshot = snapshot.without(parts["removed"])
-    return (
-        snapshot if witness.rows_digest(snapshot) == parts["rows_digest"] else snapshot.compacted()
-    )
+        settings, parts["choice"], preparer, cache, items, plan, segments, parts["next_id"]
+    ).without(parts["removed"])
+    packed_alike = witness.rows_digest(snapshot) == parts["rows_digest"]
+    return snapshot if packed_alike else builder.compacted(snapshot)

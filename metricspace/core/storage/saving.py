@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from metricspace.core import registry
+from metricspace.core.build import builder
 from metricspace.core.errors import InvalidTypeError, StorageError
 from metricspace.core.search.segment import named_arrays
 from metricspace.core.search.snapshot import Snapshot
@@ -21,12 +22,12 @@ _DATA_MODULES = ("collections", "datetime", "numpy", "pandas", "polars", "pyarro
 
 
 def ready_to_save(snapshot: Snapshot) -> Snapshot:
-    """Return a snapshot with no trace of removed items, whose rows are as loading will pack them."""
+    """Return a snapshot with no removed items, whose rows are as loading will pack them."""
     if not snapshot.removed and (digest := witness.rows_digest(snapshot)) is not None:
         preparer, prepared = snapshot.preparer.repacked(snapshot.items)
         if witness.rows_digest(attrs.evolve(snapshot, preparer=preparer, items=prepared)) != digest:
-            return snapshot.compacted()
-    return snapshot.compacted() if snapshot.removed else snapshot
+            return builder.compacted(snapshot)
+    return builder.compacted(snapshot) if snapshot.removed else snapshot
 
 
 def _encoded_items(snapshot: Snapshot, arrays: list[np.ndarray]) -> Any:
@@ -40,8 +41,8 @@ def _encoded_items(snapshot: Snapshot, arrays: list[np.ndarray]) -> Any:
         return None
     slot = next(slot for slot, fault in enumerate(are_data if any(are_data) else faults) if fault)
     raise StorageError(
-        f"nothing was saved, because {prepared.name(slot)} holds {faults[slot]}, which a file cannot "
-        "hold. Items are left out of a file only if all are your own objects; convert this one to "
+        f"nothing was saved, because {prepared.name(slot)} holds {faults[slot]}, which a file "
+        "cannot hold. Items are left out only if all are your own objects; convert this one to "
         "plain values, or pickle the index"
     )
 
@@ -64,21 +65,10 @@ def save(snapshot: Snapshot, path: container.PathLike, attachments: Mapping[str,
         except Unstorable:
             return None
 
-    preparer, prepared, plan, settings = (
-        snapshot.preparer,
-        snapshot.items,
-        snapshot.plan,
-        snapshot.settings,
-    )
-    metric, algorithm, originals = (
-        preparer.metric,
-        plan.algorithm,
-        prepared.originals[: prepared.size],
-    )
-    items, origin = (
-        _encoded_items(snapshot, arrays),
-        optional(metric.origin and tuple(metric.origin)),
-    )
+    preparer, prepared, settings = snapshot.preparer, snapshot.items, snapshot.settings
+    metric, plan, algorithm = preparer.metric, snapshot.plan, snapshot.plan.algorithm
+    originals, items = prepared.originals[: prepared.size], _encoded_items(snapshot, arrays)
+    origin = optional(metric.origin and tuple(metric.origin))
     if (
         origin is None
         and preparer.learned_from
@@ -97,7 +87,7 @@ def save(snapshot: Snapshot, path: container.PathLike, attachments: Mapping[str,
         "settled": preparer.settled,
         "columns": preparer.columns,
         "has_key": preparer.key is not None,
-        "cache": preparer.cache_option if isinstance(preparer.cache_option, bool) else None,
+        "cache": settings.cache if isinstance(settings.cache, bool) else None,
         "seed": settings.seed,
         "expected_queries": settings.expected_queries,
         "max_build_calls": budget and max(budget - settings.counter.build_calls, 0),
@@ -107,7 +97,9 @@ def save(snapshot: Snapshot, path: container.PathLike, attachments: Mapping[str,
             "geometry": metric.geometry,
             "integer": bool(metric.integer),
             "tolerance": float(metric.tolerance),
+            **({"signed": True} if metric.signed else {}),
         },
+        **({} if settings.recall is None else {"recall": settings.recall}),
         "algorithm": algorithm.name,
         "algorithm_package": registry.package_of(algorithm),
         "table_version": algorithm.table_version,

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-import attrs
 import numpy as np
 import xxhash
 
+from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.cache.keys import Unkeyable, attributes, content_key
 from metricspace.core.contracts.rows import Ragged
 from metricspace.core.errors import StorageError
@@ -64,9 +64,9 @@ def sample_distances(snapshot: Snapshot) -> np.ndarray:
     sources, targets = _chosen_pairs(snapshot.items.size)
     if not len(sources):
         return np.zeros((2, 0))
-    evaluator = Evaluator(attrs.evolve(snapshot.preparer, cache=None))
-    evaluator.hold(snapshot.items)
-    evaluator.point(snapshot.items)
+    evaluator = Evaluator(snapshot.preparer, IndexCache())
+    evaluator.set_items(snapshot.items)
+    evaluator.set_queries(snapshot.items)
     try:
         reported = evaluator.between(sources, targets, convert=False)
     finally:

@@ -1,0 +1,136 @@
+"""`Landmarks`: checks a declared geometry against the distances that are measured anyway."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from metricspace.core.contracts.metric import Metric, reaches
+from metricspace.core.errors import GeometryError
+from metricspace.core.items.prepared import PreparedItems
+from metricspace.core.measure.geometry import ROUNDING, Violation, contradiction, find_violation
+from metricspace.core.native.triangles import FRACTION, SOUND, record_and_check
+
+_MOST, _MOST_FOR_A_KERNEL, _LEAST = 32, 4, 2
+_MOST_CELLS = 1 << 21
+# An item becomes a landmark once one request measures it against this share of the items.
+_SHARE = 1 / 16
+# A kernel is so quick that only some of its distances can be checked.
+_KERNEL_STRIDE = 32
+
+
+class Landmarks:
+    """A table of the distances from some items, the *landmarks*, to all the others.
+
+    Builds measure a few pivots against many items. The first such pivots become landmarks, and
+    then any distance between two items, or from a query to an item, closes a triangle with each.
+
+    Attributes
+    ----------
+    table
+        A row for each item and a column for each landmark, with NaN where nothing is known.
+    columns
+        For each item its column, or -1 if it is no landmark.
+    slack
+        A breach up to this size may be rounding, and is let pass.
+    """
+
+    def __init__(self, metric: Metric, items: PreparedItems, start: int, compiled: bool) -> None:
+        """The table's rows are for the `items` from the slot `start` on."""
+        self._items, self._start, size = items, start, items.size - start
+        width = max(min(_MOST_FOR_A_KERNEL if compiled else _MOST, _MOST_CELLS // size), _LEAST)
+        self.table = np.full((size, width), np.nan)
+        self.columns = np.full(size, -1, np.int8)
+        self.integer = bool(metric.integer and metric.monotone is None)
+        self.slack = 0.0
+        self._metric, self._stride = metric, _KERNEL_STRIDE if compiled else 1
+        self._ids: list[int] = []
+
+    @staticmethod
+    def are_needed(metric: Metric) -> bool:
+        return reaches(metric.pruning_geometry, "metric") and not metric.proven
+
+    def __bool__(self) -> bool:
+        return bool(self._ids)
+
+    def _name(self, id: int) -> str:
+        return self._items.name(self._start + id)
+
+    def check_build(self, sources: np.ndarray, targets: np.ndarray, distances: np.ndarray) -> None:
+        """Learn from these distances between slots, and raise if any is impossible."""
+        if self._start:
+            sources, targets = sources - self._start, targets - self._start
+        stride, known = self._stride, len(self._ids)
+        if known < self.table.shape[1]:
+            self._choose(sources, targets, distances)
+        if not self._ids:
+            return
+        if stride > 1 and known == len(self._ids):
+            sources, targets = sources[::stride].copy(), targets[::stride].copy()
+            distances = distances[::stride].copy()
+            stride = 1
+        rules = self._metric.tolerance, self.slack, self.integer
+        pair, breach = record_and_check(
+            self.table, self.columns, sources, targets, distances, stride, *rules
+        )
+        if breach != SOUND:
+            source, target = int(sources[pair]), int(targets[pair])
+            raise self.error(
+                self._name(source), self.table[source], target, float(distances[pair]), breach
+            )
+
+    def _choose(self, sources: np.ndarray, targets: np.ndarray, distances: np.ndarray) -> None:
+        size, width = self.table.shape
+        least = max(_SHARE * size, 3)
+        if len(sources) < least:
+            return
+        step = 1 + int(least) // 16
+        counts = step * np.bincount(np.append(sources[::step], targets[::step]), minlength=size)
+        # In a request for many pivots, every item is measured often; the pivots stand out.
+        often = np.flatnonzero((counts >= max(least, counts.max() / 4)) & (self.columns < 0))
+        for id in often[: width - len(self._ids)].tolist():
+            self.columns[id] = len(self._ids)
+            self.table[id, len(self._ids)] = 0.0
+            self._ids.append(id)
+        if not self.integer and not self.slack:
+            some = distances[:: 1 + len(distances) // 256]
+            some = np.sort(some[(some > 0) & (some < np.inf)])
+            self.slack = ROUNDING * float(some[len(some) // 2]) if len(some) else 0.0
+
+    def check_embedding(self) -> None:
+        """Raise if the landmarks fit in no Hilbert space, where that is declared."""
+        if self._metric.pruning_geometry == "hilbert" and len(self._ids) > 3:
+            ids = np.array(self._ids)
+            table = self.table[ids, : len(ids)]
+            # Adding a constant to the distances of distinct items keeps every geometry.
+            padded = table + self.slack * (1 - np.eye(len(ids)))
+            if violation := find_violation(padded, "hilbert", False, self._metric.tolerance):
+                raise contradiction(self._metric, violation, lambda row: self._name(ids[row]))
+
+    def error(
+        self,
+        source_name: str,
+        source_row: np.ndarray,
+        target: int,
+        distance: float,
+        breach: int,
+    ) -> GeometryError:
+        """Return the error for a `breach` by the distance from an item or a query to `target`."""
+        names = [source_name, self._name(target)]
+        if breach == FRACTION:
+            rule, detail = "integer", f"{{0}} to {{1}} is {distance}, not a whole number"
+        else:
+            names.append(self._name(self._ids[breach]))
+            near, far = source_row[breach], self.table[target, breach]
+            if names[0] == names[1]:
+                rule, detail = "identity", f"{{0}} is {distance} from itself, not 0"
+            elif names[2] in names[:2]:
+                rule = "symmetry"
+                detail = f"{{0}} to {{1}} is {distance}, but the way back is {max(near, far)}"
+            else:
+                rule = "triangle"
+                detail = (
+                    f"{{0}} to {{1}} is {distance}, but they are {near} and {far} from {{2}}, "
+                    "and no triangle has those sides"
+                )
+        violation = Violation(rule, tuple(range(len(names))), detail)
+        return contradiction(self._metric, violation, names.__getitem__)
