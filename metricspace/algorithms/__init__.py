@@ -17,6 +17,7 @@ from metricspace.algorithms.orchard import MarkedOrchard, Orchard
 from metricspace.algorithms.pivots import Pivots
 from metricspace.algorithms.postings import Postings
 from metricspace.algorithms.projection import Projection
+from metricspace.algorithms.quantized import Quantized
 from metricspace.algorithms.refine import FilterAndRefine
 from metricspace.algorithms.simplex import SimplexSearch
 from metricspace.algorithms.strings import Subsequences, Words
@@ -29,6 +30,7 @@ def register_algorithms(register: Callable[..., None]) -> None:
     register(KDTree)
     register(Postings)
     register(Projection)
+    register(Quantized)
     register(Pivots)
     register(SimplexSearch)
     register(VPTree)

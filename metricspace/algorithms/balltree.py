@@ -19,6 +19,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.algorithms import forecasts
 from metricspace.kernels import compiled, stack
 from metricspace.probe import Probe, excludes, gap, offer, shell_gap, visit
@@ -154,8 +155,8 @@ class BallTree(ms.Algorithm):
         return ms.Estimate(
             build_calls=3 * (size - 1) * levels,
             query_calls=calls,
-            build_seconds=levels * (5e-4 + 2e-7 * size),
-            query_seconds=3e-8 * calls,
+            build_seconds=levels * (400 * costs.PYTHON + 16 * costs.JUMP * size),
+            query_seconds=2.5 * costs.JUMP * calls,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

@@ -1,8 +1,9 @@
-"""Posting lists for sparse vectors under a finite p-norm, cosine distance included.
+"""Posting lists for sparse vectors under a finite p-norm, cosine distance or inner product.
 
 The p-th power of a distance is the two rows' own totals, less a saving in each column that they
 share. So a query walks only the lists of its own columns, and then sweeps the totals once. The
-subtraction can cancel, so the result only filters, with a margin that grows with the totals.
+subtraction can cancel, so the result only filters, with a margin that grows with the totals. An
+inner product has no totals, and its margin grows with each saving.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
-from metricspace import lanes
+from metricspace import costs, lanes
 from metricspace.kernels import compiled, trailing_zeros, wide_vectors
 from metricspace.probe import (
     Probe,
@@ -28,19 +29,21 @@ from metricspace.probe import (
     tolerance,
     wanted,
 )
-from metricspace.views import Directions, SparseCoordinates
+from metricspace.views import Directions, SparseCoordinates, SparseProducts
 
 _RUN = 32
 _LARGEST_P = 16
 _UNDERFLOW = 1e-290
 _SUBNORMAL = 3e-308  # Below this, the rounding of a distance is no longer relative.
-_P, _UNIT, _CLAMP, _DIRECTIONS = 0, 1, 2, 3
+_LARGEST_FACTOR = 1e150
+_P, _UNIT, _CLAMP, _DIRECTIONS, _PRODUCTS = range(5)
 
 
 class Tables(NamedTuple):
     facts: np.ndarray
     """p. A factor that brings typical values near 1. The size that values are then clamped to,
-    which shortens distances and prevents overflow. Whether rows are directions."""
+    which shortens distances and prevents overflow. Whether rows are directions. Whether the
+    distance is minus their product."""
     scales: np.ndarray
     """One for every column, or none."""
     columns: np.ndarray
@@ -89,7 +92,11 @@ def _take_savings(tables: Tables, query: np.ndarray, bounds: np.ndarray) -> floa
         own += term
         start, stop = _postings(tables, query[at])
         ids, values = tables.ids[start:stop], tables.values[start:stop]
-        if p == 2.0:
+        if tables.facts[_PRODUCTS]:
+            for posting in range(len(ids)):
+                product = value * values[posting]
+                bounds[ids[posting]] -= product + abs(product) * (len(query) * 1e-15)
+        elif p == 2.0:
             for posting in range(len(ids)):
                 bounds[ids[posting]] -= 2.0 * value * values[posting]
         else:
@@ -102,6 +109,8 @@ def _take_savings(tables: Tables, query: np.ndarray, bounds: np.ndarray) -> floa
 @compiled(inline=True, allocates=False)
 def _reach(tables: Tables, probe: Probe, own: float) -> float:
     """Return the bound beyond which an item is ruled out."""
+    if tables.facts[_PRODUCTS]:
+        return radius(probe) + tolerance(probe) * abs(radius(probe)) + _UNDERFLOW
     limit = (radius(probe) * (1.0 + tolerance(probe)) + _SUBNORMAL) * tables.facts[_UNIT]
     return _power(limit, tables.facts[_P]) + _UNDERFLOW - own
 
@@ -118,18 +127,20 @@ def _place_of(values: np.ndarray, run: int, value: float) -> int:
 
 
 @compiled(allocates=False)
-def _confirm_least(probe: Probe, bounds: np.ndarray, leasts: np.ndarray, run: int) -> None:
+def _confirm_least(
+    tables: Tables, probe: Probe, bounds: np.ndarray, leasts: np.ndarray, run: int
+) -> None:
     wide_vectors()
     id = _place_of(bounds, run, leasts[run])
     bounds[id] = np.inf
     leasts[run] = _least(bounds, run)
-    if not excludes(probe, 0.0, id):
+    if tables.facts[_PRODUCTS] or not excludes(probe, 0.0, id):
         confirm(probe, id)
 
 
 @compiled
 def _confirm_strangers(tables: Tables, probe: Probe, query: np.ndarray, bounds: np.ndarray) -> None:
-    """Settle the directions that share no column with the query. They tie, so the first k do."""
+    """Settle the items that share no column with the query. They tie, so the first k do."""
     shares, passed = np.zeros(len(tables.totals), np.bool_), 0
     for at in range(0, len(query), 2):
         start, stop = _postings(tables, query[at])
@@ -168,14 +179,15 @@ def search(tables: Tables, probe: Probe) -> None:
                 top, least = other, bound
         if least == np.inf or least > _reach(tables, probe, own):
             return
-        _confirm_least(probe, bounds, leasts, _place_of(leasts, top, least))
-    if tables.facts[_DIRECTIONS] and radius(probe) >= math.sqrt(2.0):
+        _confirm_least(tables, probe, bounds, leasts, _place_of(leasts, top, least))
+    apart = math.sqrt(2.0) if tables.facts[_DIRECTIONS] else 0.0
+    if (tables.facts[_DIRECTIONS] or tables.facts[_PRODUCTS]) and radius(probe) >= apart:
         _confirm_strangers(tables, probe, query, bounds)
         for run in range(runs):
             leasts[run] = _least(bounds, run)
     for run in range(runs):
         while leasts[run] < np.inf and leasts[run] <= _reach(tables, probe, own):
-            _confirm_least(probe, bounds, leasts, run)
+            _confirm_least(tables, probe, bounds, leasts, run)
 
 
 @compiled
@@ -189,12 +201,17 @@ def _fit_rows(
         for at in range(offsets[id], offsets[id + 1], 2):
             values[at // 2] = _fitted(facts, scales, pairs, at)
             total += _power(values[at // 2], facts[_P])
-        totals[id] = _less_margin(total, offsets[id + 1] - offsets[id], facts[_P])
+        terms = offsets[id + 1] - offsets[id]
+        totals[id] = 0.0 if facts[_PRODUCTS] else _less_margin(total, terms, facts[_P])
     return values, totals
 
 
+def _has_products(space: ms.Space) -> bool:
+    return SparseProducts.name in (space.views or ()) and bool(SparseProducts.of(space))
+
+
 def _view(space: ms.Space) -> tuple[float, np.ndarray]:
-    view = SparseCoordinates.of(space)
+    view = SparseCoordinates(2) if _has_products(space) else SparseCoordinates.of(space)
     return view.p, np.zeros(0) if view.scales is None else view.scales
 
 
@@ -204,6 +221,8 @@ def _pairs(space: ms.Space) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _facts(space: ms.Space) -> np.ndarray:
+    if _has_products(space):
+        return np.array([2.0, 1.0, _LARGEST_FACTOR, False, True])
     (p, scales), (pairs, _) = _view(space), _pairs(space)
     some = pairs.reshape(-1, 2)[:: len(pairs) // 2000 + 1]
     sizes = np.abs(some[:, 1]) * (scales[some[:, 0].astype(np.int64)] if len(scales) else 1.0)
@@ -213,7 +232,7 @@ def _facts(space: ms.Space) -> np.ndarray:
     exponents = np.frexp(scales[scales > 0])[1]
     low, high = -1000 - exponents.min(initial=0), 1000 - exponents.max(initial=0)
     unit = 2.0 ** float(np.clip(-np.frexp(typical)[1], min(low, 0), max(high, 0)))
-    return np.array([p, unit, 10 ** (280 / p), directions])
+    return np.array([p, unit, 10 ** (280 / p), directions, False])
 
 
 @attrs.frozen
@@ -225,7 +244,8 @@ class Postings(ms.Algorithm):
     search = search
 
     def check(self, space: ms.Space) -> None:
-        super().check(space)
+        if not _has_products(space):
+            super().check(space)
         if space.views is not None and _view(space)[0] > _LARGEST_P:
             raise ms.GeometryError(f"postings serves p-norms up to p={_LARGEST_P}")
         if len(space) >= 2**32:
@@ -252,9 +272,9 @@ class Postings(ms.Algorithm):
         counts = np.unique(pairs[: offsets[seen] : 2], return_counts=True)[1]
         walked = size * float((counts * (counts - 1)).sum()) / max(seen * (seen - 1), 1)
         return ms.Estimate(
-            build_seconds=2e-4 + 3e-8 * len(pairs),
+            build_seconds=150 * costs.PYTHON + costs.sorting(len(pairs) / 2),
             query_calls=2,
-            query_seconds=3e-8 * len(pairs) / size + 1e-9 * size + 1.5e-9 * walked,
+            query_seconds=2.5 * costs.JUMP * len(pairs) / size + 2 * costs.STEP * (size + walked),
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

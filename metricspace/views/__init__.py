@@ -17,9 +17,16 @@ describes the metric that algorithms prune in, which differs from the reported o
 ``Monotone``. `metricspace.views.bounds` has the compiled bounds that follow from the views.
 """
 
+from metricspace.views.dense import Vectors
 from metricspace.views.sets import Overlap
 from metricspace.views.strings import Alignments, Symbols, code_points
-from metricspace.views.vectors import Coordinates, Directions, ScaledCoordinates, SparseCoordinates
+from metricspace.views.vectors import (
+    Coordinates,
+    Directions,
+    ScaledCoordinates,
+    SparseCoordinates,
+    SparseProducts,
+)
 from metricspace.views.view import View, declare
 
 __all__ = [
@@ -29,7 +36,9 @@ __all__ = [
     "Overlap",
     "ScaledCoordinates",
     "SparseCoordinates",
+    "SparseProducts",
     "Symbols",
+    "Vectors",
     "View",
     "code_points",
     "declare",

@@ -1,4 +1,4 @@
-"""Views of metrics that are a p-norm of the difference of two rows."""
+"""Views of metrics that are a p-norm of the difference of two rows, or their product."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ _DENSE = Layout(ragged=False, stored=(np.float32, np.float64), query=np.float64)
 _SPARSE = Layout(ragged=True, stored=(np.float64,), query=np.float64)
 
 
-def _exponent(p: Any) -> float:
+def as_exponent(p: Any) -> float:
     if not isinstance(p, numbers.Real) or not float(p) >= 1:
         raise ms.InvalidValueError(f"the p of a view must be from 1 to infinity, not {p!r}")
     return float(p)
 
 
-def _scales(scales: Any) -> np.ndarray | None:
+def as_scales(scales: Any) -> np.ndarray | None:
     if scales is None:
         return None
     array = np.array(scales, np.float64)
@@ -41,7 +41,7 @@ class Coordinates(float, View):
     layout = _DENSE
 
     def __new__(cls, p: float) -> Self:
-        return super().__new__(cls, _exponent(p))
+        return super().__new__(cls, as_exponent(p))
 
     @property
     def p(self) -> float:
@@ -66,8 +66,8 @@ class ScaledCoordinates(View):
         A factor for each column, or None for all ones.
     """
 
-    p: float = attrs.field(converter=_exponent)
-    scales: np.ndarray | None = attrs.field(default=None, converter=_scales)
+    p: float = attrs.field(converter=as_exponent)
+    scales: np.ndarray | None = attrs.field(default=None, converter=as_scales)
 
     name: ClassVar[str] = "scaled_coordinates"
     layout = _DENSE
@@ -87,8 +87,8 @@ class SparseCoordinates(View):
         A factor for each column, or None for all ones.
     """
 
-    p: float = attrs.field(converter=_exponent)
-    scales: np.ndarray | None = attrs.field(default=None, converter=_scales)
+    p: float = attrs.field(converter=as_exponent)
+    scales: np.ndarray | None = attrs.field(default=None, converter=as_scales)
 
     name: ClassVar[str] = "sparse_coordinates"
     layout = _SPARSE
@@ -106,3 +106,14 @@ class Directions(SparseCoordinates):
     scales: None = attrs.field(default=None, init=False)
 
     name: ClassVar[str] = "directions"
+
+
+@attrs.frozen(eq=False)
+class SparseProducts(View):
+    """The distance is minus the inner product of two rows. It enables ``postings``.
+
+    Rows and queries are as for `SparseCoordinates`, with no value beyond ±1e150.
+    """
+
+    name: ClassVar[str] = "sparse_products"
+    layout = _SPARSE

@@ -102,10 +102,17 @@ def test_scalars_are_points_on_a_line():
         assert ms.Index(items, "l1", "full").nearest(2, 3).distances.tolist() == [1, 2, 7]
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_plain_arrays_are_packed_without_a_copy(dtype):
-    items = draw(5).astype(dtype)
-    assert ms.get_metric("euclidean").kernel(items).pack(items) is items
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i1", "u1"])
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+def test_plain_arrays_are_packed_without_a_copy(name, dtype):
+    items = (100 * draw(5)).astype(dtype)
+    assert ms.get_metric(name).kernel(items).pack(items) is items
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("cityblock", "f2"), ("euclidean", "u1")])
+def test_small_dtypes_give_the_values_of_float64(name, dtype):
+    items, queries = (255 * draw(20) ** 9).astype(dtype), 255 * draw(3, seed=1)
+    np.testing.assert_allclose(table(items, queries, name), cdist(queries, items, name), 1e-13)
 
 
 def test_transforms_leave_the_users_arrays_alone():
@@ -125,11 +132,13 @@ def test_angular_is_the_angle_in_radians():
     assert math.pi - angular([1, 0], [-1, 1e-10]) == pytest.approx(1e-10, 1e-5, 0)
 
 
-def test_cosine_is_exact_for_parallel_disjoint_and_opposite_rows():
-    found = table(
-        [[3, 9, 21, 0, 0], [0, 0, 0, 5, 11], [-1, -3, -7, 0, 0]], [[1, 3, 7, 0, 0]], "cosine"
+@pytest.mark.parametrize("repeats", [1, 9])
+@pytest.mark.parametrize("scale", [1, 2.0**-900, 2.0**900])
+def test_cosine_is_exact_for_parallel_disjoint_and_opposite_rows(repeats, scale):
+    rows = np.tile(
+        [[1, 3, 7, 0, 0], [3, 9, 21, 0, 0], [0, 0, 0, 5, 11], [-1, -3, -7, 0, 0]], repeats
     )
-    assert found.tolist() == [[0, 1, 2]]
+    assert table(scale * rows[1:], rows[:1], "cosine").tolist() == [[0, 1, 2]]
 
 
 def test_nan_euclidean_is_scikit_learns():
@@ -179,6 +188,60 @@ def test_mahalanobis_passes_over_directions_without_variance():
     items = np.column_stack([free, free.sum(axis=1), np.full(40, 0.1)])
     expected = cdist(free[:3], free, "mahalanobis", VI=np.linalg.inv(np.cov(free.T)))
     np.testing.assert_allclose(table(items, items[:3], "mahalanobis"), expected, 1e-7)
+
+
+@pytest.mark.parametrize("place", [0, 77])
+def test_a_sentinel_row_hides_no_direction_from_mahalanobis(place):
+    rng = np.random.default_rng(0)
+    items, queries = rng.random((200, 2)), rng.random((100, 2))
+    items[place] = -9999999
+    expected = cdist(queries, items, "mahalanobis", VI=np.linalg.inv(np.cov(items.T)))
+    assert (ms.Index(items, "mahalanobis").nearest_batch(queries).ids == expected.argmin(1)).all()
+
+
+@pytest.mark.parametrize("case", ["sentinel", "start and end"])
+def test_mahalanobis_is_the_same_in_any_coordinates(case, tmp_path):
+    """Sheared, the items are too near to a line for a float64 to hold their covariance."""
+    rng = np.random.default_rng(0)
+    upright = rng.integers(100, size=(200, 2)).astype(float)
+    if case == "sentinel":
+        upright[3, 0] = -1e11
+    else:
+        upright[:, 0] = rng.integers(10**10, size=200)
+    spreads = upright.std(axis=0)
+    VI = np.linalg.inv(np.cov((upright / spreads).T))
+    expected = cdist(upright[:9] / spreads, upright / spreads, "mahalanobis", VI=VI)
+    sheared = upright.cumsum(axis=1)
+    ms.Index(sheared, "mahalanobis").save(tmp_path / "index")
+    found = table(sheared, sheared[:9], ms.load(tmp_path / "index").metric)
+    np.testing.assert_allclose(found, expected, 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_is_no_direction_even_beside_a_sentinel(dtype):
+    free = draw(90, 2)
+    free[5] = -1e7, 3e7
+    items = np.column_stack([free, free.sum(axis=1)]).astype(dtype)
+    assert np.linalg.matrix_rank(ms.Index(items, "mahalanobis").metric.params["root"]) == 2
+
+
+def test_a_row_too_far_out_to_learn_from_is_named():
+    items = draw(50, 2)
+    items[7] = 1e30
+    with pytest.raises(ms.InvalidValueError, match=r"^item 7 .*missing value"):
+        ms.Index(items, "mahalanobis")
+
+
+def test_a_sentinel_in_most_rows_rounds_away_no_other_value():
+    items = np.r_[np.full(40, 1e20), 1, 2, 4][:, None]
+    index = ms.Index(items, ms.get_metric("mahalanobis", VI=[[1.0]]))
+    assert index.nearest([4], 3).distances.tolist() == [0, 2, 3]
+
+
+def test_sparse_variances_survive_a_large_offset():
+    small = np.random.default_rng(0).integers(9, size=(3000, 2))
+    index = ms.Index(sparse.csr_array(small + 1e15), "seuclidean", "full")
+    np.testing.assert_allclose(index.metric.params["V"], small.var(axis=0, ddof=1), 1e-12)
 
 
 @pytest.mark.parametrize("scale", [1e-150, 1e150])

@@ -12,20 +12,23 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.algorithms.kdtree.build import build
 from metricspace.algorithms.kdtree.pairs import close_pairs
 from metricspace.algorithms.kdtree.search import leaf_order
 from metricspace.algorithms.kdtree.search import search as search_tree
 from metricspace.algorithms.kdtree.tables import BLOCK, FLAT, Tables
-from metricspace.views import Coordinates
+from metricspace.views import Coordinates, Vectors
+from metricspace.views.dense import DIRECTION_ERROR, as_points
 
 _PAIRING_LEAF_SIZE = 32
 
 
-def _filter_norm(space: ms.Space) -> float:
-    """Return the tightest of the three quick norms that is never above the metric's."""
-    p = Coordinates.of(space).p
-    return min(norm for norm in (1.0, 2.0, math.inf) if norm >= p)
+def _filter_norm(space: ms.Space) -> np.ndarray:
+    """Return `Tables.norm`, with the tightest of the three quick norms that will do."""
+    view = Vectors.of(space)
+    norm = min(norm for norm in (1.0, 2.0, math.inf) if norm >= view.p)
+    return np.array([norm, DIRECTION_ERROR * view.directions])
 
 
 @attrs.frozen
@@ -45,7 +48,8 @@ class KDTree(ms.Algorithm):
     search = search_tree
 
     def check(self, space: ms.Space) -> None:
-        super().check(space)
+        if not Vectors.has_points(space) or Vectors.of(space).scales is not None:
+            super().check(space)
         if len(space) >= 2**32:
             raise ms.LimitError("a kdtree holds fewer than 2**32 points")
 
@@ -53,14 +57,14 @@ class KDTree(ms.Algorithm):
         return build(space, self.leaf_size, _filter_norm(space))
 
     def schedule(self, tables: Tables, queries: Any) -> np.ndarray:
-        return leaf_order(tables, queries)
+        return leaf_order(tables, as_points(queries, True) if tables.norm[1] else queries)
 
     def candidate_pairs(
         self, space: ms.Space, radius: float, most: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
         # One tree over all the items, however many an index that was updated has.
         tables = build(space, _PAIRING_LEAF_SIZE, _filter_norm(space))
-        return close_pairs(space, tables, radius, most)
+        return close_pairs(space, tables, radius + float(tables.norm[1]), most)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, width = space.rows.shape
@@ -68,10 +72,10 @@ class KDTree(ms.Algorithm):
         dimension = min(width, math.sqrt(2 * width * sample.dimension), 20)
         points = min(size, 0.4 * self.leaf_size * size ** (dimension / 20))
         return ms.Estimate(
-            build_seconds=5e-5 + size * math.log2(size) * (2e-9 + 7e-10 * width),
+            build_seconds=40 * costs.PYTHON + size * math.log2(size) * (3 + width) * costs.STEP,
             # Other norms are filtered loosely.
-            query_calls=1 if _filter_norm(space) == Coordinates.of(space).p else points / 20,
-            query_seconds=1e-7 + points * (1e-9 + 2.5e-10 * width),
+            query_calls=1 if _filter_norm(space)[0] == Vectors.of(space).p else points / 20,
+            query_seconds=8 * costs.JUMP + points * (1.7 + 0.4 * width) * costs.STEP,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
@@ -86,5 +90,5 @@ class KDTree(ms.Algorithm):
             axes=axes,
             splits=saved.array("splits", blocks.dtype, (leaves,)),
             boxes=saved.array("boxes", blocks.dtype, (2 * leaves, 2, width)),
-            norm=np.array([_filter_norm(space)]),
+            norm=_filter_norm(space),
         )

@@ -10,6 +10,7 @@ import metricspace as ms
 from metricspace import lanes
 from metricspace.algorithms.kdtree.tables import BLOCK, FLAT, Tables, span
 from metricspace.kernels import compiled, popcount, stack, trailing_zeros
+from metricspace.views import Vectors
 
 _POINTS_A_THREAD = 16384
 _PARALLEL_LEVELS = 4
@@ -132,9 +133,11 @@ def depth_for(size: int, leaf_size: int) -> int:
     return max(size // max(leaf_size, BLOCK), 1).bit_length() - 1
 
 
-def build(space: ms.Space, leaf_size: int, norm: float) -> Tables:
-    rows = space.rows
-    (size, width), dtype, blocks = rows.shape, rows.dtype, -(-len(rows) // BLOCK)
+def build(space: ms.Space, leaf_size: int, norm: np.ndarray) -> Tables:
+    view = Vectors.of(space)
+    rows = view.points(space.rows) if view.directions else space.rows
+    (size, width), blocks = rows.shape, -(-len(rows) // BLOCK)
+    dtype = np.promote_types(rows.dtype, np.float32)
     depth, padded = depth_for(size, leaf_size), blocks * BLOCK
     work = _Work(
         columns=np.empty((width, padded), dtype),
@@ -150,7 +153,7 @@ def build(space: ms.Space, leaf_size: int, norm: float) -> Tables:
         axes=np.zeros(1 << depth, np.int32),
         splits=np.zeros(1 << depth, dtype),
         boxes=np.zeros((2 << depth, 2, width), dtype),
-        norm=np.array([norm]),
+        norm=norm,
     )
 
     def grow_level(level: int, levels: int) -> None:

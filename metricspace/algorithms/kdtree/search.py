@@ -30,6 +30,7 @@ from metricspace.probe import (
     tolerance,
     visit,
 )
+from metricspace.views.dense import as_point
 
 _SHORT_ROW = 16
 _WINDOW = 128
@@ -38,15 +39,15 @@ _NEVER = np.uint32(0xFFFF_FFFF)
 
 
 @compiled(inline=True, allocates=False)
-def _limit(probe: Probe) -> float:
-    return radius(probe) * (1.0 + tolerance(probe))
+def _limit(tables: Tables, probe: Probe) -> float:
+    return radius(probe) * (1.0 + tolerance(probe)) + tables.norm[1]
 
 
 @compiled(inline=True, allocates=False)
 def _confirm(tables: Tables, probe: Probe, point: Any) -> None:
     # A short row is gathered from the block, which is in the processor's cache.
     row, width = stack(_SHORT_ROW, tables.blocks.dtype), tables.blocks.shape[1]
-    row = row[: width if width <= _SHORT_ROW else 0]
+    row = row[: width if width <= _SHORT_ROW and not tables.norm[1] else 0]
     for axis in range(len(row)):
         row[axis] = tables.blocks[point // np.uint64(BLOCK), axis, point % np.uint64(BLOCK)]
     confirm_row(probe, np.int64(tables.ids[point]), row)
@@ -58,7 +59,7 @@ def _scan_within(
 ) -> None:
     """Offer the points of up to four blocks, in a search whose radius cannot shrink."""
     near, norm = np.uint64(0), tables.norm[0]
-    limit = last_key(_limit(probe) + drift, len(query), norm)
+    limit = last_key(_limit(tables, probe) + drift, len(query), norm)
     for block in range(last - first):
         keys = to_block(tables, first + block, query, norm)
         near |= lanes.bits(keys <= limit) << np.uint64(block * BLOCK)
@@ -81,7 +82,7 @@ def _scan_nearest(
         lanes.store(window, block * BLOCK, keys)
         leasts = lanes.lesser(leasts, keys)
     key = lanes.least(leasts)
-    while key <= last_key(_limit(probe) + drift, len(query), norm) | _PLACE_BITS:
+    while key <= last_key(_limit(tables, probe) + drift, len(query), norm) | _PLACE_BITS:
         point = first * BLOCK + np.int64(key & _PLACE_BITS)
         if point >= len(tables.ids):  # The padding comes last.
             break
@@ -97,8 +98,8 @@ def _scan_nearest(
 
 
 @compiled
-def _offer_equals(probe: Probe, ids: np.ndarray) -> None:
-    distance = visit(probe, np.int64(ids[0]))
+def _offer_equals(probe: Probe, ids: np.ndarray, error: float) -> None:
+    distance = visit(probe, np.int64(ids[0])) - 2.0 * error
     for place in range(1, len(ids)):
         id = np.int64(ids[place])
         if excludes(probe, distance, id):
@@ -107,12 +108,11 @@ def _offer_equals(probe: Probe, ids: np.ndarray) -> None:
 
 
 @compiled(allocates=False)
-def search(tables: Tables, probe: Probe) -> None:
-    query, norm = query_row(probe, np.float64), tables.norm[0]
-    depth = trailing_zeros(len(tables.axes))
+def _walk(tables: Tables, probe: Probe, query: np.ndarray) -> None:
+    norm, depth = tables.norm[0], trailing_zeros(len(tables.axes))
     nodes, heights, bounds = stack(64, np.int64), stack(64, np.int64), stack(64, np.float64)
     nodes[0], heights[0], bounds[0], waiting = 1, depth, 0.0, 1
-    reach, drift = box_reach(_limit(probe), norm), drift_of(tables, query)
+    reach, drift = box_reach(_limit(tables, probe), norm), drift_of(tables, query)
     while waiting:
         waiting -= 1
         if bounds[waiting] > reach:
@@ -136,7 +136,7 @@ def search(tables: Tables, probe: Probe) -> None:
             continue
         first, last = span(tables, node, height, depth)
         if height:
-            _offer_equals(probe, tables.ids[first * BLOCK : last * BLOCK])
+            _offer_equals(probe, tables.ids[first * BLOCK : last * BLOCK], tables.norm[1])
         else:
             tally(probe, min(last * BLOCK, len(tables.ids)) - first * BLOCK)
         while first < last and not height:
@@ -147,7 +147,12 @@ def search(tables: Tables, probe: Probe) -> None:
                 stop = min(first + 4, last)
                 _scan_within(tables, probe, first, stop, query, drift)
             first = stop
-        reach = box_reach(_limit(probe), norm)
+        reach = box_reach(_limit(tables, probe), norm)
+
+
+@compiled
+def search(tables: Tables, probe: Probe) -> None:
+    _walk(tables, probe, as_point(query_row(probe, np.float64), tables.norm[1] != 0))
 
 
 @compiled

@@ -29,7 +29,8 @@ class Tables(NamedTuple):
     boxes: np.ndarray
     """(node, low or high, axis): the tight box around each node's points."""
     norm: np.ndarray
-    """1, 2 or infinity: the norm to filter in, which is never above the metric's."""
+    """1, 2 or infinity: the norm to filter in, which is never above the metric's. Then the absolute
+    error to allow for if the points are the directions of the rows, and else 0."""
 
 
 @compiled(inline=True, allocates=False)

@@ -7,7 +7,6 @@ import numpy as np
 import metricspace as ms
 from metricspace import lanes
 from metricspace.algorithms.alignment import aligned_zeros
-from metricspace.algorithms.projection.costs import scan_seconds, tree_seconds
 from metricspace.algorithms.projection.encode import encode_rows
 from metricspace.algorithms.projection.grid import plan_grid
 from metricspace.algorithms.projection.search import to_boxes, to_leaf
@@ -24,7 +23,9 @@ from metricspace.algorithms.projection.tables import (
     read_only,
     select,
 )
+from metricspace.algorithms.projection.timings import scan_seconds, tree_seconds
 from metricspace.kernels import compiled, stack
+from metricspace.views import Vectors
 
 _BOX = 2 * STAGE
 _CHUNK_VALUES = 1 << 18
@@ -34,14 +35,14 @@ _TRIAL_QUERIES, _TRIAL_LEAVES = 32, 8
 
 def build(space: ms.Space, rng: np.random.Generator) -> Tables:
     grid, rows = Tables(*map(read_only, plan_grid(space, rng))), space.rows
-    pairs = grid.leaves.shape[1] - 1
+    view, pairs = Vectors.of(space), grid.leaves.shape[1] - 1
     # Chunks hold whole leaves, and no chunk starts a thread for too little.
     step = max(_CHUNK_VALUES // rows.shape[1] // PANEL, 1) * PANEL
     chunks = [slice(start, start + step) for start in range(0, len(rows), step)]
     codes = np.empty((len(rows), pairs), np.int32)
 
     def encode_chunk(number: int) -> None:
-        encode_rows(grid, rows[chunks[number]].astype(np.float64), codes[chunks[number]])
+        encode_rows(grid, view.points(rows[chunks[number]]), codes[chunks[number]])
 
     space.in_parallel(encode_chunk, len(chunks))
     leading = np.zeros((len(rows), _BOX), np.int16)

@@ -15,7 +15,6 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.algorithms.alignment import aligned_zeros
-from metricspace.algorithms.projection.costs import FEWEST_ROWS, rotation_seconds
 from metricspace.algorithms.projection.tables import (
     MOST_AXES,
     PANEL,
@@ -26,7 +25,9 @@ from metricspace.algorithms.projection.tables import (
     filter_norm,
     panels_for,
 )
-from metricspace.views import ScaledCoordinates
+from metricspace.algorithms.projection.timings import FEWEST_ROWS, rotation_seconds
+from metricspace.views import Vectors
+from metricspace.views.dense import DIRECTION_ERROR
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 1 << 20
 _TRIAL_QUERIES = 32
@@ -70,13 +71,13 @@ def blurred_share(distances: np.ndarray, width: int) -> float:
 
 def plan_grid(space: ms.Space, rng: np.random.Generator) -> Tables:
     """Return tables that can encode rows, but hold none yet."""
-    view = ScaledCoordinates.of(space)
+    view = Vectors.of(space)
     (size, width), p, scales = space.rows.shape, view.p, view.scales
     (norm, stretch), rotates = filter_norm(p, width), rotation_seconds(space, p) > 0
     count = min(max(_SAMPLE_VALUES // width, FEWEST_ROWS), _SAMPLE_ROWS if rotates else FEWEST_ROWS)
-    sample = space.rows[rng.choice(size, min(count, size), replace=False)]
+    sample = view.points(space.rows[rng.choice(size, min(count, size), replace=False)])
     some = np.sort(sample[:63], axis=0)
-    center = some[len(some) // 2].astype(np.float64)
+    center = some[len(some) // 2].copy()
     points, gains, scale = _to_grid(sample - center, scales, norm)
 
     axes, lost = np.zeros((0, width)), 0.0
@@ -87,8 +88,11 @@ def plan_grid(space: ms.Space, rng: np.random.Generator) -> Tables:
     columns = np.zeros(0) if len(axes) else np.argsort(-points.var(axis=0), kind="stable")
     # Each of two codes is off by up to half a step in each coordinate, at each rounding.
     slack = width ** (1 / norm) + math.sqrt(len(axes)) + 0.01
+    slack += DIRECTION_ERROR * scale * view.directions
     return Tables(
-        facts=np.array([norm, scale * stretch, slack, lost, 1.0 if lost else kept, 0.0]),
+        facts=np.array(
+            [norm, scale * stretch, slack, lost, 1.0 if lost else kept, 0, view.directions]
+        ),
         center=center,
         gains=gains,
         columns=columns.astype(np.uint32),

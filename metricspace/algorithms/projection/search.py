@@ -12,6 +12,7 @@ import numpy as np
 from metricspace import lanes
 from metricspace.algorithms.projection.encode import encode, scratch_length
 from metricspace.algorithms.projection.tables import (
+    DIRECTIONS,
     EDGE,
     FAR,
     KEPT,
@@ -41,6 +42,7 @@ from metricspace.probe import (
     tally,
     tolerance,
 )
+from metricspace.views.dense import as_point
 
 _PLACE_BITS = PANEL - 1
 _UNSIFTED = -2
@@ -227,7 +229,8 @@ def search(tables: Tables, probe: Probe) -> None:
             return
 
     code, keys = _scratch(tables)
-    shrink = encode(tables, query_row(probe, np.float64), code)
+    query = as_point(query_row(probe, np.float64), tables.facts[DIRECTIONS] != 0)
+    shrink = encode(tables, query, code)
     _rank_groups(tables, code, keys, _reach(tables, probe))
     for _ in range(len(keys)):
         group = _take_group(keys, _reach(tables, probe))

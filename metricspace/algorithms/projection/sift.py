@@ -17,6 +17,7 @@ import metricspace as ms
 from metricspace import lanes
 from metricspace.algorithms.projection.encode import encode_rows
 from metricspace.algorithms.projection.tables import (
+    DIRECTIONS,
     LOST,
     NORM,
     PAIR,
@@ -31,6 +32,7 @@ from metricspace.algorithms.projection.tables import (
     settle,
 )
 from metricspace.kernels import compiled, stack, trailing_zeros, wide_vectors
+from metricspace.views.dense import as_points
 
 BLOCK = 192
 """How many queries are sifted at a time."""
@@ -155,7 +157,7 @@ def sift(tables: Tables, queries: np.ndarray, sifting: ms.Sifting) -> np.ndarray
     """Return the hints for up to `BLOCK` queries."""
     count, k = len(queries), sifting.k
     codes = np.zeros((-(-count // _TILE) * _TILE, tables.leaves.shape[1] - 1), np.int32)
-    encode_rows(tables, np.require(queries, requirements="W"), codes)
+    encode_rows(tables, as_points(queries, bool(tables.facts[DIRECTIONS])), codes)
     values = codes.view(np.int16)
     squares = np.einsum("ij,ij->i", values, values, dtype=np.int32) * (tables.facts[NORM] == 2.0)
     by_pair = codes.reshape(-1, _TILE, codes.shape[1]).transpose(0, 2, 1)

@@ -37,7 +37,7 @@ MOST_AXES = 3 * PANEL
 CACHE_BYTES = 1 << 20
 """Leaves of up to this size are taken to stay in a core's own cache."""
 
-NORM, SCALE, SLACK, LOST, KEPT, SIFTS = range(6)
+NORM, SCALE, SLACK, LOST, KEPT, SIFTS, DIRECTIONS = range(7)
 """Places in `Tables.facts`."""
 
 
@@ -46,7 +46,7 @@ class Tables(NamedTuple):
     """The codes' norm: 1, 2 or infinity. Grid steps in a unit of distance. The most that rounding
     adds to a distance. The reduced distance that shortening may hide, or 0 if codes are complete.
     The least share of a vector's length that its code keeps, rounding apart. Whether a batch is
-    quicker in blocks than through the tree."""
+    quicker in blocks than through the tree. Whether rows stand for their directions."""
     center: np.ndarray
     gains: np.ndarray
     """Grid steps in a unit of each column."""

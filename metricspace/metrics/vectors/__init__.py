@@ -12,7 +12,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.kernels import compiled
-from metricspace.metrics.vectors import distances, parameters, transforms
+from metricspace.metrics.vectors import distances, parameters, products, transforms
 from metricspace.metrics.vectors.kernel import Recipe, vector_metric
 from metricspace.metrics.vectors.reading import LARGEST
 
@@ -45,11 +45,9 @@ def _norm(p: float, weights: np.ndarray | None, summary: str) -> ms.Metric:
     if weights is None and p in _PLAIN_NORMS:
         recipe = Recipe(_PLAIN_NORMS[p], norm=p)
     else:
-        seconds = 0.4e-9 if p in _PLAIN_NORMS else 2e-9 if p.is_integer() else 2e-8
+        steps = 0.6 if p in _PLAIN_NORMS else 3 if p.is_integer() else 30
         width = None if weights is None else len(weights)
-        recipe = Recipe(
-            distances.minkowski, norm=p, weights=weights, width=width, term_seconds=seconds
-        )
+        recipe = Recipe(distances.minkowski, norm=p, weights=weights, width=width, term_steps=steps)
     geometry = "hilbert" if p == 2 else "metric" if p >= 1 else "symmetric"
     return vector_metric(recipe, geometry=geometry, summary=summary)
 
@@ -103,13 +101,20 @@ def seuclidean(V: Any = None) -> ms.Metric:
     return _norm(2.0, 1 / variances, summary)
 
 
-def _fit_mahalanobis(precision: np.ndarray | None, items: Any) -> ms.Metric:
-    precision = parameters.precision_of(items) if precision is None else precision
-    center = parameters.center_of(items, len(precision))
-    return ms.get_metric("mahalanobis", VI=precision, center=center)
+def _fit_mahalanobis(
+    precision: np.ndarray | None, root: np.ndarray | None, items: Any
+) -> ms.Metric:
+    if precision is None:
+        root = parameters.whitening_of(items)
+        precision = root @ root.T
+    center, more = (
+        parameters.center_of(items, len(precision)),
+        {} if root is None else {"root": root},
+    )
+    return ms.get_metric("mahalanobis", VI=precision, center=center, **more)
 
 
-def mahalanobis(VI: Any = None, center: Any = None) -> ms.Metric:
+def mahalanobis(VI: Any = None, center: Any = None, root: Any = None) -> ms.Metric:
     """Return ``sqrt((a - b) @ VI @ (a - b))``.
 
     Parameters
@@ -118,14 +123,17 @@ def mahalanobis(VI: Any = None, center: Any = None) -> ms.Metric:
         The inverse covariance; by default, that of an index's first items.
     center
         A point near the items. It only keeps rounding small, and an index finds it by itself.
+    root
+        A square matrix such that ``root @ root.T`` is `VI`. It too only keeps rounding small.
     """
     precision = None if VI is None else parameters.finite_array("VI", VI, 2)
+    root = None if root is None else parameters.checked_root(root, precision)
     fit = None
     if precision is None or center is None:
-        fit = functools.partial(_fit_mahalanobis, precision)
+        fit = functools.partial(_fit_mahalanobis, precision, root)
     kernel: Callable[[Any], ms.Kernel] = functools.partial(_unfitted, "mahalanobis", "VI")
     if precision is not None:
-        width, root = len(precision), parameters.square_root(precision)
+        width, root = len(precision), parameters.square_root(precision) if root is None else root
         middle = np.zeros(width) if center is None else parameters.finite_array("center", center)
         if len(middle) != width:
             raise ms.InvalidValueError(f"center must have {width} values, as VI has columns")
@@ -154,15 +162,18 @@ def jensenshannon(base: float | None = None) -> ms.Metric:
         distances.jensenshannon,
         factor=0.5 / nats,
         transform=transforms.to_probabilities,
-        term_seconds=3e-8,
+        term_steps=50,
     )
     return vector_metric(recipe, geometry="hilbert", summary="Distance between distributions")
 
 
 def _fixed_metrics() -> dict[tuple[str, ...], ms.Metric]:
     """Return the metrics that take no parameters, each under all its names."""
-    cosine = Recipe(distances.cosine, norm=2.0, transform=transforms.to_directions)
-    centered = attrs.evolve(cosine, transform=transforms.to_centered_directions, keeps_zeros=False)
+    between = functools.partial(Recipe, norm=2.0, transform=transforms.to_directions)
+    cosine = between(distances.cosine, of_cosine=products.one_minus)
+    centered = between(
+        distances.cosine, transform=transforms.to_centered_directions, keeps_zeros=False
+    )
     by_cosine = ms.Monotone("hilbert", _chord_of_cosine)
     return {
         ("euclidean", "l2"): _norm(2.0, None, "Straight-line distance"),
@@ -182,23 +193,23 @@ def _fixed_metrics() -> dict[tuple[str, ...], ms.Metric]:
             centered, geometry="symmetric", monotone=by_cosine, summary="1 minus Pearson's r"
         ),
         ("angular",): vector_metric(
-            attrs.evolve(cosine, distance=distances.angle, factor=1.0),
+            between(distances.angle, of_cosine=products.arc, factor=1.0),
             geometry="metric",
             monotone=by_chord(1.0),
             summary="Angle between vectors, in radians",
         ),
         ("canberra",): vector_metric(
-            Recipe(distances.canberra, term_seconds=1e-9),
+            Recipe(distances.canberra, term_steps=1.5),
             geometry="metric",
             summary="Sum of the relative differences",
         ),
         ("braycurtis",): vector_metric(
-            Recipe(distances.braycurtis, term_seconds=0.5e-9),
+            Recipe(distances.braycurtis, term_steps=0.8),
             geometry="symmetric",
             summary="Total difference over total sum; not a metric",
         ),
         ("nan_euclidean",): vector_metric(
-            Recipe(distances.nan_euclidean, gaps=True, term_seconds=0.6e-9),
+            Recipe(distances.nan_euclidean, gaps=True, term_steps=1),
             geometry="symmetric",
             summary="Euclidean distance, scaled up for missing values; not a metric",
         ),

@@ -1,7 +1,7 @@
 """The compiled distances between two rows, and the means to run any of them on sparse rows.
 
-Rows are float32 or float64. Sums are taken in an order that the code spells
-out, so a distance depends on the values alone, not on their dtype or on the processor.
+Rows have any real dtype, with uint16 for float16. Sums are taken in float64, in an order that the
+code spells out, so a distance depends on the values alone, not on their dtype or on the processor.
 
 A context is a few numbers, at the places named below, and then perhaps two for each column.
 """
@@ -17,6 +17,7 @@ import numpy as np
 
 from metricspace import lanes
 from metricspace.kernels import compiled, stack
+from metricspace.lanes import float_at
 
 POWER, FACTOR, COLUMNS = 0, 1, 2
 """The p of a norm; a unit or a width; and where the numbers for each column start."""
@@ -51,14 +52,14 @@ def _fold(term: Callable[..., float], join: Callable[..., float] = _add) -> Call
             for start in range(0, whole, _LANES):
                 for lane in range(min(_LANES, whole - start)):
                     at = np.uint64(start + lane)
-                    value = term(np.float64(query[at]), np.float64(item[at]), at, extra)
+                    value = term(float_at(query, at), float_at(item, at), at, extra)
                     parts[lane] = join(parts[lane], value)
             for lane in range(8):
                 near = join(parts[lane], parts[lane + 8])
                 total = join(total, join(near, join(parts[lane + 16], parts[lane + 24])))
         for column in range(whole, len(query)):
             at = np.uint64(column)
-            total = join(total, term(np.float64(query[at]), np.float64(item[at]), at, extra))
+            total = join(total, term(float_at(query, at), float_at(item, at), at, extra))
         return total
 
     return fold
@@ -139,20 +140,20 @@ def _sum_of_squares(query: np.ndarray, item: np.ndarray, sign: float) -> float:
     if whole:
         sixteen, parts = lanes.splat(0.0, 16), stack(16, np.float64)
         for start in range(0, whole - 15, 16):
-            many = lanes.convert(lanes.load(query, start, 16), np.float64)
-            many += sign * lanes.convert(lanes.load(item, start, 16), np.float64)
+            many = lanes.load_floats(query, start, 16)
+            many += sign * lanes.load_floats(item, start, 16)
             sixteen += many * many
         lanes.store(parts, 0, sixteen)
         lanes.store(parts, 0, lanes.load(parts, 0, 8) + lanes.load(parts, 8, 8))
         four = lanes.load(parts, 0, 4) + lanes.load(parts, 4, 4)
         for start in range(whole // 16 * 16, whole, 4):
-            few = lanes.convert(lanes.load(query, start, 4), np.float64)
-            few += sign * lanes.convert(lanes.load(item, start, 4), np.float64)
+            few = lanes.load_floats(query, start, 4)
+            few += sign * lanes.load_floats(item, start, 4)
             four += few * few
         lanes.store(parts, 0, four)
         total = (parts[0] + parts[2]) + (parts[1] + parts[3])
     for column in range(whole, len(query)):
-        gap = np.float64(query[np.uint64(column)]) + sign * item[np.uint64(column)]
+        gap = float_at(query, column) + sign * float_at(item, column)
         total += gap * gap
     return total
 
@@ -162,9 +163,9 @@ def _rescaled_length(query: np.ndarray, item: np.ndarray) -> float:
     """Return the Euclidean distance where squares overflow or underflow. NaNs are passed over."""
     unit = total = 0.0
     for at in range(len(query)):
-        unit = _larger(unit, abs(np.float64(query[at]) - item[at]))
+        unit = _larger(unit, abs(float_at(query, at) - float_at(item, at)))
     for at in range(len(query) if unit else 0):
-        total += _present_square(np.float64(query[at]), np.float64(item[at]), at, unit)
+        total += _present_square(float_at(query, at), float_at(item, at), at, unit)
     return unit * math.sqrt(total)
 
 

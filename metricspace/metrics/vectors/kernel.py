@@ -9,14 +9,18 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.metrics.vectors.distances import on_sparse_rows
+from metricspace.metrics.vectors.products import first_zero, on_rows_of_any_length
 from metricspace.metrics.vectors.reading import LARGEST, Reader, is_sparse, width_of
-from metricspace.metrics.vectors.transforms import to_directions
+from metricspace.metrics.vectors.transforms import NO_DIRECTION, to_directions
 from metricspace.views import (
     Coordinates,
     Directions,
     ScaledCoordinates,
     SparseCoordinates,
+    SparseProducts,
+    Vectors,
     View,
     declare,
 )
@@ -24,7 +28,11 @@ from metricspace.views import (
 TOLERANCE = 1e-11
 """Covers sums over a million columns, and converting a distance to its true metric."""
 
-_FLOAT64 = np.dtype(np.float64)
+_FLOAT64, _FLOAT16, _UINT16 = map(np.dtype, (np.float64, np.float16, np.uint16))
+_SMALL_DTYPES = _FLOAT16, np.dtype(np.int8), np.dtype(np.uint8)
+_LARGEST_SMALL = float(np.finfo(np.float16).max)
+_SHORT_ROW = 16
+"""Up to this width, a copy that is quick to measure takes too little memory to matter."""
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -34,6 +42,10 @@ class Recipe:
     distance: Callable[..., float] = attrs.field(kw_only=False)
     norm: float | None = None
     """The p of the views, if there are any; they are offered from 1 up."""
+    products: bool = False
+    """Whether the distance is minus the inner product."""
+    of_cosine: Callable[..., float] | None = None
+    """For a distance between directions: the same, as ``of_cosine(cosine, context)``."""
     factor: float | None = None
     """The context's number at ``FACTOR``; by default, the width."""
     weights: np.ndarray | None = None
@@ -45,14 +57,15 @@ class Recipe:
     gaps: bool = False
     keeps_zeros: bool = True
     """Whether the transform leaves a sparse row sparse."""
-    term_seconds: float = 0.25e-9
+    term_steps: float = 0.3
+    """What a column costs, in turns of a plain loop."""
 
     def __call__(self, items: Any) -> VectorKernel:
         return (SparseKernel if is_sparse(items) else VectorKernel)(self, items)
 
 
 class VectorKernel(ms.Kernel):
-    """Packs items as the rows of a float array."""
+    """Packs items as the rows of an array. Where it can, that is the array that they came in."""
 
     query_dtype = _FLOAT64
 
@@ -72,25 +85,72 @@ class VectorKernel(ms.Kernel):
         else:
             self.constants = np.array(head, np.float64)
         self.reader = Reader(width, largest, recipe.gaps)
-        if p is not None and p >= 1:
-            self.views = declare(*self._views(p, scales))
+        self.transform, self._keeps_lengths, self._keeps_dtype = recipe.transform, False, False
+        if width > _SHORT_ROW and not is_sparse(items):
+            if recipe.of_cosine is not None:
+                self.distance = on_rows_of_any_length(recipe.distance, recipe.of_cosine)
+                self.transform, self._keeps_lengths = None, True
+            fits = largest >= _LARGEST_SMALL and not recipe.gaps and self.transform is None
+            self._keeps_dtype = fits and self._small_rows(items) is not None
+        if recipe.products or (p is not None and p >= 1):
+            self.views = declare(*self._views(p or 2.0, scales))
 
     def _views(self, p: float, scales: np.ndarray | None) -> list[View]:
-        scaled = ScaledCoordinates(p, scales)
-        return [scaled, Coordinates(p)] if scales is None else [scaled]
+        vectors = Vectors(p, scales, directions=self._keeps_lengths, products=self.recipe.products)
+        if self._keeps_dtype or vectors.directions or vectors.products:
+            return [vectors]
+        return [
+            vectors,
+            ScaledCoordinates(p, scales),
+            *([Coordinates(p)] if scales is None else []),
+        ]
+
+    def _small_rows(self, items: Any) -> np.ndarray | None:
+        """Return the items' own array, if it holds finite rows of a dtype below float32."""
+        rows = items.values if isinstance(items, ms.Frame) else items
+        if not isinstance(rows, np.ndarray) or rows.dtype not in _SMALL_DTYPES:
+            return None
+        fits = rows.shape[1:] == (self.reader.width,)
+        return np.ascontiguousarray(rows) if fits else None
 
     def pack(self, items: Any) -> Any:
-        return self.pack_queries(items) if self.recipe.transform else self.reader.dense(items)
+        if self.transform is not None:
+            return self.pack_queries(items)
+        rows = self._small_rows(items) if self._keeps_dtype else None
+        if rows is None or (rows.dtype == _FLOAT16 and not _are_finite(rows)):
+            rows = self.reader.dense(items)
+        return self._with_directions(rows) if self._keeps_lengths else rows
 
     def pack_queries(self, queries: Any) -> Any:
-        transform = self.recipe.transform
-        rows = self.reader.dense(queries, _FLOAT64, copy=transform is not None)
-        if transform is not None:
-            transform(rows.reshape(-1), np.arange(0, rows.size + 1, rows.shape[1]))
+        rows = self.reader.dense(queries, _FLOAT64, copy=self.transform is not None)
+        if self.transform is not None:
+            self.transform(rows.reshape(-1), np.arange(0, rows.size + 1, rows.shape[1]))
+        return self._with_directions(rows) if self._keeps_lengths else rows
+
+    def _with_directions(self, rows: np.ndarray) -> np.ndarray:
+        readable = rows.view(_readable(rows.dtype))
+        readable.setflags(write=False)
+        if (position := first_zero(readable)) >= 0:
+            raise ms.BadItem(position, NO_DIRECTION)
         return rows
 
+    def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Any:
+        return super().entries(_readable(query_dtype), _readable(item_dtype))
+
     def seconds(self, length: float) -> float:
-        return 8e-9 + self.recipe.term_seconds * length
+        return costs.JUMP + self.recipe.term_steps * costs.STEP * length
+
+
+def _readable(dtype: np.dtype) -> np.dtype:
+    """Return the dtype in which compiled code reads this one."""
+    return _UINT16 if dtype == _FLOAT16 else dtype
+
+
+def _are_finite(halves: np.ndarray) -> bool:
+    """Like ``np.isfinite(halves).all()``, with no copy and many times as fast."""
+    positive, negative = (halves.view(kind).max(initial=0) for kind in (np.int16, np.uint16))
+    infinity, minus_infinity = np.array([np.inf, -np.inf], np.float16).view(np.uint16)
+    return bool(positive < infinity and negative < minus_infinity)
 
 
 class SparseKernel(VectorKernel):
@@ -104,6 +164,8 @@ class SparseKernel(VectorKernel):
         self.distance = on_sparse_rows(recipe.distance)
 
     def _views(self, p: float, scales: np.ndarray | None) -> list[View]:
+        if self.recipe.products:
+            return [SparseProducts()]
         is_unit = self.recipe.transform is to_directions
         return [Directions() if is_unit else SparseCoordinates(p, scales)]
 
@@ -120,7 +182,7 @@ class SparseKernel(VectorKernel):
         return self.pack(queries)
 
     def seconds(self, length: float) -> float:
-        return 6e-8 + (4e-9 + self.recipe.term_seconds) * length
+        return 5 * costs.JUMP + (6 + self.recipe.term_steps) * costs.STEP * length
 
 
 def vector_metric(recipe: Callable[[Any], ms.Kernel], **declarations: Any) -> ms.Metric:

@@ -13,8 +13,10 @@ from metricspace.metrics.vectors.reading import Reader, is_sparse, width_of
 
 _SQUARABLE = 1e152
 _FAR_OFF = 1e3
-_FLAT = 1e-12
-"""A direction with less than this share of the variance is rounding error."""
+_THIN = 1e-6
+"""Beside the widest direction, a narrower one may be nothing but rounding."""
+_THINNEST = 1e-12
+"""A narrower one would leave distances fewer than four digits."""
 
 
 def number_above(name: str, value: Any, low: float, *, finite: bool = True) -> float:
@@ -47,9 +49,13 @@ def _rows(items: Any, width: int | None = None) -> np.ndarray:
     return Reader(width or width_of(items), _SQUARABLE).dense(items, np.dtype(np.float64))
 
 
+def _medians(rows: np.ndarray) -> np.ndarray:
+    return np.quantile(rows, 0.5, axis=0, method="nearest")
+
+
 def _deviations(rows: np.ndarray) -> np.ndarray:
     """Return rows whose squares add up to the sample variance; exactly 0 in a constant column."""
-    moved = rows - rows[0]
+    moved = rows - _medians(rows[:: len(rows) // 64 + 1])
     moved -= moved.mean(axis=0)
     moved /= math.sqrt(max(len(rows) - 1, 1))
     return moved
@@ -73,11 +79,14 @@ def variances_of(items: Any) -> np.ndarray:
         return _usable(np.einsum("ij,ij->j", deviations, deviations), deviations.any(axis=0))
     matrix = Reader(width_of(items), _SQUARABLE).sparse(items)
     (count, width), columns = matrix.shape, matrix.indices
-    means = np.bincount(columns, matrix.data, width) / count
+    # Moving each column by one of its values keeps a large offset out of the sums.
+    first = matrix[:1].toarray().reshape(-1)
     zeros, share = count - np.bincount(columns, minlength=width), 1 / max(count - 1, 1)
-    stored = np.bincount(columns, share * (matrix.data - means[columns]) ** 2, width)
+    moved = matrix.data - first[columns]
+    means = (np.bincount(columns, moved, width) - zeros * first) / count
+    stored = np.bincount(columns, share * (moved - means[columns]) ** 2, width)
     varies = (matrix.max(axis=0) - matrix.min(axis=0)).toarray().reshape(-1) > 0
-    return _usable(stored + share * zeros * means**2, varies)
+    return _usable(stored + share * zeros * (first + means) ** 2, varies)
 
 
 def _require_more(items: Any, too_few: int, what: str, parameter: str) -> None:
@@ -88,22 +97,79 @@ def _require_more(items: Any, too_few: int, what: str, parameter: str) -> None:
         )
 
 
-def precision_of(items: Any) -> np.ndarray:
-    """Return the inverse of the sample covariance, or its pseudo-inverse if it has none."""
-    deviations = _deviations(_rows(items))
-    _require_more(items, deviations.shape[1], "a covariance", "VI")
-    covariance = deviations.T @ deviations
-    spreads = np.sqrt(_usable(np.diagonal(covariance), deviations.any(axis=0)))
-    # On correlations, what counts as flat does not depend on the columns' units.
-    units = np.outer(spreads, spreads)
-    return np.linalg.pinv(covariance / units, _FLAT, hermitian=True) / units
+def whitening_of(items: Any) -> np.ndarray:
+    """Return a square ``R`` such that ``R @ R.T`` is the sample covariance's (pseudo-)inverse.
+
+    The covariance itself is never formed: beside one far row, its squares would lose the others.
+    """
+    rows = _rows(items)
+    width, deviations = rows.shape[1], _deviations(rows)
+    _require_more(items, width, "a covariance", "VI")
+    varies = deviations.any(axis=0)
+    spreads = np.sqrt(_usable(np.einsum("ij,ij->j", deviations, deviations), varies))
+    # On correlations, what counts as thin does not depend on the columns' units.
+    deviations /= spreads
+    sizes, axes = _singular(deviations)
+    rank = int(np.count_nonzero(sizes > _THIN * sizes[0]))
+    if rank < varies.sum():
+        rank = max(rank, _rank(rows[:, varies]))
+    if rank and sizes[rank - 1] < _THINNEST * sizes[0]:
+        raise ms.BadItem(
+            int(np.abs(deviations @ axes[0]).argmax()),
+            "lies too far out, beside the items' narrowest direction, for a float64 to invert "
+            "their covariance; if it stands for a missing value, leave it out, or else give VI=",
+        )
+    root = np.zeros((width, width))
+    root[varies, :rank] = (axes[:rank].T / sizes[:rank] / spreads[:, None])[varies]
+    return root
+
+
+def _singular(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the singular values of a tall matrix, falling, and the axis of each as a row."""
+    return np.linalg.svd(np.linalg.qr(rows, "r"))[1:]
+
+
+def _rounding(rows: np.ndarray) -> np.ndarray:
+    """Return each column's relative rounding: float32's, if its values must have come from one."""
+    with np.errstate(over="ignore"):
+        coarse = (rows == rows.astype(np.float32)).all(axis=0) & (rows % 1).any(axis=0)
+    return np.where(coarse, np.finfo(np.float32).eps, np.finfo(np.float64).eps)
+
+
+def _rank(rows: np.ndarray) -> int:
+    """Count the directions in which rows vary by more than their rounding.
+
+    Scaling a row's or a column's differences keeps the rank, so far rows are first pulled in.
+    """
+    gaps = np.abs(rows - _medians(rows))
+    units = np.array([np.median(column[column > 0]) for column in gaps.T])
+    central = rows[(gaps / units).max(axis=1).argmin()]
+    moved = (rows - central) / units
+    lengths = np.abs(moved).max(axis=1, initial=1.0, keepdims=True)
+    sizes, axes = _singular(moved / lengths)
+    errors = _rounding(rows) * (np.abs(rows) + np.abs(central)) / units / lengths
+    # The second term allows for rounding that the values no longer show, as after centering.
+    noise = np.abs(axes) @ np.linalg.norm(errors, axis=0) + _THINNEST * sizes[0]
+    return int(np.count_nonzero(sizes > np.minimum(4 * noise, _THIN * sizes[0])))
 
 
 def center_of(items: Any, width: int | None) -> np.ndarray:
     """Return the medians of columns that lie far from 0 for their spread, and 0 for the rest."""
     rows = _rows(items, width)
     low, middle, high = np.quantile(rows, [0.25, 0.5, 0.75], axis=0, method="nearest")
-    return np.where(np.abs(middle) > _FAR_OFF * (high - low), middle, 0.0)
+    sizes = np.abs(middle)
+    # Subtracting the median would round away any value that is much smaller.
+    harmless = ((np.abs(rows) * _FAR_OFF > sizes) | (rows == 0)).all(axis=0)
+    return np.where((sizes > _FAR_OFF * (high - low)) & harmless, middle, 0.0)
+
+
+def checked_root(value: Any, precision: np.ndarray | None) -> np.ndarray:
+    root = finite_array("root", value, 2)
+    if precision is not None and root.shape == precision.shape:
+        spreads = np.sqrt(np.abs(np.diagonal(precision)))
+        if (np.abs(root @ root.T - precision) <= 1e-9 * np.outer(spreads, spreads)).all():
+            return root
+    raise ms.InvalidValueError("root needs a VI that equals root @ root.T")
 
 
 def square_root(matrix: np.ndarray) -> np.ndarray:

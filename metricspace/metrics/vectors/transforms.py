@@ -13,9 +13,11 @@ import numpy as np
 import metricspace as ms
 from metricspace.kernels import compiled
 
+NO_DIRECTION = "is a zero vector, which has no direction"
+
 
 @compiled(inline=True)
-def _scale(row: np.ndarray, squared: bool) -> bool:
+def scale(row: np.ndarray, squared: bool) -> bool:
     """Divide a row by its length or by its sum, and tell whether it had one."""
     largest = total = lost = 0.0
     for at in range(len(row)):
@@ -47,14 +49,14 @@ def _first_unscalable(
                 total += row[at] - first
             for at in range(len(row)):
                 row[at] = (row[at] - first) - total / len(row)
-        if not _scale(row, squared):
+        if not scale(row, squared):
             return position
     return -1
 
 
 def to_directions(values: np.ndarray, offsets: np.ndarray) -> None:
     if (position := _first_unscalable(values, offsets, True, False)) >= 0:
-        raise ms.BadItem(position, "is a zero vector, which has no direction")
+        raise ms.BadItem(position, NO_DIRECTION)
 
 
 def to_centered_directions(values: np.ndarray, offsets: np.ndarray) -> None:

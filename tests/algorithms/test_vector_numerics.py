@@ -1,0 +1,121 @@
+"""The vector indexes against plain arithmetic, on rows that strain their bounds and dtypes."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from vector_checks import assert_agrees
+
+import metricspace as ms
+from metricspace.testing import Conformance, Scenario
+
+WIDTH = 21
+
+
+def plain(metric, queries, items):
+    """Return every distance, in floats with the range and the digits to need no care."""
+    queries, items = queries.astype(np.longdouble), items.astype(np.longdouble)
+    if metric == "inner_product":
+        return -queries @ items.T
+    if metric != "euclidean":
+        queries, items = (x / np.sqrt((x * x).sum(axis=1))[:, None] for x in (queries, items))
+    squares = ((queries[:, None] - items) ** 2).sum(axis=2)
+    if metric == "angular":
+        return 2 * np.arcsin(np.minimum(np.sqrt(squares) / 2, 1))
+    return np.sqrt(squares) if metric == "euclidean" else squares / 2
+
+
+def with_sentinels(rng, rows):
+    rows[::97], rows[5::101, 3], rows[7] = -9999999, 1e30, 1e100
+    return rows
+
+
+DRAWS = {
+    "sentinels": with_sentinels,
+    "two scales": lambda rng, rows: rows * rng.choice([1e-19, 1e-19, 1], (len(rows), 1)),
+    "every scale": lambda rng, rows: rows * 10.0 ** rng.integers(-60, 60, (len(rows), 1)),
+    "mixed columns": lambda rng, rows: rows * 10.0 ** np.linspace(-9, 9, WIDTH),
+    "heavy tails": lambda rng, rows: np.exp(3 * rows),
+    "offset": lambda rng, rows: rows + 1e7,
+    "near copies": lambda rng, rows: rows[rng.integers(9, size=len(rows))] + 1e-9 * rows,
+    "ties": lambda rng, rows: 1.0 + (rows > 1),
+}
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-17, reason="the oracle needs wide floats")
+@pytest.mark.parametrize("draw", DRAWS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "angular"])
+def test_every_index_finds_what_arithmetic_does(metric, draw):
+    rng = np.random.default_rng(0)
+    rows = DRAWS[draw](rng, rng.normal(size=(720, WIDTH)))
+    items, queries = rows[:700], np.vstack([rows[690:], rows[:8], 1e3 * rows[-3:]])
+    true = plain(metric, queries, items)
+    nearest = np.sort(true)[:, :6].astype(float)
+    # A direction is rounded once in each coordinate, and that bounds the error of a small angle.
+    floor = {"cosine": 2e-15 * np.sqrt(nearest) + 1e-30, "angular": 2e-15}.get(metric, 0)
+    dense = ["quantized", "projection", "kdtree", "balltree"]
+    indexes = [ms.Index(items, metric, name) for name in dense]
+    for index in [*indexes, ms.Index(sparse.csr_array(items), metric, "postings")]:
+        distances, ids = index.nearest_batch(queries, 6).to_arrays()
+        for found in distances, np.take_along_axis(true, ids, axis=1):
+            assert (abs(found - nearest) <= 1e-11 * abs(nearest) + floor).all(), index
+        assert index.nearest(queries[0], 6).ids.tolist() == ids[0].tolist()
+
+
+def normal(width):
+    return lambda rng, count: rng.normal(size=(count, width))
+
+
+class TestQuantized(Conformance):
+    algorithm = "quantized"
+    size = 150
+    scenarios = (
+        Scenario("points", "euclidean", normal(9)),
+        Scenario("directions", "cosine", normal(WIDTH)),
+    )
+
+
+@pytest.mark.parametrize(
+    ("metric", "draw"),
+    [
+        ("euclidean", normal(130)),
+        ("euclidean", lambda rng, count: np.eye(WIDTH)[rng.integers(2, size=count)]),
+        ("euclidean", lambda rng, count: rng.integers(9, size=(count, 8)) * 5e-324),
+        ("euclidean", lambda rng, count: np.zeros((count, 3))),
+        ("sqeuclidean", lambda rng, count: rng.normal(size=(count, 12)) * 1e-161),
+        ("euclidean", lambda rng, n: normal(5)(rng, n) * 10.0 ** rng.integers(-299, 299, (n, 1))),
+        ("cosine", lambda rng, n: normal(17)(rng, n) * 10.0 ** rng.integers(-299, 299, (n, 1))),
+        ("correlation", normal(7)),
+        (ms.get_metric("minkowski", weights=np.arange(WIDTH) % 3 * 1e-9), normal(WIDTH)),
+    ],
+)
+def test_quantized_agrees_with_a_scan(metric, draw):
+    rng = np.random.default_rng(0)
+    items, queries = draw(rng, 9000), draw(rng, 8)
+    assert_agrees(ms.Index(items, metric, "quantized"), ms.Index(items, metric, "full"), queries)
+
+
+@pytest.mark.parametrize("far", [1, 1e3])
+@pytest.mark.parametrize("spread", [0, 2])
+def test_few_items_are_measured_however_long_they_or_the_queries_are(far, spread):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(5020, 128)) * rng.lognormal(0, spread, (5020, 1))
+    index = ms.Index(rows[20:], "euclidean", "quantized")
+    assert index.nearest_batch(far * rows[:20], 10).calls.mean() < 40
+
+
+@pytest.mark.parametrize("algorithm", ["quantized", "projection", "kdtree"])
+@pytest.mark.parametrize("dtype", [np.float16, np.int8, np.uint8])
+def test_small_dtypes_are_searched_as_they_are(dtype, algorithm, tmp_path):
+    rng = np.random.default_rng(0)
+    low = 1 if dtype == np.uint8 else -128
+    items, queries = rng.uniform(low, 127, (300, WIDTH)).astype(dtype), normal(WIDTH)(rng, 5) * 50
+    index = ms.Index(items, "cosine", algorithm)
+    for more in items[:0], items[:40][::-1] // 2 + 1, queries[:2] + 0.1:
+        index.add(more)
+        items = np.vstack([items, more])
+        true = plain("cosine", queries, items)
+        index.save(tmp_path / "index")
+        for each in index, ms.load(tmp_path / "index"):
+            distances, ids = each.nearest_batch(queries, 4).to_arrays()
+            assert (ids == np.argsort(true, kind="stable")[:, :4]).all()
+            np.testing.assert_allclose(distances, np.sort(true)[:, :4].astype(float), 1e-11)
