@@ -1,6 +1,6 @@
 """Tools for writing compiled metrics and algorithms. Importing them does not import numba.
 
-All but `compiled` and `address_of` are for use inside compiled code:
+All but `compiled`, `address_of` and `seconds_compiling` are for use inside compiled code:
 
 ``popcount(word)``, ``trailing_zeros(word)``
     Bit counts, as int64.
@@ -29,6 +29,7 @@ from metricspace.core.native.jit import (
     erased,
     popcount,
     prefetch,
+    seconds_compiling,
     stack,
     trailing_zeros,
     view,
@@ -44,6 +45,7 @@ __all__ = [
     "low_bits",
     "popcount",
     "prefetch",
+    "seconds_compiling",
     "stack",
     "trailing_zeros",
     "view",

@@ -97,20 +97,18 @@ def test_listing_imports_neither_numba_nor_any_extra(python):
     assert python(program) == "[]"
 
 
-COMPILED = """
-    import metricspace as ms
-    from numba.core import event
+SEARCH = """
+    import sys, metricspace as ms
 
-    with event.install_recorder("numba:compile") as recorder:
-        index = ms.Index([[x, 0.0] for x in range(99)], "euclidean", "kdtree")
-        index.nearest([1, 1]), index.nearest_batch([[1, 1]] * 999, 2)
-    print(len(recorder.buffer))
+    index = ms.Index([[x, 0.0] for x in range(99)], "euclidean", "kdtree")
+    index.nearest([1, 1]), index.nearest_batch([[1, 1]] * 999, 2)
+    print("numba" in sys.modules)
 """
 
 
-def test_a_second_process_compiles_nothing(python):
-    python(COMPILED)
-    assert python(COMPILED) == "0"
+def test_a_second_process_does_not_even_import_the_compiler(python):
+    python(SEARCH)
+    assert python(SEARCH) == "False"
 
 
 def test_stored_code_is_dropped_when_a_callee_in_another_file_changes(python, tmp_path):

@@ -51,17 +51,16 @@ def test_closures_compiled_in_forks_keep_their_own_code(python, empty, tmp_path)
         "    return outer\n"
     )
     program = """
-        import os, numpy as np, metricspace as ms
-        from metricspace.core.native.jit import machine
+        import os
         from scales import times
-        machine()
+        times(1.0).entry(0.0)
         for n in (2.0, 3.0):
             if not os.fork():
-                machine().entry(times(n), machine().FLOAT)
+                times(n).entry(0.0)
                 os._exit(0)
             os.wait()
         functions = [times(n) for n in (2.0, 3.0)]
-        addresses = [machine().entry(f, machine().FLOAT).address for f in functions * 2]
+        addresses = [f.entry(0.0).address for f in functions * 2]
         print(len(set(addresses)), addresses[:2] == addresses[2:], [f(1.0) for f in functions])
     """
     assert python(program, env=empty) == "2 True [2.0, 3.0]"
@@ -95,9 +94,10 @@ def test_a_value_changed_after_compiling_is_not_stored_as_the_old_code(python, e
 
 def test_a_damaged_file_is_compiled_again(python, empty, tmp_path):
     (tmp_path / "user.py").write_text(f"{HEADER}@compiled\ndef f():\n    return 7\n")
-    program = f"{COMPILED}import user\nprint(user.f(), len(compiled_now))"
+    count = "sum(record.args == ('f',) for record in compiled_now)"
+    program = f"{COMPILED}import user\nprint(user.f(), {count})"
     assert python(program, env=empty) == "7 1"
-    (file,) = (tmp_path / "code").iterdir()
+    (file,) = (tmp_path / "code").glob("f-*")
     whole = file.read_bytes()
     for damaged in (b"", whole[: len(whole) // 2], whole[:-99] + bytes(99)):
         file.write_bytes(damaged)
@@ -133,8 +133,8 @@ def test_a_child_forked_while_a_thread_loads_code_and_commits_can_search(python)
     assert python(program) == str([0] * 6)
 
 
-def test_disabling_numba_is_explained():
+def test_disabling_numba_is_explained(empty):
     program = "import metricspace as ms; ms.Index([1, 2], 'euclidean').nearest(1)"
-    env = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    env = empty | {"NUMBA_DISABLE_JIT": "1"}
     done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
     assert "cannot run with NUMBA_DISABLE_JIT" in done.stderr.splitlines()[-1]

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from metricspace.core.contracts.kernel import Entries, Kernel, float_entry
+from metricspace.core.contracts.kernel import Entries, Kernel, example_row, float_entry
+from metricspace.core.contracts.rows import read_only
 from metricspace.core.errors import BadItem, InvalidTypeError
-from metricspace.core.native.jit import call_for_float, compiled, machine, view
+from metricspace.core.native.jit import call_for_float, compiled, entry, is_refusal, view
 
 
 @compiled
@@ -37,16 +38,13 @@ class JittedRows(Kernel):
         self._function = function
         self._width = rows.shape[1]
         self._dtype = rows.dtype
-        self.entries(rows.dtype, rows.dtype)
 
     @classmethod
     def fitting(cls, function: Callable[..., float], items: Any) -> JittedRows | None:
         """Return the kernel, or None if the function must be called from Python on these items."""
         rows = _numeric_rows(items)
-        try:
-            return None if rows is None else cls(function, rows)
-        except machine().NumbaError:
-            return None
+        kernel = None if rows is None else cls(function, rows)
+        return kernel if kernel and kernel._takes(kernel._dtype) else None
 
     def pack(self, items: Any) -> np.ndarray:
         rows = _numeric_rows(items)
@@ -68,21 +66,20 @@ class JittedRows(Kernel):
         return rows
 
     def _takes(self, dtype: np.dtype) -> bool:
+        """Tell whether the function compiles for queries of this dtype, and returns a number."""
         try:
-            self.entries(dtype, self._dtype)
-        except machine().NumbaError:
-            return False
-        return True
+            _, returns = entry(self._function, example_row(dtype), example_row(self._dtype))
+        except Exception as error:
+            if is_refusal(error):
+                return False
+            raise
+        return returns.dtype is not None and not returns.is_array
 
     def seconds(self, length: float) -> None:
         return None
 
     def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Entries:
-        numba = machine()
-        query, item = numba.row_type(query_dtype), numba.row_type(item_dtype)
-        address, returns = numba.entry(self._function, query, item)
-        dtype = numba.scalar_dtype(returns)
-        if dtype is None:
-            raise numba.NumbaError(f"the distance returns {returns}, not a number")
-        caller = float_entry(_call_user, query, item, numba.row_type(dtype), numba.FLOAT)
-        return Entries(caller, 0, 0, np.array([address], np.int64).view(dtype))
+        query, item = example_row(query_dtype), example_row(item_dtype)
+        address, returns = entry(self._function, query, item)
+        context = read_only(np.array([address], np.int64).view(str(returns.dtype)))
+        return Entries(float_entry(_call_user, query, item, context, 0.0), 0, 0, context)

@@ -11,7 +11,7 @@ import numpy as np
 
 from metricspace.core.contracts.rows import Rows, read_only
 from metricspace.core.errors import BadItem, PluginError
-from metricspace.core.native.jit import machine
+from metricspace.core.native.jit import entry
 
 
 class Entries(NamedTuple):
@@ -76,22 +76,30 @@ class Kernel(abc.ABC):
 
     def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Entries:
         """Compile the functions for rows of these dtypes."""
-        numba = machine()
-        query, item = numba.row_type(query_dtype), numba.row_type(item_dtype)
-        context, focus, bound = numba.row_type(self.constants.dtype), 0, 0
+        query, item = example_row(query_dtype), example_row(item_dtype)
+        context, focus, bound = example_row(self.constants.dtype), 0, 0
         if self.focus is not None:
-            focus, context = numba.entry(self.focus, query, context)
+            focus, returns = entry(self.focus, query, context)
+            if returns.dtype is None or not returns.is_array:
+                problem = f"must return a 1-D array of numbers, not {returns.name}"
+                raise PluginError(f"{self.focus.__name__} {problem}")
+            context = np.empty(0, returns.dtype)
         if self.lower_bound is not None:
             bound = float_entry(self.lower_bound, query, item, context)
-        distance = float_entry(self.distance, query, item, context, numba.FLOAT)
+        distance = float_entry(self.distance, query, item, context, 0.0)
         return Entries(distance, focus, bound, self.constants)
 
 
-def float_entry(function: Any, *argument_types: Any) -> int:
+def example_row(dtype: Any) -> np.ndarray:
+    """Return an array of the same type as the rows that a kernel is given."""
+    return read_only(np.empty(0, dtype))
+
+
+def float_entry(function: Any, *examples: Any) -> int:
     """Return the address of a compiled function that must return a float64."""
-    address, returns = machine().entry(function, *argument_types)
-    if returns != machine().FLOAT:
-        raise PluginError(f"{function.__name__} must return a float64, not {returns}")
+    address, returns = entry(function, *examples)
+    if returns.name != "float64":
+        raise PluginError(f"{function.__name__} must return a float64, not {returns.name}")
     return address
 
 

@@ -18,7 +18,7 @@ from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
 from metricspace.core.measure.values import Pair, as_float, largest_distance
 from metricspace.core.native import layout
-from metricspace.core.native.jit import Compiled, address_of, is_compiled, machine
+from metricspace.core.native.jit import Compiled, address_of, is_compiled
 from metricspace.core.native.layout import CALLS, HITS
 from metricspace.core.native.measure import measure_pairs, run_kernel
 from metricspace.core.runtime.threads import Cancelled
@@ -62,7 +62,7 @@ class Evaluator:
         layout.HOST.writer(self.probe)(id(self), id(self.failures), *addresses)
         convert = 0
         if metric.monotone is not None and is_compiled(metric.monotone.to_metric):
-            convert = float_entry(metric.monotone.to_metric, machine().FLOAT)
+            convert = float_entry(metric.monotone.to_metric, 0.0)
         layout.METRIC.writer(self.probe)(
             *(metric.tolerance, metric.least, largest_distance(metric), not self._is_plain),
             *(metric.monotone is not None, convert),
@@ -75,9 +75,9 @@ class Evaluator:
             address_of(constants), len(constants), constants.itemsize
         )
 
-    def entry(self, loop: Compiled) -> Any:
+    def entry(self, loop: Compiled) -> Compiled:
         """Return one of the compiled loops, in the form that suits this metric."""
-        return (loop.holding_gil if self.in_python else loop).target
+        return loop.holding_gil if self.in_python else loop
 
     def set_items(self, items: PreparedItems) -> None:
         self._items = items

@@ -1,68 +1,96 @@
-"""``@compiled``: numba's ``njit``, without importing numba until the function is first used."""
+"""``@compiled``: numba's ``njit``, whose machine code is kept, and then runs without numba."""
 
 from __future__ import annotations
 
+import enum
 import functools
 import importlib
+import inspect
+import os
+import sys
 from collections.abc import Callable
-from pathlib import Path
 from types import ModuleType
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from metricspace.core.runtime.locks import LOADING, lazy
 
 
-class Deferred:
-    """Stands in for a numba function, in Python and in compiled code alike."""
+class Form(enum.Enum):
+    """How a function's machine code is entered."""
+
+    ADDRESS = "by other machine code"
+    PYTHON = "from Python, releasing the GIL"
+    HOLDING_GIL = "from Python, holding the GIL"
+
+
+class Returns(NamedTuple):
+    """What a function returns.
+
+    Attributes
+    ----------
+    name
+        numba's name for the type, such as ``"none"`` or ``"float64"``.
+    dtype
+        That of a real number, or of a 1-D array of them; None for any other type.
+    """
+
+    name: str
+    dtype: str | None
+    is_array: bool
+
+
+class Entry(NamedTuple):
+    """Where a function starts, for arguments of some types."""
+
+    address: int
+    returns: Returns
+
+
+class Compiled:
+    """A function that `compiled` has wrapped."""
 
     __name__: str
     __qualname__: str
 
-    @lazy
-    def target(self) -> Any:
-        """The numba dispatcher or intrinsic."""
-        return self.load()
-
-    @property
-    def callee(self) -> Any:
-        """The same for compiled callers."""
-        return self.target
-
-    def load(self) -> Any:
-        raise NotImplementedError
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.target(*args, **kwargs)
-
-    @property
-    def _numba_type_(self) -> Any:
-        return machine().type_of_function(self.callee)
-
-    def __reduce__(self) -> Any:
-        return self.__qualname__
-
-
-class Compiled(Deferred):
-    """A function that `compiled` has wrapped."""
-
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         functools.update_wrapper(self, function)
-        self.py_func = function
-        self.options = options
+        self.py_func, self.options = function, options
+        code = function.__code__
+        self._arity = code.co_argcount + code.co_kwonlyargcount
+        self.is_plain = not code.co_flags & (inspect.CO_VARARGS | inspect.CO_GENERATOR)
+        # Both are keyed by a hash of the arguments' types.
+        self._calls: dict[int, Callable[..., Any]] = {}
+        self._entries: dict[int, Entry] = {}
 
-    def load(self) -> Any:
-        return machine().dispatcher(self)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) != self._arity:
+            args = self._all_arguments(args, kwargs)
+        return (self._calls.get(_hash_types(id(args))) or self.specialized(*args))(*args)
 
-    def __reduce__(self) -> Any:
-        is_nested = "<locals>" in self.__qualname__
-        return (Compiled, (self.py_func, self.options)) if is_nested else self.__qualname__
+    def _all_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return (*bound.args, *bound.kwargs.values())
 
     @lazy
-    def callee(self) -> Any:
-        """Leaves out the entry from Python, which takes as long to compile as the function."""
-        return Compiled(self.py_func, self.options | {"no_cpython_wrapper": True}).target
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.py_func)
+
+    def specialized(self, *args: Any) -> Callable[..., Any]:
+        """Return the function for arguments of exactly these types, which it does not check."""
+        types = _hash_types(id(args))
+        if types not in self._calls:
+            self._calls[types] = module("loader").python_function(self, args)
+        return self._calls[types]
+
+    def entry(self, *args: Any) -> Entry:
+        """Say where other machine code can call the function, with arguments like these."""
+        types = _hash_types(id(args))
+        if types not in self._entries:
+            self._entries[types] = module("loader").entry(self, args)
+        return self._entries[types]
 
     @lazy
     def holding_gil(self) -> Compiled:
@@ -73,17 +101,46 @@ class Compiled(Deferred):
         """
         return Compiled(self.py_func, self.options | {"nogil": False})
 
+    @lazy
+    def callee(self) -> Any:
+        """What numba takes it for in compiled code."""
+        return module("compiler").Callee(self)
 
-class Intrinsic(Deferred):
-    """One of the intrinsics in `raw` or `simd`, by name."""
+    @property
+    def _numba_type_(self) -> Any:
+        return self.callee._numba_type_
+
+    def __reduce__(self) -> Any:
+        is_nested = "<locals>" in self.__qualname__
+        return (Compiled, (self.py_func, self.options)) if is_nested else self.__qualname__
+
+
+def _hash_types(arguments: int) -> int:
+    """Hash the types in the tuple that has this id. The first call swaps in the machine code."""
+    global _hash_types
+    _hash_types = module("loader").type_hasher()
+    return _hash_types(arguments)
+
+
+class Intrinsic:
+    """Stands in for one of the intrinsics in `raw` or `simd`, until numba is needed."""
 
     def __init__(self, name: str, module: str = "raw") -> None:
         self._module = f"{__package__}.{module}"
-        self.source = Path(__file__).with_name(f"{module}.py")
+        self.source = os.path.join(os.path.dirname(__file__), f"{module}.py")
         self.__name__ = self.__qualname__ = name
 
-    def load(self) -> Any:
-        return getattr(importlib.import_module(self._module), self.__name__)
+    def __call__(self, *args: Any) -> Any:
+        raise NotImplementedError(f"{self.__name__} can be called only from compiled code")
+
+    @lazy
+    def _numba_type_(self) -> Any:
+        compiler = module("compiler")
+        intrinsic = getattr(importlib.import_module(self._module), self.__name__)
+        return compiler.type_of_intrinsic(intrinsic)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
 
 
 @overload
@@ -99,7 +156,9 @@ def compiled(
 
     The function releases the GIL, and divides by zero as NumPy does. Unlike
     ``njit(cache=True)``, its stored code is dropped when any function that it calls or any
-    constant that it reads changes, whichever file that is in.
+    constant that it reads changes, whichever file that is in. Code is stored for arguments that
+    are arrays of numbers, numbers, dtypes, strings, None, or tuples of those. A Python integer is
+    an int64.
 
     Parameters
     ----------
@@ -109,7 +168,7 @@ def compiled(
         False drops all reference counting, for a function that makes no arrays but views and
         `stack`, and is returned none that another function made.
     **options
-        Passed to ``numba.njit``, such as ``fastmath={"reassoc"}``.
+        As for ``numba.njit``, such as ``fastmath={"reassoc"}``.
     """
     # All are spelled out because numba otherwise inherits them from the first caller.
     defaults = {"nogil": True, "error_model": "numpy", "fastmath": False}
@@ -123,21 +182,46 @@ def is_compiled(function: object) -> bool:
     return isinstance(function, Compiled) or hasattr(type(function), "get_compile_result")
 
 
+def entry(function: Any, *args: Any) -> Entry:
+    """Say where a function for which `is_compiled` holds starts, for arguments like these."""
+    if isinstance(function, Compiled):
+        return function.entry(*args)
+    return module("compiler").jitted_entry(function, args)
+
+
+def is_refusal(error: Exception) -> bool:
+    """Tell whether `error` is numba's, saying that it cannot compile a function."""
+    return "numba" in sys.modules and isinstance(error, module("compiler").NumbaError)
+
+
+def seconds_compiling() -> float:
+    """Return the time that this process has spent compiling, and loading machine code."""
+    return module("loader").seconds_spent
+
+
 @functools.cache
-def machine() -> ModuleType:
-    """Return the module that talks to numba, importing numba if need be."""
+def module(name: str) -> ModuleType:
+    """Import one of the modules beside this one, which are slow to import and not always needed."""
     with LOADING:
-        return importlib.import_module(f"{__package__}.machine")
+        return importlib.import_module(f"{__package__}.{name}")
 
 
 def address_of(array: np.ndarray | None) -> int:
     """Return where a contiguous array's data starts, or 0 for None."""
-    return 0 if array is None else machine().buffer_address(array, True)
+    return 0 if array is None else module("linker").buffer_address(array, True)
+
+
+def array_words(array: np.ndarray) -> tuple[int, ...]:
+    """Return the words in which machine code is passed an array that someone else keeps alive."""
+    no_owner = no_object = 0
+    head = no_owner, no_object, array.size, array.itemsize, address_of(array)
+    return (*head, *array.shape, *array.strides)
 
 
 view = Intrinsic("view")
 erased = Intrinsic("erased")
 stack = Intrinsic("stack")
+call_c = Intrinsic("call_c")
 call_for_float = Intrinsic("call_for_float")
 try_for_float = Intrinsic("try_for_float")
 call_for_array = Intrinsic("call_for_array")

@@ -10,7 +10,8 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from metricspace.core.native.simd import Lanes, by_processor, call_builtin, lanes_at, some_lanes
+from metricspace.core.native.raw import by_processor
+from metricspace.core.native.simd import Lanes, call_builtin, lanes_at, some_lanes
 
 _INDEX, _WORD = ir.IntType(32), ir.IntType(64)
 

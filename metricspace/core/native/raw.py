@@ -5,12 +5,14 @@ Calls use numba's own convention, so an exception in the callee unwinds the call
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from metricspace.core.native import assembly, processor
 from metricspace.core.native.layout import MAX_WORDS
 
 _WORD = ir.IntType(64)
@@ -43,6 +45,33 @@ def _call(context: Any, builder: Any, address: Any, returns: Any, kinds: Any, va
 def _external(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(returns, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def by_processor(context: Any, builder: Any, emit: Callable[[frozenset[str]], Any]) -> Any:
+    """Emit code that depends on the processor, and return its value.
+
+    ``emit(features)`` is called for each level. The branches of the other levels are dropped when
+    the code is assembled for one.
+    """
+    if not isinstance(context.active_code_library, assembly.Piece) or not processor.is_x86():
+        return emit(processor.optional_features())
+    name, int32 = assembly.LEVEL_SYMBOL, ir.IntType(32)
+    level = builder.module.globals.get(name) or ir.GlobalVariable(builder.module, int32, name)
+    oldest, done = builder.append_basic_block(), builder.append_basic_block()
+    switch, branches = builder.switch(builder.load(level), oldest), {oldest: frozenset[str]()}
+    for place, each in enumerate(processor.LEVELS):
+        branches[block := builder.append_basic_block()] = each.features
+        switch.add_case(int32(place), block)
+    results = []
+    for block, features in branches.items():
+        builder.position_at_end(block)
+        results.append((emit(features), builder.block))
+        builder.branch(done)
+    builder.position_at_end(done)
+    merged = builder.phi(results[0][0].type)
+    for value, block in results:
+        merged.add_incoming(value, block)
+    return merged
 
 
 @intrinsic
@@ -84,6 +113,19 @@ def stack(typing: Any, length: Any, dtype: Any) -> Any:
         return _array(context, builder, kind, data, _WORD(length.literal_value), itemsize)
 
     return kind(length, dtype), build
+
+
+@intrinsic(prefer_literal=True)
+def call_c(typing: Any, name: Any, words: Any) -> Any:
+    """``call_c(name, words)``: call a C function that takes a tuple of words and returns one."""
+    if not isinstance(name, types.StringLiteral):
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[1])
+        return _external(builder, name.literal_value, _WORD, *values)
+
+    return types.int64(name, types.UniTuple(types.int64, len(words))), build
 
 
 @intrinsic
@@ -220,7 +262,7 @@ def wide_vectors(typing: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         # llvmlite's own `add` knows no attributes that have values.
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        set.add(builder.function.attributes, assembly.WIDE_VECTORS)
         return context.get_dummy_value()
 
     return types.none(), build

@@ -14,6 +14,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from metricspace.core.native.raw import by_processor
+
 _INDEX, _WORD = ir.IntType(32), ir.IntType(64)
 
 
@@ -57,12 +59,6 @@ def call_builtin(builder: Any, name: str, returns: Any, *values: Any, flags: Any
     kind = ir.FunctionType(returns, [value.type for value in values])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
     return builder.call(function, values, fastmath=flags)
-
-
-def by_processor(context: Any, builder: Any, emit: Callable[[frozenset[str]], Any]) -> Any:
-    """Return the value that `emit` builds for the features of the processor being compiled for."""
-    flags = context.codegen().magic_tuple()[2].split(",")
-    return emit(frozenset(flag[1:] for flag in flags if flag.startswith("+")))
 
 
 def some_lanes(builder: Any, values: Any, first: int, count: int) -> Any:

@@ -1,49 +1,66 @@
-"""The files that keep compiled code, each under a hash of all that it depends on."""
+"""The files that keep machine code, each named by a hash of all that it depends on."""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
 import os
-from pathlib import Path
+import sys
+from collections.abc import Callable
+from typing import Any
 
+SHIPPED = "_machine_code"
+"""The folder, at the top of a package, in which its wheel has a folder for each level."""
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def folders(source: str) -> list[Path]:
-    """Return where the code of a function from the file `source` may be kept, best first."""
+def shipped_folder(module: str | None, level: str) -> str | None:
+    """Return where a module's package has the code for a level that it was installed with."""
+    package = sys.modules.get((module or "").partition(".")[0])
+    folders = (os.path.join(root, SHIPPED, level) for root in getattr(package, "__path__", ()))
+    return next(filter(os.path.isdir, folders), None)
+
+
+def cache_folders(function: Callable[..., Any]) -> list[str]:
+    """Return where code that was compiled after installing may be kept, best first."""
     chosen = os.environ.get("METRICSPACE_CODE_DIR") or os.environ.get("NUMBA_CACHE_DIR")
     if chosen:
-        return [Path(chosen)]
-    beside = [Path(source).parent / "__pycache__"] if os.path.isfile(source) else []
+        return [chosen]
+    source = function.__code__.co_filename
+    folders = []
+    if os.path.isfile(source):
+        folders.append(os.path.join(os.path.dirname(source), "__pycache__"))
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [*beside, Path(caches, "metricspace")] if os.path.isabs(caches) else beside
+    if os.path.isabs(caches):
+        folders.append(os.path.join(caches, "metricspace"))
+    return folders
 
 
-def read(places: list[Path], key: str) -> bytes | None:
-    """Return what is stored under `key`. A damaged file counts as absent."""
-    for folder in places:
-        with contextlib.suppress(OSError):
-            stored = (folder / f"{key}.code").read_bytes()
-            content = stored[_CHECKSUM_BYTES:]
-            if stored[:_CHECKSUM_BYTES] == _checksum(key, content):
+def read(folders: list[str], name: str) -> bytes | None:
+    """Return what the first of the folders keeps under `name`. A damaged file counts as absent."""
+    for folder in folders:
+        with contextlib.suppress(OSError), open(os.path.join(folder, name), "rb") as file:
+            checksum, content = file.read(_CHECKSUM_BYTES), file.read()
+            if checksum == _checksum(name, content):
                 return content
     return None
 
 
-def write(places: list[Path], key: str, content: bytes) -> None:
-    """Store `content` in the first folder that takes it. Failing costs only a later compilation."""
-    for folder in places:
-        draft = folder / f"{key}.{os.urandom(6).hex()}.tmp"
+def write(folders: list[str], name: str, content: bytes) -> bool:
+    """Keep `content` in the first folder that takes it, and tell whether any did."""
+    for folder in folders:
+        draft = os.path.join(folder, f"{name}.{os.urandom(6).hex()}.tmp")
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(_checksum(key, content) + content)
-            draft.replace(folder / f"{key}.code")
-            return
+            os.makedirs(folder, exist_ok=True)
+            with open(draft, "wb") as file:
+                file.write(_checksum(name, content) + content)
+            os.replace(draft, os.path.join(folder, name))
+            return True
         except OSError:
             with contextlib.suppress(OSError):
-                draft.unlink()
+                os.unlink(draft)
+    return False
 
 
-def _checksum(key: str, content: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + content).digest()
+def _checksum(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()

@@ -25,8 +25,9 @@ def fork_safe_lock() -> threading.RLock:
 def awaited_by_forks(lock: Any) -> Any:
     """Make a fork wait for this reentrant lock, because a child cannot use half of its work.
 
-    Locks are taken in the order that they were given here.
+    Locks are taken in the order that they were last given here.
     """
+    _AWAITED.pop(lock, None)
     _AWAITED[lock] = None
     return lock
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from metricspace.core.contracts.algorithm import Sifting
@@ -11,8 +13,9 @@ from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.measure.evaluator import Evaluator
 from metricspace.core.native import layout
 from metricspace.core.native.collector import MAX_RANKED
-from metricspace.core.native.jit import address_of, machine
+from metricspace.core.native.jit import address_of, is_refusal
 from metricspace.core.native.loops import answer
+from metricspace.core.runtime.locks import lazy
 from metricspace.core.runtime.progress import Progress
 from metricspace.core.search.removals import Removals
 from metricspace.core.search.request import Request
@@ -45,8 +48,11 @@ class Searcher(Evaluator):
         self._seen = np.zeros(0, np.int64)
         self._was_filtered = False
         self._progress: Progress | None = None
-        self._answer = self.entry(answer)
         self._resize(_FIRST_CAPACITY)
+
+    @lazy
+    def _answer(self) -> Callable[[layout.ProbeMemory, int], int]:
+        return self.entry(answer).specialized(self.probe, 0)
 
     def _resize(self, capacity: int) -> None:
         self._workspace = np.empty((4, capacity), np.int64)
@@ -198,7 +204,7 @@ class Searcher(Evaluator):
         try:
             segment.algorithm.search(segment.tables, self.probe)
         except Exception as error:
-            if not isinstance(error, machine().NumbaError):
+            if not is_refusal(error):
                 raise
             raise PluginError(
                 f"{segment.algorithm.name} passed a compiled function what it cannot take; the "

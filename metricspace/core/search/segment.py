@@ -14,10 +14,10 @@ from metricspace.core.errors import PluginError
 from metricspace.core.measure.landmarks import Landmarks
 from metricspace.core.measure.parcels import Parcel
 from metricspace.core.native import layout
-from metricspace.core.native.jit import address_of, is_compiled, machine
+from metricspace.core.native.jit import array_words, entry, is_compiled
 from metricspace.core.runtime.locks import lazy
 
-_ADDRESSES: dict[Any, int] = {}
+_SOME_PROBE = layout.ProbeMemory.blank()
 
 
 def named_arrays(tables: Any) -> dict[str, np.ndarray]:
@@ -66,29 +66,12 @@ class Segment:
         row[layout.START], row[layout.SIZE] = self.start, len(self)
         if not is_compiled(self.algorithm.search):
             return row
-        # The fields of numba's array structure: no owner, no parent object, then these.
-        words = [
-            word
-            for array in self.tables
-            for word in (0, 0, array.size, array.itemsize, address_of(array), *_layout(array))
-        ]
+        words = [word for array in self.tables for word in array_words(array)]
         if len(words) >= layout.MAX_WORDS:
             raise PluginError(f"{self.algorithm.name} has too many tables; 17 always fit")
-        shapes = tuple((array.dtype, array.ndim) for array in self.tables)
-        key = self.algorithm.search, type(self.tables), shapes
-        if key not in _ADDRESSES:
-            _ADDRESSES[key] = self._compile()
-        row[layout.SEARCH], row[layout.WORD_COUNT] = _ADDRESSES[key], len(words) + 1
+        address, returns = entry(self.algorithm.search, self.tables, _SOME_PROBE)
+        if returns.name != "none":
+            raise PluginError(f"{self.algorithm.name}'s search must return nothing")
+        row[layout.SEARCH], row[layout.WORD_COUNT] = address, len(words) + 1
         row[layout.WORDS : layout.WORDS + len(words)] = words
         return row
-
-    def _compile(self) -> int:
-        numba, search = machine(), self.algorithm.search
-        address, returns = numba.entry(search, numba.typeof(self.tables), numba.PROBE)
-        if returns != numba.NOTHING:
-            raise PluginError(f"{self.algorithm.name}'s search must return nothing")
-        return address
-
-
-def _layout(array: np.ndarray) -> tuple[int, ...]:
-    return array.shape + array.strides

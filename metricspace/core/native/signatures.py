@@ -1,0 +1,116 @@
+"""Tells, without numba, which machine code a call's arguments need.
+
+Each call takes a quick hash of its arguments' types, which holds addresses and so is valid only in
+one process. The first call with each hash describes the types in a text that names stored code.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from metricspace.core.native import layout
+from metricspace.core.native.jit import call_c, compiled, view
+
+_PYTHON_NUMBERS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
+_ARRAY_TYPES = (np.ndarray, np.memmap)
+_PROBE = f"probe{layout.PROBE.descr}"
+
+
+class Unusual(Exception):
+    """An argument is of a kind whose type only numba can tell, such as a list or a function."""
+
+
+def describe(value: Any) -> str:
+    """Return a text that two values share, in any process, only if numba types them alike."""
+    kind = type(value)
+    if kind in _ARRAY_TYPES and _is_number(value.dtype):
+        flags = value.flags
+        order = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
+        access = "" if flags.writeable else "readonly "
+        return f"{access}{value.dtype.str[1:]}[{value.ndim}d, {order}]"
+    if kind in _PYTHON_NUMBERS:
+        return _PYTHON_NUMBERS[kind]
+    if isinstance(value, np.generic) and _is_number(value.dtype):
+        return value.dtype.name
+    if isinstance(value, tuple):
+        name = "" if kind is tuple else f"{kind.__module__}.{kind.__qualname__}"
+        return f"{name}{getattr(kind, '_fields', '')}({', '.join(map(describe, value))})"
+    if value is None or kind is str:
+        return kind.__name__
+    if isinstance(value, np.dtype) and _is_number(value):
+        return f"dtype({value.name})"
+    if kind is type and issubclass(value, (np.number, np.bool_)):
+        return f"class({value.__name__})"
+    if kind is layout.ProbeMemory:
+        return _PROBE
+    raise Unusual(kind.__name__)
+
+
+def are_usual(values: tuple[Any, ...]) -> bool:
+    """Tell whether `describe` knows all of these."""
+    try:
+        describe(values)
+    except Unusual:
+        return False
+    return True
+
+
+def _is_number(dtype: np.dtype) -> bool:
+    return dtype.kind in "biufc" and dtype.isnative
+
+
+def classes_in(value: Any) -> set[type]:
+    """Return the classes whose addresses are in the hash of `value`."""
+    parts = value if isinstance(value, tuple) else ()
+    return {value if type(value) is type else type(value)}.union(*map(classes_in, parts))
+
+
+# Places, in words, in the C structures of any object, of an array and of a dtype.
+_HEAD = object.__basicsize__ // 8
+_CLASS = _HEAD - 1
+_DIMENSIONS, _DTYPE, _FLAGS = _HEAD + 1, _HEAD + 5, _HEAD + 6
+_KIND_AND_BYTE_ORDER = _HEAD + 1
+_C_ORDER, _F_ORDER, _WRITEABLE = 0x1, 0x2, 0x400
+
+CLASSES = np.array([id(np.ndarray), id(tuple), id(np.dtype), id(type)], np.int64)
+
+
+@compiled(inline=True, allocates=False)
+def _word(address: int, place: int) -> int:
+    return view(address, place + 1, np.int64)[place]
+
+
+@compiled(inline=True, allocates=False)
+def _is_subclass(kind: int, base: int) -> bool:
+    return kind == base or call_c("PyType_IsSubtype", (kind, base)) & 1 == 1
+
+
+@compiled(inline=True, allocates=False)
+def _mix(hashed: int, word: int) -> np.int64:
+    mixed = np.uint64(hashed ^ word) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x94D049BB133111EB)
+    return np.int64(mixed ^ mixed >> np.uint64(29))
+
+
+@compiled(allocates=False, nogil=False)
+def hash_types(classes: int, values: int) -> int:
+    """Hash all that `describe` looks at, given the address of `CLASSES` and the id of a tuple."""
+    array_class, tuple_class, dtype_class, class_class = view(classes, 4, np.int64)
+    hashed = 1
+    for place in range(call_c("PyTuple_Size", (values,))):
+        value = call_c("PyTuple_GetItem", (values, place))
+        kind = _word(value, _CLASS)
+        hashed = _mix(hashed, kind)
+        if _is_subclass(kind, array_class):
+            flags = _word(value, _FLAGS) & (_C_ORDER | _F_ORDER | _WRITEABLE)
+            hashed = _mix(hashed, _word(value, _DIMENSIONS) << 32 | flags)
+            hashed = _mix(hashed, _word(_word(value, _DTYPE), _KIND_AND_BYTE_ORDER))
+        elif _is_subclass(kind, tuple_class):
+            hashed = _mix(hashed, hash_types(classes, value))
+        elif _is_subclass(kind, dtype_class):
+            hashed = _mix(hashed, _word(value, _KIND_AND_BYTE_ORDER))
+        elif kind == class_class:
+            hashed = _mix(hashed, value)
+    return hashed
