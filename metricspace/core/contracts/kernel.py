@@ -11,7 +11,14 @@ import numpy as np
 
 from metricspace.core.contracts.rows import Rows, read_only
 from metricspace.core.errors import BadItem, PluginError
-from metricspace.core.native.jit import entry
+from metricspace.core.native.jit import (
+    address_of,
+    call_for_array,
+    call_for_float,
+    compiled,
+    entry,
+    erased,
+)
 
 
 class Entries(NamedTuple):
@@ -113,7 +120,16 @@ def measure_pair(make_kernel: Callable[[Any], Kernel], query: Any, item: Any) ->
         asked = read_only(kernel.pack_queries([query])[0])
     except BadItem as bad:
         raise bad.named(label, value) from None
-    context = read_only(kernel.constants)
-    if kernel.focus is not None:
-        context = kernel.focus(asked, context)
-    return kernel.distance(asked, stored, context, np.inf)
+    distance, focus, _, constants = kernel.entries(asked.dtype, stored.dtype)
+    arrays = [np.ascontiguousarray(each) for each in (asked, stored, constants)]
+    places = [(address_of(each), len(each), each.itemsize) for each in arrays]
+    return _measure(distance, focus, *places)
+
+
+@compiled
+def _measure(distance: int, focus: int, query_at: Any, item_at: Any, constants_at: Any) -> float:
+    """Call a kernel by address, as an index does, so that it is compiled in that form alone."""
+    query, item, context = erased(*query_at), erased(*item_at), erased(*constants_at)
+    if focus:
+        context = call_for_array(focus, (query, context))
+    return call_for_float(distance, (query, item, context, np.inf), np.float64)

@@ -42,6 +42,15 @@ def fingerprint(function: Compiled) -> str:
     return digest(repr(parts).encode())
 
 
+def callees(function: Compiled) -> list[FunctionType]:
+    """Return the Python function behind `function`, and behind each that it may call."""
+    describer = _Describer()
+    describer.value(function)
+    for reached in describer.functions:
+        describer.function(reached)
+    return describer.functions
+
+
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 

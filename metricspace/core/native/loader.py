@@ -18,6 +18,7 @@ from metricspace.core.errors import PluginError
 from metricspace.core.native import jit, layout, linker, processor, signatures, store
 from metricspace.core.native.fingerprint import (
     Unfingerprintable,
+    callees,
     digest,
     fingerprint,
     source_digest,
@@ -49,11 +50,17 @@ class Variant:
         self.function, self._arguments, self._form = function, arguments, form
         self._cached = store.cache_folders(function.py_func)
         self._assemble: Any = None
+        self.compilations = 0
         try:
             parts = fingerprint(function), signatures.describe(arguments), form.name, _toolchain()
             self.key: str | None = digest(repr(parts).encode())
         except (Unfingerprintable, signatures.Unusual):
             self.key = None
+
+    def reached(self) -> list[tuple[str, str]]:
+        """Return the module and qualified name of the function, and of all that it may call."""
+        functions = callees(self.function) if self.key else []
+        return [(each.__module__, each.__qualname__) for each in functions]
 
     def file_name(self, target: Processor) -> str:
         model = target.name
@@ -95,6 +102,7 @@ class Variant:
             )
             code, storable = self._assemble(symbol, target)
         note_compilation()
+        self.compilations += 1
         if self.key and storable:
             store.write(self._cached, self.file_name(target), marshal.dumps(tuple(code)))
         return code

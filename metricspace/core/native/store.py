@@ -46,20 +46,24 @@ def read(folders: list[str], name: str) -> bytes | None:
     return None
 
 
-def write(folders: list[str], name: str, content: bytes) -> bool:
-    """Keep `content` in the first folder that takes it, and tell whether any did."""
+def write(folders: list[str], name: str, content: bytes) -> None:
+    """Keep `content` in the first folder that takes it. Failing costs only a later compilation."""
     for folder in folders:
         draft = os.path.join(folder, f"{name}.{os.urandom(6).hex()}.tmp")
         try:
             os.makedirs(folder, exist_ok=True)
             with open(draft, "wb") as file:
-                file.write(_checksum(name, content) + content)
+                file.write(sealed(name, content))
             os.replace(draft, os.path.join(folder, name))
-            return True
+            return
         except OSError:
             with contextlib.suppress(OSError):
                 os.unlink(draft)
-    return False
+
+
+def sealed(name: str, content: bytes) -> bytes:
+    """Return the bytes of the file that keeps `content`."""
+    return _checksum(name, content) + content
 
 
 def _checksum(name: str, content: bytes) -> bytes:
