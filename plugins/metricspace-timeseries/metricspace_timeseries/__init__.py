@@ -37,6 +37,7 @@ def dtw(window: int | None = None) -> ms.Metric:
         geometry="symmetric",
         tolerance=_TOLERANCE,
         params={"window": window},
+        proven=True,
         kind="vector",
         summary="Dynamic time warping between series",
     )
@@ -62,6 +63,7 @@ def msm(cost: float = 1.0) -> ms.Metric:
         geometry="metric",
         tolerance=_TOLERANCE,
         params={"cost": cost},
+        proven=True,
         kind="vector",
         summary="Move-split-merge distance between series",
     )

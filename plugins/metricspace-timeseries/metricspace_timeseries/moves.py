@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.kernels import compiled
 from metricspace_timeseries.series import PADDING, Series
 from metricspace_timeseries.sweep import SPLIT_COST, focus, sweep
@@ -40,4 +41,4 @@ class MoveSplitMerge(Series):
         self.constants = np.array([1, np.inf, cost])
 
     def seconds(self, length: float) -> float:
-        return 5e-8 + 2e-8 * length + 8e-10 * length**2
+        return costs.STEP * (80 + 33 * length + 1.3 * length**2)

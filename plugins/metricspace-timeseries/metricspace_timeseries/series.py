@@ -47,12 +47,16 @@ class Series(ms.Kernel):
             groups = [items.reshape(len(items), *self._checked(items[0], 0).shape)]
         else:
             groups = [self._checked(item, position)[None] for position, item in enumerate(items)]
-        blocks = list(map(_padded, groups))
-        lengths = np.repeat([block[0].size for block in blocks], list(map(len, blocks)))
-        rows = ms.Ragged.from_lengths(np.concatenate(blocks, axis=None), lengths)
+        steps = np.concatenate(parts := list(map(_steps, groups)))
+        if not steps.all():
+            raise ms.BadItem(int(steps.argmin()), "holds nothing but NaN")
+        values = np.concatenate(list(map(_padded, groups, parts)))
+        rows = ms.Ragged.from_lengths(values, self.channels * (steps + PADDING))
         if not (usable := np.abs(rows.values) <= _LARGEST).all():
             position = np.searchsorted(rows.offsets, usable.argmin(), "right") - 1
-            raise ms.BadItem(int(position), f"has a NaN, or a value beyond ±{_LARGEST:g}")
+            raise ms.BadItem(
+                int(position), f"has a NaN before its end, or a value beyond ±{_LARGEST:g}"
+            )
         return rows
 
     def _checked(self, item: Any, position: int) -> np.ndarray:
@@ -62,8 +66,20 @@ class Series(ms.Kernel):
         return table
 
 
-def _padded(group: np.ndarray) -> np.ndarray:
-    count, steps, channels = group.shape
-    block = np.zeros((count, channels, steps + PADDING))
-    block[:, :, 1 : steps + 1] = group.transpose(0, 2, 1)
-    return block
+def _steps(group: np.ndarray) -> np.ndarray:
+    """Return each series' length, less the steps at its end that are NaN in every channel."""
+    if not np.isnan(group[:, -1, 0]).any():
+        return np.full(len(group), group.shape[1])
+    real = ~np.isnan(group).all(axis=2)
+    return (real * np.arange(1, group.shape[1] + 1)).max(axis=1)
+
+
+def _padded(group: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return the rows of these series, end to end."""
+    count, longest, channels = group.shape
+    block = np.zeros((count, channels, longest + PADDING))
+    block[:, :, 1 : longest + 1] = group.transpose(0, 2, 1)
+    if steps.min() == longest:
+        return block.reshape(-1)
+    beyond = np.arange(block.shape[2]) - steps[:, None, None]
+    return np.where(beyond > 0, 0.0, block)[np.broadcast_to(beyond < PADDING, block.shape)]

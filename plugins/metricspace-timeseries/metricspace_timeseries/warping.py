@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from metricspace import costs
 from metricspace.kernels import compiled, wide_vectors
 from metricspace_timeseries.series import PADDING, Series
 from metricspace_timeseries.sweep import CHANNELS, WINDOW, at, focus, sweep
@@ -140,4 +141,5 @@ class Warping(Series):
 
     def seconds(self, length: float) -> float:
         steps = length / self.channels
-        return 5e-8 + 2e-8 * steps + 4e-10 * length * min(steps, 2 * self._window + 1)
+        cells = length * min(steps, 2 * self._window + 1)
+        return costs.STEP * (80 + 33 * steps + 0.7 * cells)

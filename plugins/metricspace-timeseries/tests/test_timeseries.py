@@ -104,6 +104,26 @@ def test_dtw_is_not_a_metric_and_auto_prunes_it_by_its_bound():
     assert index.nearest_batch(equal_walks(rng, 20)).calls.mean() < 25
 
 
+@pytest.mark.parametrize(
+    ("metric", "textbook", "channels"),
+    [
+        (dtw(2), lambda a, b: textbook_dtw(a, b, 2), ()),
+        (dtw(), lambda a, b: textbook_dtw(a, b, None), (2,)),
+        (msm(), lambda a, b: textbook_msm(a, b, 1.0), ()),
+    ],
+)
+def test_padding_at_the_end_is_no_part_of_a_series(metric, textbook, channels):
+    rng = np.random.default_rng(0)
+    series = [rng.normal(size=(length, *channels)) for length in (9, 2, 5, 8)]
+    padded = np.full((4, 9, *channels), math.nan)
+    for row, values in zip(padded, series, strict=True):
+        row[: len(values)] = values
+    expected = [sorted(textbook(a, b) for b in series) for a in series]
+    for items, queries in ((padded, series), (series, padded), (list(padded), padded.tolist())):
+        distances, _ = ms.Index(items, metric, "full").nearest_batch(queries, 4).to_arrays()
+        np.testing.assert_allclose(distances, expected)
+
+
 def test_every_form_of_a_collection_is_read_alike():
     frame = pytest.importorskip("pandas").DataFrame
     table = np.random.default_rng(0).integers(255, size=(6, 5), dtype=np.uint8)
@@ -122,6 +142,8 @@ def test_every_form_of_a_collection_is_read_alike():
         (np.arange(3), "item 0 .* not a series"),
         ([[1], [1, math.inf]], "item 1 .* beyond"),
         (np.array([[1, 2], [math.nan, 0]]), "item 1 .* NaN"),
+        (np.array([[1, 2], [math.nan, math.nan]]), "item 1 .* nothing but NaN"),
+        ([[[1, 2], [3, math.nan]]], "item 0 .* NaN"),
         ([[1], np.ones((4, 2))], "item 1 .* 2 channels, not 1"),
         (np.ones((3, 1, 20)), "item 0 .* first axis"),
     ],
