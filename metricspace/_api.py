@@ -26,7 +26,14 @@ from metricspace.core.errors import (
 )
 from metricspace.core.index import Index, load
 from metricspace.core.items.collection import as_collection
+from metricspace.core.items.columns import Column
+from metricspace.core.items.exact import is_missing
 from metricspace.core.items.frames import Frame, Row, SparseRows
+from metricspace.core.items.masks import RowLabels, as_mask, row_labels
+from metricspace.core.items.matching import in_columns
+from metricspace.core.items.places import lat_lon
+from metricspace.core.items.records import RecordReader, name_order
+from metricspace.core.items.tables import Table, as_table, column_names, is_table, named_values
 from metricspace.core.measure.check_metric import MetricReport, check_metric
 from metricspace.core.measure.space import Space
 from metricspace.core.registry import (
@@ -45,7 +52,6 @@ from metricspace.core.runtime.arguments import at_least, whole_number
 from metricspace.core.runtime.stats import Stats
 from metricspace.core.search.components import Components
 from metricspace.core.search.joins import Pairs
-from metricspace.core.search.request import as_mask
 from metricspace.core.storage.container import is_index_file
 
 __all__ = [
@@ -53,6 +59,7 @@ __all__ = [
     "Algorithm",
     "BadItem",
     "Batch",
+    "Column",
     "Components",
     "DistanceCache",
     "DistanceError",
@@ -77,7 +84,9 @@ __all__ = [
     "Plugin",
     "PluginError",
     "Ragged",
+    "RecordReader",
     "Row",
+    "RowLabels",
     "Sample",
     "SavedTables",
     "Sifting",
@@ -85,25 +94,35 @@ __all__ = [
     "SparseRows",
     "Stats",
     "StorageError",
+    "Table",
     "TooLargeError",
     "UnknownIdError",
     "UnknownNameError",
     "as_collection",
     "as_mask",
     "as_metric",
+    "as_table",
     "at_least",
     "check_metric",
+    "column_names",
     "get_algorithm",
     "get_metric",
     "hookimpl",
+    "in_columns",
     "is_index_file",
+    "is_missing",
+    "is_table",
+    "lat_lon",
     "list_algorithms",
     "list_metrics",
     "list_plugins",
     "load",
+    "name_order",
+    "named_values",
     "reaches",
     "register",
     "require",
+    "row_labels",
     "unregister",
     "whole_number",
 ]

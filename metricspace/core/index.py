@@ -16,6 +16,8 @@ from metricspace.core.cache.memory import DistanceCache
 from metricspace.core.contracts.algorithm import Algorithm
 from metricspace.core.contracts.metric import Metric
 from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
+from metricspace.core.items.form import ItemForm
+from metricspace.core.items.masks import RowLabels
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
 from metricspace.core.registry import as_algorithm, as_metric
@@ -111,7 +113,8 @@ class Index(Generic[Item]):
             max_build_calls=optional_number(max_build_calls, "max_build_calls", 0),
             progress=progress,
         )
-        preparer, choice = ItemPreparer(as_metric(metric), key), as_algorithm(algorithm)
+        form = ItemForm(labels=RowLabels.of(items))
+        preparer, choice = ItemPreparer(as_metric(metric), key, form=form), as_algorithm(algorithm)
         collection = preparer.collect(items, "items", own=True)
         self._start(builder.first_snapshot(settings, choice, preparer, collection))
 
@@ -324,6 +327,11 @@ class Index(Generic[Item]):
     def next_id(self) -> int:
         """The id that the next item will get."""
         return self._snapshot.next_id
+
+    @property
+    def columns(self) -> tuple[Any, ...] | None:
+        """The names that queries and added items are matched to, if the items have any."""
+        return self._snapshot.preparer.form.columns
 
     @property
     def metric(self) -> Metric:

@@ -1,4 +1,4 @@
-"""Distances over a sphere, between (latitude, longitude) pairs.
+"""Distances over a sphere, between (latitude, longitude) pairs, or columns that are named so.
 
 Places are packed as points of the unit sphere in three dimensions, where the poles and the date
 line are nothing special. Algorithms prune by the chord, through the ``"coordinates"`` view.
@@ -8,22 +8,26 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
+import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.kernels import compiled
 from metricspace.metrics.vectors import by_chord
 from metricspace.metrics.vectors.distances import angle
 from metricspace.metrics.vectors.kernel import Recipe, VectorKernel, vector_metric
 from metricspace.metrics.vectors.parameters import number_above
 
+Names = tuple[Hashable, ...]
+
 EARTH_RADIUS = 6371.0
 """The Earth's mean radius, in kilometers."""
 
-_LONGITUDES = ("lon", "long", "lng", "longitude")
+_UNNAMED = frozenset({tuple, list, np.ndarray})
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -51,14 +55,34 @@ def _place(places: np.ndarray, right_angle: float, pole: float, points: np.ndarr
     return -1
 
 
+def _columns(names: Names, position: int) -> Names:
+    """Return the latitude's and the longitude's names. Two that say nothing are in that order."""
+    if (found := ms.lat_lon(names)) is not None:
+        return found
+    if len(names) != 2:
+        problem = f"has the columns {list(names)}; name one latitude and one longitude, as lat, lon"
+        raise ms.BadItem(position, problem)
+    return names
+
+
+def _names_of_each(items: Any) -> list[Names | None]:
+    """Return each item's names, or just one entry where all are plainly alike."""
+    if type(items) is not list:
+        return [ms.column_names(items)]
+    return [None] if _UNNAMED.issuperset(map(type, items)) else list(map(ms.column_names, items))
+
+
 class Sphere(VectorKernel):
     """Packs places, given in degrees or in radians."""
 
     def __init__(self, radius: float, degrees: bool, items: Any) -> None:
         super().__init__(Recipe(angle, norm=2.0, factor=radius, width=2), items)
-        columns = getattr(items, "columns", ())
-        if columns and str(columns[0]).lower() in _LONGITUDES:
-            raise ms.BadItem(0, f"has the columns {columns}; expected the latitude first")
+        names = ms.column_names(items[0])
+        self.columns = _columns(names, 0) if names else None
+        # Beside such items, a plain pair may be in the metric's order or in the table's.
+        self.needs_names = False
+        if names and self.columns and None not in _names_of_each(items):
+            self.needs_names = names.index(self.columns[0]) > names.index(self.columns[1])
         self.right_angle = 90.0 if degrees else math.pi / 2
         # In float32, π/2 rounds up.
         self.pole = float(np.float32(self.right_angle))
@@ -68,7 +92,7 @@ class Sphere(VectorKernel):
         return self.pack_queries(items)
 
     def pack_queries(self, queries: Any) -> np.ndarray:
-        places = self.reader.dense(queries, _FLOAT64)
+        places = self.reader.dense(self._latitude_first(queries), _FLOAT64)
         points = np.empty((len(places), 3))
         if (row := _place(places, self.right_angle, self.pole, points)) >= 0:
             raise ms.BadItem(
@@ -78,13 +102,36 @@ class Sphere(VectorKernel):
             )
         return points
 
+    def _latitude_first(self, items: Any) -> Any:
+        names = _names_of_each(items)
+        if self.needs_names and None in names and len(items):
+            problem = (
+                "has no names, and the items have the longitude first; say which is which, as in "
+                "{'lat': 60, 'lon': 10}"
+            )
+            raise ms.BadItem(names.index(None), problem)
+        if len(set(names)) == 1:
+            return self._named(items, names[0], 0)
+        return [self._named([item], names[at], at)[0] for at, item in enumerate(items)]
+
+    def _named(self, items: Any, names: Names | None, position: int) -> Any:
+        """Read items that all have these names. Any that say nothing must be the stored items'."""
+        if names is None:
+            return items
+        if ms.lat_lon(names) or self.columns is None:
+            return ms.in_columns(items, _columns(names, position))
+        if set(self.columns) <= set(names):
+            return ms.in_columns(items, self.columns)
+        raise ms.BadItem(position, f"lacks the columns {list(self.columns)}")
+
     def seconds(self, length: float) -> float:
-        return 3e-8
+        return 50 * costs.STEP
 
 
 def _arcs(radius: float, degrees: bool, **declarations: Any) -> ms.Metric:
     kernel = functools.partial(Sphere, radius, degrees)
-    return vector_metric(kernel, geometry="metric", monotone=by_chord(radius), **declarations)
+    metric = vector_metric(kernel, geometry="metric", monotone=by_chord(radius), **declarations)
+    return attrs.evolve(metric, version=2, reads_names=True, proven=True)
 
 
 def great_circle(radius: float = EARTH_RADIUS) -> ms.Metric:

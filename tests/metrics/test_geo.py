@@ -74,9 +74,46 @@ def test_the_radius_sets_the_unit():
         ("haversine", [(0, 0), (48.8, 2.3)], "item 1 .*great_circle takes degrees"),
         ("great_circle", [(0, 0, 0)], "has 3 coordinates; expected 2"),
         ("great_circle", [(0, math.nan)], "NaN"),
-        ("great_circle", pd.DataFrame({"Lon": [2.3], "Lat": [48.8]}), "latitude first"),
+        ("great_circle", pd.DataFrame({"X": [2.3], "Y": [48.8]}), "name them lat and lon"),
+        ("great_circle", [dict.fromkeys(["lat1", "lon1", "lat2", "lon2"], 0)], "name one latitude"),
     ],
 )
 def test_bad_places(metric, items, problem):
     with pytest.raises(ms.InvalidValueError, match=problem):
         ms.Index(items, metric)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("lon", "lat"),
+        ("Lng", "Latitude"),
+        ("stop_lon", "stop_lat"),
+        ("decimalLongitude", "decimalLatitude"),
+        ("INTPTLONG", "INTPTLAT"),
+        ("long", "north"),
+    ],
+)
+def test_the_longitude_is_found_by_name(names):
+    table = pd.DataFrame([[10, 61], [11.5, 60]], columns=names)
+    index = ms.Index(table, "great_circle")
+    for query in ({"lat": 60, "lon": 10}, pd.Series([10, 60], names)):
+        found = index.nearest(query)
+        assert (found.ids.tolist(), found.distances.round(2).tolist()) == ([1], [83.39])
+    for use in (index.nearest, lambda pair: index.add([pair])):
+        with pytest.raises(ms.InvalidValueError, match="no names"):
+            use((60, 10))
+    assert ms.Index(table.iloc[:, ::-1], "great_circle").nearest((60, 10)).ids.tolist() == [1]
+    assert ms.Index([(61, 10), (60, 11.5)], "great_circle").nearest_batch(table).ids.tolist() == [
+        0,
+        1,
+    ]
+
+
+def test_other_columns_are_passed_over():
+    assert ms.lat_lon(["population", "route_long_name", "lon", "lat"]) == ("lat", "lon")
+    assert ms.lat_lon(["flat", "salon"]) is None
+    index = ms.Index(pd.DataFrame({"a": [61, 60], "b": [10, 11.5]}), "great_circle")
+    assert index.nearest({"b": 10, "note": "", "a": 60}).ids.tolist() == [1]
+    with pytest.raises(ms.InvalidValueError, match="lacks the columns"):
+        index.nearest({"p": 10, "q": 60})

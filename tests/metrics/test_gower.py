@@ -5,6 +5,8 @@ import decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import metricspace as ms
@@ -120,6 +122,72 @@ def test_a_categorical_column_of_numbers_holds_labels():
 @pytest.mark.filterwarnings("error")
 def test_times_and_other_numbers_have_ranges(kind):
     assert distances(ms.Index([(kind(0),), (kind(8),)], "gower"), (kind(2),)) == [0.25, 0.75]
+
+
+SIZES = ["S", "M", "L", "XL"]
+ORDERED = pd.DataFrame({"size": pd.Categorical(["M", "L", "XL"], SIZES, ordered=True)})
+
+
+@pytest.mark.parametrize(
+    ("items", "metric"),
+    [
+        (ORDERED, "gower"),
+        (pa.table(ORDERED), "gower"),
+        (pl.DataFrame({"size": SIZES[1:]}, {"size": pl.Enum(SIZES)}), "gower"),
+        ([{"size": size} for size in SIZES[1:]], gower(ordered={"size": SIZES})),
+    ],
+)
+def test_ordered_categories_differ_by_rank(items, metric, tmp_path):
+    ms.Index(items, metric).save(tmp_path / "index")
+    index = ms.load(tmp_path / "index")
+    assert distances(index, {"size": "S"}) == pytest.approx([1 / 3, 2 / 3, 1])
+    with pytest.raises(ms.InvalidTypeError, match="'size' that is not one of the levels"):
+        index.nearest({"size": "XXL"})
+
+
+def test_iso_dates_in_text_differ_by_their_gap():
+    days = [("2024-01-01",), ("2024-01-03T12:00",), ("2024-01-11",)]
+    for query in ("2024-01-01", datetime.date(2024, 1, 1)):
+        assert distances(ms.Index(days, "gower"), (query,)) == pytest.approx([0, 0.25, 1])
+    assert distances(ms.Index(days, gower(categorical=[0])), days[0]) == [0, 1, 1]
+    assert distances(ms.Index([*days, ("2024-13-01",)], "gower"), days[0]) == [0, 1, 1, 1]
+
+
+def test_times_with_and_without_a_zone_are_not_compared():
+    zoned = [("2024-01-01T00:00Z",), ("2024-01-01T12:00+02:00",)]
+    index = ms.Index(zoned, "gower")
+    assert distances(index, ("2024-01-01T00:00-01:00",)) == pytest.approx([0.1, 0.9])
+    with pytest.raises(ms.InvalidTypeError, match="field 0 that is a time without a zone"):
+        index.nearest((datetime.datetime(2024, 1, 1),))
+    with pytest.raises(ms.InvalidTypeError, match=r"item 2 .* without a zone"):
+        ms.Index([*zoned, ("2024-01-02",)], "gower")
+
+
+def test_large_integers_differ_by_their_exact_gap():
+    index = ms.Index([(0,), (2**63 + 1,), (2**64,)], "gower")
+    assert distances(index, (2**63 + 2,))[1] == 2.0**-64
+
+
+def test_weights_in_a_series_are_read_by_name(tmp_path):
+    weights, table = pd.Series({"color": 3, "age": 1}), pd.DataFrame(PEOPLE, columns=Named._fields)
+    by_fields = ms.get_metric("fields", metrics={"age": "l1", "color": "discrete"}, weights=weights)
+    for metric, expected in ((gower(weights=weights), [0, 0.8125, 0.25]), (by_fields, [0, 13, 40])):
+        ms.Index(table, metric).save(tmp_path / "index")
+        assert distances(ms.load(tmp_path / "index"), (20, "red")) == pytest.approx(expected)
+
+
+def test_the_work_is_linear_in_the_columns():
+    class Name(str):
+        comparisons = 0
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            Name.comparisons += 1
+            return str.__eq__(self, other)
+
+    names = list(map(Name, range(300)))
+    ms.Index([collections.OrderedDict.fromkeys(names, n) for n in range(3)], "gower", "full")
+    assert Name.comparisons < 20 * len(names)
 
 
 def test_ranges_stay_as_learned_through_updates_and_saving(tmp_path):

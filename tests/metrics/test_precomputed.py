@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.spatial.distance import cdist, pdist, squareform
 
@@ -64,3 +65,30 @@ def test_a_bad_table_is_refused(params, problem):
 def test_a_query_outside_the_table_is_refused(query):
     with pytest.raises(ms.MetricSpaceError, match="the query"):
         ms.Index(range(3), precomputed(TABLE)).nearest(query, 3)
+
+
+def test_a_data_frames_columns_are_matched_to_its_rows(tmp_path):
+    table = pd.DataFrame(TABLE, list("abc"), list("abc"))
+    for items, metric in (
+        (range(3), precomputed(table[list("cab")])),
+        (list("abc"), precomputed(table.loc[list("bca"), list("cab")], labels=list("abc"))),
+        (list("abc"), precomputed(pl.from_pandas(table[list("cab")]), labels=list("abc"))),
+    ):
+        ms.Index(items, metric).save(tmp_path / "index")
+        index = ms.load(tmp_path / "index")
+        for query in (items[2], table.loc["c", list("bca")]):
+            found = index.nearest(query, 3)
+            assert (found.ids.tolist(), found.distances.tolist()) == ([2, 1, 0], [0, 2, 3])
+    with pytest.raises(ms.InvalidValueError, match="different labels"):
+        precomputed(table.rename(columns={"a": "z"}))
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "full", "vptree"])
+def test_mirrored_entries_near_zero_may_differ_by_rounding(algorithm):
+    table = np.array([[0, 2.38e-7, 13], [2.06e-7, 0, 13], [13, 13, 0]])
+    index = ms.Index(range(3), precomputed(table, geometry="metric"), algorithm)
+    assert list(index.pairs(1)) == [(0, 1, 2.06e-7)]
+    assert table[0, 1] == 2.38e-7
+    table[0, 1] = 0.01
+    with pytest.raises(ms.GeometryError):
+        precomputed(table, geometry="metric")

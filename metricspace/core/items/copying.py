@@ -6,7 +6,7 @@ import array
 import collections
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
@@ -25,6 +25,12 @@ def copied_items(items: Any, depth: int) -> Any:
         values = np.fromiter(cells, object, len(cells)).reshape(items.values.shape)
         return attrs.evolve(items, values=read_only(values))
     return _copies(items, depth) if isinstance(items, list) else items
+
+
+def copied_as_yielded(items: Iterator[Any]) -> list[Any]:
+    """List what an iterator yields. It may fill one array or list again for each item."""
+    copier: Any = _copier
+    return [make(item) if (make := copier(type(item))) else item for item in items]
 
 
 def _copies(values: list[Any], depth: int) -> list[Any]:

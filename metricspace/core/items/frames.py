@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -10,7 +11,7 @@ import numpy as np
 
 
 class Row(np.ndarray):
-    """A DataFrame's row: an array whose values can also be read as ``row["x"]`` or ``row.x``."""
+    """A table's row: an array whose values can also be read as ``row["x"]`` or ``row.x``."""
 
     columns: tuple[Any, ...] = ()
 
@@ -32,6 +33,12 @@ class Row(np.ndarray):
     def __reduce__(self) -> Any:
         return named_row, (np.asarray(self), self.columns)
 
+    def __copy__(self) -> Any:
+        return named_row(np.array(self), self.columns)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return named_row(copy.deepcopy(np.asarray(self), memo), self.columns)
+
 
 def named_row(values: np.ndarray, columns: tuple[Any, ...]) -> Row:
     row = values.view(Row)
@@ -41,19 +48,24 @@ def named_row(values: np.ndarray, columns: tuple[Any, ...]) -> Row:
 
 @attrs.frozen(eq=False)
 class Frame:
-    """A 2-D array with column names, as a DataFrame's items are held. Its items are `Row`."""
+    """A 2-D array with column names, as a table's items are held. Its items are `Row`."""
 
     values: np.ndarray
     columns: tuple[Any, ...]
-    categorical: tuple[Any, ...] = ()
-    """The columns that the DataFrame typed as categories. Only a metric's ``fit`` sees these."""
+    categories: Mapping[Any, tuple[Any, ...] | None] = attrs.field(factory=dict)
+    """The columns that the table typed as categories, each with its levels if they are ordered.
+
+    Only a metric's ``fit`` can count on these.
+    """
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, which: Any) -> Any:
         values = self.values[which]
-        return named_row(values, self.columns) if values.ndim == 1 else Frame(values, self.columns)
+        if values.ndim == 1:
+            return named_row(values, self.columns)
+        return Frame(values, self.columns, self.categories)
 
     def __iter__(self) -> Iterator[Row]:
         return (named_row(values, self.columns) for values in self.values)

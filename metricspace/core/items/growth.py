@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from metricspace.core.contracts.rows import Ragged, read_only
+from metricspace.core.items.exact import common_dtype, exact_rows, fits
 from metricspace.core.items.frames import Frame, SparseRows
+from metricspace.core.items.records import names_in
 
 
 def appended(buffer: Any, size: int, more: Any, *, widen: bool = True) -> Any:
@@ -58,8 +60,10 @@ def _appended_sparse(rows: SparseRows, size: int, more: Any) -> SparseRows:
 
 def _rows_like(buffer: np.ndarray, more: Any, widen: bool) -> np.ndarray | None:
     """Return `more` in a dtype that it and `buffer` can share without loss, if there is one."""
+    if isinstance(more, list) and any(map(names_in, {type(item): item for item in more}.values())):
+        return None  # An array would lose their names.
     try:
-        rows = np.asarray(more, object if buffer.dtype == object else None)
+        rows = np.asarray(more, object) if buffer.dtype == object else exact_rows(more)
     except (ValueError, TypeError):
         return None
     if rows.shape[1:] != buffer.shape[1:]:
@@ -67,17 +71,11 @@ def _rows_like(buffer: np.ndarray, more: Any, widen: bool) -> np.ndarray | None:
     if rows.dtype == buffer.dtype:
         return rows
     if not {rows.dtype.kind, buffer.dtype.kind} <= set("biuf"):
-        return rows.astype(object) if widen and rows.dtype == object else None
-    with np.errstate(all="ignore"):
-        narrowed = rows.astype(buffer.dtype)
-    if np.array_equal(narrowed, rows, equal_nan=True) and (widen or rows.dtype <= buffer.dtype):
-        return narrowed
-    wide = np.result_type(rows, buffer)
-    exact = wide.kind != "f" or all(
-        each.dtype.kind == "f" or np.array_equal(each.astype(wide).astype(each.dtype), each)
-        for each in (rows, buffer)
-    )
-    return rows.astype(wide) if widen and exact else None
+        return rows if widen and rows.dtype == object and not buffer.dtype.names else None
+    if (widen or rows.dtype <= buffer.dtype) and fits(rows, buffer.dtype):
+        return rows.astype(buffer.dtype)
+    wide = common_dtype([rows, buffer]) if widen else None
+    return None if wide is None else rows.astype(wide)
 
 
 def _appended_rows(buffer: np.ndarray, size: int, rows: np.ndarray) -> np.ndarray:

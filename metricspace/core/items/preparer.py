@@ -13,14 +13,10 @@ from metricspace.core.contracts.kernel import Entries, Kernel
 from metricspace.core.contracts.metric import Metric
 from metricspace.core.contracts.rows import Rows
 from metricspace.core.errors import BadItem, InvalidTypeError, PluginError, brief
-from metricspace.core.items.collection import (
-    as_collection,
-    has_more_than,
-    in_columns,
-    labels_of,
-)
+from metricspace.core.items import mistakes
+from metricspace.core.items.collection import as_collection
 from metricspace.core.items.copying import copied_items
-from metricspace.core.items.frames import Frame
+from metricspace.core.items.form import ItemForm
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.native.jit import is_compiled
 
@@ -47,9 +43,11 @@ class ItemPreparer:
     key: Callable[[Any], Any] | None
     settled: bool = False
     """Whether the first items have fixed the parameters and the columns."""
-    columns: tuple[Any, ...] | None = None
+    form: ItemForm = attrs.field(factory=ItemForm)
     learned_from: int = 0
     """How many items the metric's ``fit`` saw."""
+    holds_text: bool = attrs.field(default=False, kw_only=True)
+    """Whether a string metric's first items were all strings, and none a sequence of tokens."""
     kernel: Kernel | None = None
     _entries: dict[tuple[np.dtype, np.dtype], Entries] = attrs.field(factory=dict, init=False)
 
@@ -77,12 +75,18 @@ class ItemPreparer:
     ) -> tuple[ItemPreparer, PreparedItems]:
         """Return the preparer for an index that starts with these items, and them, prepared."""
         prepared = PreparedItems(len(originals), originals, originals, ids=ids)
-        columns = self.columns if self.columns or self.settled else self._columns_of(originals)
-        preparer = attrs.evolve(self, settled=self.settled or bool(prepared.size), columns=columns)
+        has_key = self.key is not None
+        form = self.form.of(originals, self.metric, has_key=has_key, is_new=not self.settled)
+        preparer = attrs.evolve(self, settled=self.settled or bool(prepared.size), form=form)
         if not prepared.size:
             return preparer, prepared
         with prepared:
-            preparer._apply_key(prepared, as_table=self.columns is not None)
+            if not self.settled:
+                form.check_first(originals, self.metric)
+            prepared.originals, matched = form.stored(originals)
+            prepared.values = self._keyed(matched)
+            is_string = self.metric.kind == "string"
+            preparer.holds_text = is_string and mistakes.are_text(prepared.values)
             if not self.settled and self.metric.fit is not None:
                 preparer.metric = self.metric.fitted(prepared.values)
                 preparer.learned_from = prepared.size
@@ -90,25 +94,27 @@ class ItemPreparer:
             preparer._make_ready(prepared)
         return preparer, prepared
 
-    def _columns_of(self, items: Any) -> tuple[Any, ...] | None:
-        if isinstance(items, Frame):
-            return items.columns or None
-        # These metrics read a row by position, so rows that have names must be put in one order.
-        by_position = self.key is None and self.metric.kind in ("vector", "set")
-        return labels_of(items[0]) if by_position and isinstance(items, list) and items else None
-
     def more_items(self, originals: Any, ids: np.ndarray) -> PreparedItems:
         prepared = PreparedItems(len(originals), originals, originals, ids=ids)
         with prepared:
-            self._apply_key(prepared, as_table=True)
+            if self.form.reads_names and self.kernel is not None:
+                # The kernel must see which have no names, before they become rows of the table.
+                self.kernel.pack_queries(self.form.matched(originals))
+            prepared.originals, matched = self.form.stored(originals)
+            prepared.values = self._keyed(matched)
+            if self.holds_text:
+                mistakes.refuse_words(prepared.values, "item")
             self._make_ready(prepared)
         return prepared
 
     def queries(self, originals: Any) -> PreparedItems:
         prepared = PreparedItems(len(originals), originals, originals, None, None, None, "query")
         try:  # Not ``with prepared``, whose two calls a single query would feel.
-            if self.key is not None or self.columns is not None:
-                self._apply_key(prepared, as_table=False)
+            form = self.form
+            if self.key is not None or form.columns is not None or form.takes_records:
+                prepared.values = self._keyed(form.matched(originals))
+            if self.holds_text and (prepared.size != 1 or type(prepared.values[0]) is not str):
+                mistakes.refuse_words(prepared.values, "query")
             if self.kernel is not None:
                 prepared.packed = _one_each(self.kernel.pack_queries(prepared.values), prepared)
             elif self.metric.prepare is not None:
@@ -131,15 +137,8 @@ class ItemPreparer:
         packed = _one_each(kernel.pack(values), prepared)
         return attrs.evolve(self, kernel=kernel), attrs.evolve(prepared, packed=packed)
 
-    def _apply_key(self, prepared: PreparedItems, *, as_table: bool) -> None:
-        """With `as_table`, the originals become rows of the columns too, if that loses nothing."""
-        if self.columns is not None:
-            prepared.values = in_columns(prepared.originals, self.columns, fields=self.reads_fields)
-            matched = as_table and prepared.values is not prepared.originals
-            if matched and not has_more_than(prepared.originals, self.columns):
-                prepared.originals = prepared.values
-        if self.key is not None:
-            prepared.values = _applied(self.key, prepared.values)
+    def _keyed(self, items: Any) -> Any:
+        return items if self.key is None else _applied(self.key, items)
 
     def _choose_kernel(self, values: Any) -> None:
         metric = self.metric

@@ -9,9 +9,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
+from metricspace.core.items.masks import as_mask
 from metricspace.core.native.layout import ADMITTED, REFUSED, UNLIMITED
-from metricspace.core.runtime.arguments import amount, as_array, distance_limit, distance_limits
+from metricspace.core.runtime.arguments import amount, distance_limit, distance_limits
 from metricspace.core.search.snapshot import Snapshot
 
 # A filtered search passes over about size / kept items for each that it can use, so scanning
@@ -87,7 +87,7 @@ def _make_filter(where: Any, snapshot: Snapshot, queries: int, k: int) -> Filter
     """Check a ``where`` for a search of `queries` queries, and decide how to apply it."""
     size = snapshot.items.size
     if not callable(where):
-        mask = as_mask(where, snapshot.next_id)
+        mask = as_mask(where, snapshot.next_id, snapshot.preparer.form.labels)
     elif snapshot.compiled and queries * _ITEMS_A_QUERY < size:
         # These few queries will come near few items, so ask about those alone.
         return Filter(predicate=where, verdicts=np.zeros(size, np.uint8))
@@ -102,16 +102,3 @@ def _make_filter(where: Any, snapshot: Snapshot, queries: int, k: int) -> Filter
         return Filter(mask)
     kept = np.flatnonzero(mask if snapshot.items.ids is None else mask[snapshot.items.ids[:size]])
     return Filter(mask, scan=kept if len(kept) <= few else None)
-
-
-def as_mask(where: Any, length: int) -> np.ndarray:
-    """Return a ``where`` that is not a predicate as a boolean array, or raise."""
-    is_sequence = isinstance(where, (list, tuple)) or hasattr(where, "__array__")
-    mask = as_array(where) if is_sequence else None
-    if mask is None or mask.ndim != 1 or (mask.dtype != bool and len(mask)):
-        raise InvalidTypeError(
-            f"where must be a boolean mask over ids or a predicate on items, not {brief(where)}"
-        )
-    if len(mask) != length:
-        raise InvalidValueError(f"where has {len(mask)} entries; it needs next_id = {length}")
-    return np.ascontiguousarray(mask, bool)

@@ -16,7 +16,9 @@ from metricspace.core.cache.keys import Unkeyable, content_key
 from metricspace.core.contracts.algorithm import Algorithm, Estimate, SavedTables
 from metricspace.core.contracts.metric import Metric
 from metricspace.core.errors import GeometryError, StorageError
+from metricspace.core.items.form import ItemForm
 from metricspace.core.items.frames import Frame, SparseRows
+from metricspace.core.items.masks import RowLabels
 from metricspace.core.items.preparer import ItemPreparer
 from metricspace.core.runtime.arguments import at_least, share
 from metricspace.core.runtime.settings import Settings
@@ -43,6 +45,7 @@ class _Saved:
     next_id: int = attrs.field(validator=at_least(0))
     settled: bool = attrs.field(validator=instance_of(bool))
     columns: tuple[Any, ...] | None = attrs.field(validator=optional(instance_of(tuple)))
+    row_labels: tuple[int, str] | None = None
     has_key: bool = attrs.field(validator=instance_of(bool))
     cache: bool | None = attrs.field(validator=optional(instance_of(bool)))
     seed: int = attrs.field(validator=at_least(0))
@@ -67,9 +70,14 @@ class _Saved:
     distances: np.ndarray
     attachments: dict[str, Any] = attrs.field(validator=instance_of(dict))
 
+    @property
+    def labels(self) -> RowLabels | None:
+        return None if self.row_labels is None else RowLabels(*self.row_labels)
+
     def __attrs_post_init__(self) -> None:
         require, size = SavedTables.require, self.size
         require(size <= self.next_id < _MOST_IDS, "next_id is out of range")
+        require(self.labels is None or self.labels.count <= self.next_id, "labels are miscounted")
         require(self.items is None or len(self.items) == size, "the items are miscounted")
         if self.ids is None:
             require(size in (0, self.next_id), "the ids are missing")
@@ -115,7 +123,8 @@ def load(
         metric = Metric(metric, **saved.declared)  # It is checked below to be the same function.
 
     settled = saved.settled and restored is not None
-    preparer = ItemPreparer(restored or registry.as_metric(metric), key, settled, saved.columns)
+    form = ItemForm(saved.columns, saved.labels)
+    preparer = ItemPreparer(restored or registry.as_metric(metric), key, settled, form)
     stored, are_same = saved.items, True
     if items is not None:
         stored, are_same = _given_items(saved, preparer, items)

@@ -9,7 +9,6 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.kernels import compiled
-from metricspace.metrics.records.reading import is_missing
 
 _UNKNOWN = -1
 
@@ -36,7 +35,7 @@ class Labels(ms.Kernel):
     def _pack(self, values: Any, learn: bool) -> np.ndarray:
         known, rows = self._numbers, []
         for position, value in enumerate(values):
-            key = None if is_missing(value) else value
+            key = None if ms.is_missing(value) else value
             try:
                 rows.append(
                     known.setdefault(key, len(known)) if learn else known.get(key, _UNKNOWN)
@@ -52,5 +51,6 @@ DISCRETE = ms.Metric.from_kernel(
     version=1,
     geometry="hilbert",
     integer=True,
+    proven=True,
     summary="0 between equal values and 1 between others",
 )

@@ -12,8 +12,7 @@ import attrs
 
 import metricspace as ms
 from metricspace.metrics.records.kernel import RecordKernel
-from metricspace.metrics.records.parts import IGNORE, Part, Value, rescaled, term
-from metricspace.metrics.records.reading import Reader, columns_in
+from metricspace.metrics.records.parts import IGNORE, Part, Value, columns_in, rescaled, term
 
 SUMMARY = "A weighted sum of metrics over the fields of a record"
 
@@ -22,11 +21,19 @@ _SUM_ERROR = 1e-15
 _ROUNDING = 1e-6
 
 
+def plain(given: Any) -> Any:
+    """Return settings as a file can hold them: a Series as a dict, or if unlabeled as a list."""
+    if isinstance(given, Mapping) or (named := ms.named_values(given)) is None:
+        return given
+    names, values = named
+    return values if names == tuple(range(len(names))) else dict(zip(names, values, strict=True))
+
+
 def by_field(given: Any, names: Sequence[Hashable], what: str, default: Any) -> list[Any]:
     """Return each field's setting, from a mapping, a sequence in their order, or one for all."""
     if given is None or isinstance(given, (str, numbers.Real)):
         return [default if given is None else given] * len(names)
-    if isinstance(given, Mapping):
+    if isinstance(given := plain(given), Mapping):
         require_known(given, names, what)
         return [given.get(name, default) for name in names]
     if not hasattr(given, "__len__") or len(given) != len(names):
@@ -37,7 +44,8 @@ def by_field(given: Any, names: Sequence[Hashable], what: str, default: Any) -> 
 
 
 def require_known(given: Any, names: Sequence[Hashable], what: str) -> None:
-    if unknown := [name for name in given if name not in names]:
+    known = set(names)
+    if unknown := [name for name in given if name not in known]:
         raise ms.InvalidValueError(f"{what} names {unknown[0]!r}, which is not in {list(names)}")
 
 
@@ -63,17 +71,15 @@ def _penalty(name: Hashable, rule: Any) -> float | None:
     return float(rule)
 
 
-def _prepare(reader: Reader, parts: Sequence[Part], record: Any) -> tuple[Value, ...]:
+def _prepare(reader: ms.RecordReader, parts: Sequence[Part], record: Any) -> tuple[Value, ...]:
     try:
         table = reader.read([record])
         read = [part.values(table) for part in parts]
     except ms.BadItem as bad:
         raise bad.named("a record", record) from None
     return tuple(
-        Value(missing, value if value is None or not prepare else prepare(value))
-        for ((value,), (missing,)), prepare in zip(
-            read, (part.metric.prepare for part in parts), strict=True
-        )
+        Value(missing, None if value is None else part.prepared(value))
+        for ((value,), (missing,)), part in zip(read, parts, strict=True)
     )
 
 
@@ -109,7 +115,7 @@ def _is_whole(part: Part) -> bool:
     return part.metric.integer and part.penalty != IGNORE and all(x % 1 == 0 for x in factors)
 
 
-def sum_of(parts: Sequence[Part], reader: Reader, **declarations: Any) -> ms.Metric:
+def sum_of(parts: Sequence[Part], reader: ms.RecordReader, **declarations: Any) -> ms.Metric:
     """Return the metric that adds up these parts, compiled if they all are."""
     parts = [part for part in parts if part.weight]
     # Sums of whole numbers are exact, while they stay far below 2**53.
@@ -125,6 +131,7 @@ def sum_of(parts: Sequence[Part], reader: Reader, **declarations: Any) -> ms.Met
         integer=integer,
         tolerance=tolerance + (0.0 if integer else _SUM_ERROR * len(parts)),
         kind="record",
+        proven=all(part.metric.proven for part in parts),
         **declarations,
     )
 
@@ -157,16 +164,26 @@ def fields(metrics: Mapping[Hashable, Any], weights: Any = None, missing: Any = 
         Part(name, ms.as_metric(metrics[name]), weight, weight, _penalty(name, rule))
         for name, (weight, rule) in zip(names, settings, strict=True)
     ]
-    reader = Reader(tuple(dict.fromkeys(each for name in names for each in columns_in(name))))
+    if signed := [part.field for part in parts if part.metric.signed]:
+        raise ms.InvalidValueError(
+            f"the metric of {signed[0]!r} can be negative, and a sum that stops early needs parts "
+            "from 0 up"
+        )
+    reader = ms.RecordReader(
+        tuple(dict.fromkeys(each for name in names for each in columns_in(name)))
+    )
     # The parts' versions belong in a cache's key.
     metric = sum_of(parts, reader, summary=SUMMARY, params={"parts": [p.metric for p in parts]})
-    if all(part.metric.fit is None for part in parts):
+    is_plain = weights is plain(weights) and missing is plain(missing)
+    if is_plain and all(part.metric.fit is None for part in parts):
         return metric
-    return attrs.evolve(metric, fit=functools.partial(_fit, reader, parts, weights, missing))
+    return attrs.evolve(
+        metric, fit=functools.partial(_fit, reader, parts, plain(weights), plain(missing))
+    )
 
 
 def _fit(
-    reader: Reader, parts: Sequence[Part], weights: Any, missing: Any, items: Any
+    reader: ms.RecordReader, parts: Sequence[Part], weights: Any, missing: Any, items: Any
 ) -> ms.Metric:
     table, metrics = reader.read(items), {}
     for part in parts:
@@ -175,7 +192,7 @@ def _fit(
         if part.metric.fit is not None and not positions:
             raise ms.InvalidValueError(f"no item has a value of {part.field!r} to learn from")
         try:
-            metrics[part.field] = part.metric.fitted([values[position] for position in positions])
+            metrics[part.field] = part.metric.fitted(part.items([values[at] for at in positions]))
         except ms.BadItem as bad:
             raise part.blame(bad, positions[bad.position]) from None
     return ms.get_metric("fields", metrics=metrics, weights=weights, missing=missing)

@@ -2,66 +2,53 @@
 
 from __future__ import annotations
 
-import datetime
-import decimal
 import functools
 import math
 import numbers
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 import metricspace as ms
-from metricspace.metrics.records.fields import require_known, sum_of, weights_of
+from metricspace.metrics.records.fields import plain, require_known, sum_of, weights_of
 from metricspace.metrics.records.parts import IGNORE, Part
-from metricspace.metrics.records.reading import Reader, is_missing, names_of
+from metricspace.metrics.records.quantities import NUMBER, Line, is_quantity, iso_time, quantity
 
 _SUMMARY = "The mean difference over columns of numbers and categories"
-_QUANTITIES = (numbers.Real, decimal.Decimal, datetime.date, datetime.timedelta, np.datetime64)
-_TRUTHS = (bool, np.bool_)
-_EPOCH = datetime.datetime(1970, 1, 1)
+# A constant column has no scale, so all that can be said is whether a value differs.
+_SHORTEST = 1e-300
 
 
-def _number(value: Any) -> float:
-    """Return a number as a float, and a time in seconds."""
-    if type(value) not in (float, int):
-        if not isinstance(value, (_QUANTITIES, _TRUTHS)):
-            raise TypeError("is not a number; to compare it as a label, list it in categorical")
-        if isinstance(value, np.datetime64):
-            value = value - np.datetime64(_EPOCH)
-        elif isinstance(value, datetime.datetime):
-            value = value - _EPOCH.replace(tzinfo=value.tzinfo and datetime.UTC)
-        elif isinstance(value, datetime.date):
-            value = value - _EPOCH.date()
-        if isinstance(value, np.timedelta64):
-            value = value / np.timedelta64(1, "s")
-        elif isinstance(value, datetime.timedelta):
-            value = value.total_seconds()
-        value = value if isinstance(value, int) else float(value)
-    if not abs(value) < 1e300:
-        raise TypeError("is not a finite number")
-    return float(value)
-
-
-def _ends(column: Hashable, ends: Any) -> tuple[float, float]:
+def _range(column: Hashable, ends: Any) -> Line:
     try:
-        low, high = map(_number, ends)
-        if high - low > 1e-300:
-            return low, high
-    except (TypeError, ValueError):
+        if (line := Line.between(*ends)).length > _SHORTEST:
+            return line
+    except TypeError:
         pass
     raise ms.InvalidValueError(f"the range of {column!r} must be (low, high), not {ends!r}")
 
 
-def _part(column: Hashable, share: float, ends: tuple[float, float] | None, ignore: bool) -> Part:
-    if ends is None:
+def _levels(column: Hashable, levels: Any) -> Line:
+    is_list = isinstance(levels, (list, tuple)) and all(isinstance(x, Hashable) for x in levels)
+    if not is_list or not 1 < len(levels) == len(set(levels)):
+        raise ms.InvalidValueError(
+            f"the levels of {column!r} must be a list of two or more distinct values, lowest "
+            f"first, not {levels!r}"
+        )
+    return Line.of_levels(list(levels))
+
+
+def _part(column: Hashable, share: float, line: Line | None, ignore: bool) -> Part:
+    if line is None:
         return Part(column, ms.get_metric("discrete"), share, share, IGNORE if ignore else 1.0)
-    low, high = ends
     # The middle of the range, plus half of it, is the distance to the farther end.
-    penalty, stand_in = (IGNORE, None) if ignore else ((high - low) / 2, (low + high) / 2)
-    metric = ms.get_metric("manhattan")
-    return Part(column, metric, share / (high - low), share, penalty, stand_in, _number)
+    penalty, stand_in = (IGNORE, None) if ignore else (line.length / 2, line.middle)
+    return Part(column, line.metric, share / line.length, share, penalty, stand_in, line.place)
+
+
+def _mapping(given: Any, what: str, to: str) -> dict[Hashable, Any]:
+    if not isinstance(given, (Mapping, type(None))):
+        raise ms.InvalidTypeError(f"{what} must map columns to {to}, not {given!r}")
+    return dict(given or {})
 
 
 def _listed(given: Any, what: str) -> list[Hashable]:
@@ -70,15 +57,10 @@ def _listed(given: Any, what: str) -> list[Hashable]:
     return list(dict.fromkeys(given))
 
 
-def _reader(columns: Any) -> Reader:
+def _reader(columns: Any) -> ms.RecordReader:
     if isinstance(columns, numbers.Integral):
-        return Reader(tuple(range(ms.whole_number(columns, "columns"))), whole=True)
-    return Reader(tuple(_listed(columns, "columns")))
-
-
-def _is_quantity(value: Any) -> bool:
-    is_number = isinstance(value, _QUANTITIES) and not isinstance(value, _TRUTHS)
-    return is_number and not is_missing(value)
+        return ms.RecordReader(tuple(range(ms.whole_number(columns, "columns"))), whole=True)
+    return ms.RecordReader(tuple(_listed(columns, "columns")))
 
 
 def _unfitted(query: Any, item: Any) -> float:
@@ -94,11 +76,12 @@ def gower(
     ranges: Mapping[Hashable, tuple[Any, Any]] | None = None,
     weights: Any = None,
     missing: str = "farthest",
+    ordered: Mapping[Hashable, Sequence[Hashable]] | None = None,
 ) -> ms.Metric:
     """Return Gower's distance: the mean difference over columns of numbers and categories.
 
-    Numbers and times differ by their gap divided by the column's range. Other values differ by 0
-    or 1. What is not given is learned from an index's first items.
+    Numbers, times and the ranks of ordered categories differ by their gap divided by the column's
+    range. Other values differ by 0 or 1. What is not given is learned from an index's first items.
 
     Parameters
     ----------
@@ -115,65 +98,90 @@ def gower(
         ``"farthest"`` puts a missing value as far from a present one as any value in the range
         could be, and at 0 from another missing one; that is a metric. ``"ignore"`` is Gower's own
         rule, the mean over the columns that both have; that is only symmetric.
+    ordered
+        The levels of each ordered category, lowest first.
     """
     if missing not in ("farthest", "ignore"):
         raise ms.InvalidValueError(f"missing must be 'farthest' or 'ignore', not {missing!r}")
-    if not isinstance(ranges, (Mapping, type(None))):
-        raise ms.InvalidTypeError(f"ranges must map columns to (low, high), not {ranges!r}")
     labels, ignore = _listed(categorical, "categorical"), missing == "ignore"
-    ends = {column: _ends(column, each) for column, each in (ranges or {}).items()}
-    if both := [column for column in labels if column in ends]:
-        raise ms.InvalidValueError(f"{both[0]!r} cannot both be categorical and have a range")
+    ranges = _mapping(ranges, "ranges", "(low, high)")
+    ordered = _mapping(ordered, "ordered", "their levels")
+    lines = {column: _range(column, ends) for column, ends in ranges.items()}
+    lines |= {column: _levels(column, levels) for column, levels in ordered.items()}
+    if both := [*(c for c in labels if c in lines), *(c for c in ordered if c in ranges)]:
+        raise ms.InvalidValueError(
+            f"{both[0]!r} can be in only one of categorical, ranges and ordered"
+        )
     reader = None if columns is None else _reader(columns)
-    if reader is None or set(reader.columns) != {*labels, *ends}:
+    is_settled = reader is not None and set(reader.columns) == {*labels, *lines}
+    fit = functools.partial(_fit, reader, labels, ranges, ordered, weights, missing)
+    if reader is None or not is_settled:
+        geometry = "symmetric" if ignore else "metric"
         return ms.Metric(
-            _unfitted,
-            fit=functools.partial(_fit, reader, labels, ends, weights, missing),
-            version=1,
-            geometry="symmetric" if ignore else "metric",
-            kind="record",
-            summary=_SUMMARY,
+            _unfitted, fit=fit, version=1, geometry=geometry, kind="record", summary=_SUMMARY
         )
     shares = weights_of(weights, reader.columns)
+    total = math.fsum(shares)
     parts = [
-        _part(name, share / math.fsum(shares), ends.get(name), ignore)
+        _part(name, share / total, lines.get(name), ignore)
         for name, share in zip(reader.columns, shares, strict=True)
     ]
-    return sum_of(parts, reader, summary=_SUMMARY)
+    return sum_of(parts, reader, summary=_SUMMARY, fit=None if weights is plain(weights) else fit)
 
 
 def _fit(
-    reader: Reader | None,
+    reader: ms.RecordReader | None,
     labels: list[Hashable],
-    ends: dict[Hashable, tuple[float, float]],
+    ranges: dict[Hashable, Any],
+    ordered: dict[Hashable, Any],
     weights: Any,
     missing: str,
     items: Any,
 ) -> ms.Metric:
-    reader = reader or Reader(tuple(names_of(items[0])), whole=True)
-    require_known(labels, reader.columns, "categorical")
-    require_known(ends, reader.columns, "ranges")
-    table, ranges = reader.read(items), dict(ends)
-    labels = [*labels, *(items.categorical if isinstance(items, ms.Frame) else ())]
-    for name, values in table.items():
-        if name in labels or name in ends:
+    reader = reader or ms.RecordReader.like(items[0])
+    for what, given in (("categorical", labels), ("ranges", ranges), ("ordered", ordered)):
+        require_known(given, reader.columns, what)
+    decided, ranges, ordered = {*labels, *ranges, *ordered}, dict(ranges), dict(ordered)
+    categories = items.categories if isinstance(items, ms.Frame) else {}
+    for name, values in reader.read(items).items():
+        if name in decided:
             continue
-        if any(map(_is_quantity, values)):
-            reals, _ = _part(name, 1.0, (0.0, 1.0), ignore=True).values(table)
-            if len(items) == 1:
-                raise ms.InvalidValueError(
-                    f"gower cannot learn the range of {name!r} from one item; start with more, "
-                    "or give ranges="
-                )
-            present = [real for real in reals if real is not None]
-            # A constant column has no scale, so all that can be said is whether a value differs.
-            if max(present) - min(present) > 1e-300:
-                ranges[name] = min(present), max(present)
+        if name not in categories:
+            ranges |= _learned_range(name, values)
+        elif len(levels := categories[name] or ()) > 1:
+            ordered[name] = list(levels)
     return ms.get_metric(
         "gower",
         columns=len(reader.columns) if reader.whole and reader.is_plain else list(reader.columns),
-        categorical=[name for name in reader.columns if name not in ranges],
+        categorical=[name for name in reader.columns if name not in ranges and name not in ordered],
         ranges=ranges,
-        weights=weights,
+        weights=plain(weights),
         missing=missing,
+        **({"ordered": ordered} if ordered else {}),
     )
+
+
+def _learned_range(name: Hashable, values: list[Any]) -> dict[Hashable, tuple[Any, Any]]:
+    """Return a column's least and greatest values by its name; nothing if it holds labels."""
+    present = {place: value for place, value in enumerate(values) if not ms.is_missing(value)}
+    are_times = present and all(map(iso_time, present.values()))
+    if not are_times and not any(map(is_quantity, present.values())):
+        return {}
+    amounts, first = {}, None
+    for position, value in present.items():
+        try:
+            sort, amounts[position] = quantity(value)
+            if sort != (first := first or sort):
+                raise TypeError(f"is {sort}, where the first is {first}")
+        except TypeError as error:
+            problem = f"has a field {name!r} that {error}"
+            raise ms.BadItem(position, problem, ms.InvalidTypeError) from None
+    if len(values) == 1:
+        raise ms.InvalidValueError(
+            f"gower cannot learn the range of {name!r} from one item; start with more, or give "
+            "ranges="
+        )
+    low, high = (end(amounts, key=amounts.__getitem__) for end in (min, max))
+    if not amounts[high] - amounts[low] > _SHORTEST:
+        return {}
+    return {name: (amounts[low], amounts[high]) if first == NUMBER else (values[low], values[high])}

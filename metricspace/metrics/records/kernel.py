@@ -16,16 +16,16 @@ from typing import Any
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.kernels import call_for_array, call_for_float, compiled, erased, view
 from metricspace.metrics.records.parts import IGNORE, Part, rescaled, term
-from metricspace.metrics.records.reading import Reader
 
 _DISTANCE, _FOCUS, _STEP, _CONTEXT, _CONTEXT_LENGTH, _CONTEXT_STEP = range(6)
 _WEIGHT, _SHARE, _PENALTY, _CAP = range(6, 10)
 _BLOCK = 10
 _START_SHIFT = 32
 _LONGEST = 2**31 - 1
-_UNTOLD_SECONDS = 1e-6
+_UNTOLD_SECONDS = costs.PYTHON
 
 
 @compiled(inline=True)
@@ -127,6 +127,7 @@ class _PartKernel:
         """Return the positions that get a row, those rows end to end, and their lengths."""
         positions = [position for position, value in enumerate(values) if value is not None]
         values = values if len(positions) == len(values) else [values[p] for p in positions]
+        values = self._part.items(values)
         try:
             if stored and values and self._kernel is None:
                 self._start(values)
@@ -157,7 +158,7 @@ class RecordKernel(ms.Kernel):
     distance = _distance
     focus = _focus
 
-    def __init__(self, reader: Reader, parts: Sequence[Part], items: Any) -> None:
+    def __init__(self, reader: ms.RecordReader, parts: Sequence[Part], items: Any) -> None:
         self._reader, self._parts = reader, parts
         self.constants = np.zeros(1 + len(parts) * _BLOCK, np.int64)
         self.constants[0] = len(parts)
@@ -193,4 +194,4 @@ class RecordKernel(ms.Kernel):
         return rows
 
     def seconds(self, length: float) -> float:
-        return sum(4e-9 + kernel.seconds for kernel in self._kernels)
+        return sum(7 * costs.STEP + kernel.seconds for kernel in self._kernels)

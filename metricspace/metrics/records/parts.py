@@ -10,10 +10,14 @@ import attrs
 
 import metricspace as ms
 from metricspace.kernels import compiled
-from metricspace.metrics.records.reading import columns_in, is_missing
 
 IGNORE = -1.0
 """In place of a penalty: leave the field out of any pair in which it is missing."""
+
+
+def columns_in(field: Hashable) -> tuple[Hashable, ...]:
+    """A field is one column, or a tuple of them."""
+    return field if isinstance(field, tuple) else (field,)
 
 
 class Value(NamedTuple):
@@ -61,9 +65,9 @@ class Part:
         columns = [table[column] for column in columns_in(self.field)]
         if isinstance(self.field, tuple):
             values: list[Any] = list(zip(*columns, strict=True))
-            missing = [any(map(is_missing, value)) for value in values]
+            missing = [any(map(ms.is_missing, value)) for value in values]
         else:
-            values, missing = list(columns[0]), list(map(is_missing, columns[0]))
+            values, missing = list(columns[0]), list(map(ms.is_missing, columns[0]))
         if self.penalty is None and any(missing):
             problem = f"has no value for {self.field!r}; say what that costs with missing="
             raise ms.BadItem(missing.index(True), problem)
@@ -76,6 +80,17 @@ class Part:
             except TypeError as error:
                 raise self.blame(ms.BadItem(0, str(error), ms.InvalidTypeError), position) from None
         return values, missing
+
+    def items(self, values: list[Any]) -> Any:
+        """Return present values as a collection for the metric; rows of numbers get their names."""
+        takes_rows = self.metric.kind == "vector" and self.metric.kernel is not None
+        is_row = takes_rows and isinstance(self.field, tuple)
+        return ms.in_columns(values, columns_in(self.field)) if is_row else values
+
+    def prepared(self, value: Any) -> Any:
+        """Return one present value as the metric's Python functions take it."""
+        (value,) = self.items([value])
+        return value if self.metric.prepare is None else self.metric.prepare(value)
 
     def blame(self, bad: ms.BadItem, position: int) -> ms.BadItem:
         """Turn a complaint about a value into one about the record that holds it."""

@@ -9,15 +9,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.kernels import compiled
 
+Names = tuple[Hashable, ...]
+
+_SUMMARY = "Distances looked up in a table"
 _OWN_ROW = -1.0
 _ROUNDING = 1e-6
 _ROWS_AT_ONCE = 256
@@ -37,8 +41,11 @@ class Lookup(ms.Kernel):
 
     distance = _look_up
 
-    def __init__(self, table: np.ndarray, places: dict[Hashable, int] | None, items: Any) -> None:
-        self.constants, self._size, self._places = table.reshape(-1), len(table), places
+    def __init__(
+        self, table: np.ndarray, places: dict[Hashable, int] | None, columns: Names, items: Any
+    ) -> None:
+        self.constants, self._size = table.reshape(-1), len(table)
+        self._places, self._columns = places, columns
 
     def _labeled(self, item: Any) -> int | None:
         try:
@@ -59,16 +66,15 @@ class Lookup(ms.Kernel):
         return [place, place * self._size]
 
     def _by_label(self, query: Any, position: int) -> Any:
-        """Put a query's distances in the table's order, if both have labels."""
-        names = list(query.keys() if hasattr(query, "keys") else getattr(query, "columns", ()))
-        if self._places is None or not names:
+        """Put a query's distances in the table's order, if both have names."""
+        if (named := ms.named_values(query)) is None:
             return query
-        values = list(query.values()) if isinstance(query, Mapping) else list(query)
-        if len(names) == self._size and set(names) == self._places.keys():
-            return np.array(values)[np.argsort([self._places[name] for name in names])]
-        if names == list(range(len(names))):
+        names, values = named
+        if (order := ms.name_order(self._columns, names)) is not None:
+            return [values[place] for place in order]
+        if _are_numbered(names) or _are_numbered(self._columns):
             return values
-        raise ms.BadItem(position, "has other names than the table's labels")
+        raise ms.BadItem(position, "has other names than the table's columns")
 
     def _query_row(self, query: Any, position: int) -> Any:
         is_row = hasattr(query, "__len__") and not isinstance(query, (str, bytes))
@@ -88,7 +94,7 @@ class Lookup(ms.Kernel):
         return ms.Ragged.from_lengths(np.concatenate([[], *rows]), list(map(len, rows)))
 
     def seconds(self, length: float) -> float:
-        return 1e-8
+        return costs.JUMP
 
 
 def _numbers(values: Any) -> np.ndarray | None:
@@ -97,6 +103,36 @@ def _numbers(values: Any) -> np.ndarray | None:
     except ValueError:
         return None
     return array if array.dtype.kind in "biuf" else None
+
+
+def _are_numbered(names: Names) -> bool:
+    return names == tuple(range(len(names)))
+
+
+def _read(table: Any, labels: Names | None) -> tuple[np.ndarray, Names]:
+    """Return the square table, and its columns' names. Rows and columns are in one order."""
+    if not ms.is_table(table):
+        square = _square(_numbers(table))
+        return square, labels or tuple(range(len(square)))
+    frame = ms.as_table(table).rows()
+    square, columns = _square(_numbers(frame.values)), frame.columns
+    own = ms.row_labels(table)
+    rows = tuple(range(len(square)) if own is None else own)
+    if (order := ms.name_order(rows, columns)) is not None:
+        square, columns = square[:, order], rows
+    elif not _are_numbered(rows) and not _are_numbered(columns):
+        raise ms.InvalidValueError(
+            "the table's rows and columns have different labels; if they are in one order all the "
+            "same, pass table.to_numpy()"
+        )
+    if labels is None:
+        return square, rows if _are_numbered(columns) else columns
+    # Unless the rows have these labels of their own, they take them in order.
+    if not _are_numbered(rows) and (order := ms.name_order(labels, rows)) is not None:
+        square = square[np.ix_(order, order)]
+    elif not _are_numbered(columns) and (order := ms.name_order(labels, columns)) is not None:
+        square = square[:, order]
+    return square, labels
 
 
 def _square(given: np.ndarray | None) -> np.ndarray:
@@ -116,31 +152,48 @@ def _square(given: np.ndarray | None) -> np.ndarray:
     )
 
 
-def _places(labels: Any, size: int) -> dict[Hashable, int]:
+def _names(given: Any, what: str) -> Names:
     with contextlib.suppress(TypeError):
-        if len(labels) == size == len(places := dict(zip(labels, range(size), strict=False))):
-            return places
-    raise ms.InvalidValueError(f"labels must be a list of {size} distinct hashable values")
+        hash(names := tuple(ms.as_collection(given, what, own=False)))
+        return names
+    raise ms.InvalidValueError(f"{what} must be a list of distinct hashable values")
 
 
-def _require_valid(table: np.ndarray, geometry: str, tolerance: float) -> None:
+def _require_distances(table: np.ndarray) -> None:
     for start in range(0, len(table), _ROWS_AT_ONCE):
         rows = table[start : start + _ROWS_AT_ONCE]
-        corner = np.array([start, 0])
-        for row, column in np.argwhere(~(rows >= -_ROUNDING))[:1] + corner:
+        for row, column in np.argwhere(~(rows >= -_ROUNDING))[:1] + np.array([start, 0]):
             raise ms.DistanceError(
                 f"table[{row}, {column}] is {table[row, column]}; a distance must be a number from "
                 "0 to infinity"
             )
-        if not ms.reaches(geometry, "symmetric"):
+
+
+def _symmetric(table: np.ndarray, geometry: str, tolerance: float) -> np.ndarray:
+    """Return the table with mirrored entries within `tolerance` of each other, or raise.
+
+    A distance near 0 often comes from subtracting large numbers, and has their rounding error. Such
+    a pair takes the smaller of its two values, since searches allow only for relative errors.
+    """
+    sample = table[:: 1 + len(table) // _ROWS_AT_ONCE]
+    usual = sample[(sample > 0) & (sample < np.inf)]
+    noise, given = tolerance * np.quantile(usual, 0.5, method="lower") if usual.size else 0.0, table
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        rows = given[start : start + _ROWS_AT_ONCE]
+        mirror = np.maximum(given[:, start : start + _ROWS_AT_ONCE].T, 0)
+        lopsided = rows * (1 - tolerance) > mirror * (1 + tolerance)
+        if not lopsided.any():
             continue
-        mirror = table[:, start : start + _ROWS_AT_ONCE].T
-        lopsided = rows * (1 - tolerance) > np.maximum(mirror, 0) * (1 + tolerance)
-        for row, column in np.argwhere(lopsided)[:1] + corner:
+        for row, column in np.argwhere(lopsided & (rows > mirror + noise))[:1] + np.array(
+            [start, 0]
+        ):
             raise ms.GeometryError(
                 f"the table is declared {geometry!r}, but table[{row}, {column}] is "
-                f"{table[row, column]} and table[{column}, {row}] is {table[column, row]}"
+                f"{given[row, column]} and table[{column}, {row}] is {given[column, row]}"
             )
+        table = given.copy() if table is given else table
+        table[start : start + _ROWS_AT_ONCE][lopsided] = mirror[lopsided]
+    return table
 
 
 def precomputed(
@@ -148,6 +201,7 @@ def precomputed(
     labels: Sequence[Hashable] | None = None,
     geometry: str = "none",
     tolerance: float | None = None,
+    columns: Sequence[Hashable] | None = None,
 ) -> ms.Metric:
     """Return the distances in a table: ``table[query, item]``.
 
@@ -161,20 +215,28 @@ def precomputed(
         What to call the rows, in place of their numbers.
     geometry, tolerance
         As for `Metric`. Symmetry is checked in full.
+    columns
+        The names by which a query's own distances are matched; by default the labels, or a
+        DataFrame's own.
     """
-    square = _square(_numbers(table))
-    places = None if labels is None else _places(labels, len(square))
-    metric = ms.Metric.from_kernel(
-        functools.partial(Lookup, square, places),
-        version=1,
-        geometry=geometry,
-        summary="Distances looked up in a table",
-        **({} if tolerance is None else {"tolerance": tolerance}),
-    )
-    _require_valid(square, geometry, metric.tolerance)
-    if all(isinstance(given, _STORABLE) for given in (table, labels)):
+    given = None if labels is None else _names(labels, "labels")
+    square, names = _read(table, given)
+    names = names if columns is None else _names(columns, "columns")
+    if given is not None and not len(given) == len(set(given)) == len(square):
+        raise ms.InvalidValueError(f"labels must be a list of {len(square)} distinct values")
+    if len(names) != len(square):
+        raise ms.InvalidValueError(f"columns must be a list of {len(square)} names")
+    _require_distances(square)
+    declared: dict[str, Any] = {"geometry": geometry}
+    declared |= {} if tolerance is None else {"tolerance": tolerance}
+    tolerance = ms.Metric(max, **declared).tolerance  # This checks both.
+    if ms.reaches(geometry, "symmetric"):
+        square = _symmetric(square, geometry, tolerance)
+    places = given and {label: place for place, label in enumerate(given)}
+    kernel = functools.partial(Lookup, np.ascontiguousarray(square), places or None, names)
+    metric = ms.Metric.from_kernel(kernel, version=1, summary=_SUMMARY, **declared)
+    if all(isinstance(each, _STORABLE) for each in (table, labels, columns)):
         return metric
     # A file cannot hold a DataFrame, so an index gets the same metric made of plain values.
-    plain = {"table": square, "labels": places and list(places)}
-    settings = {"geometry": geometry, "tolerance": tolerance}
-    return attrs.evolve(metric, fit=lambda _: ms.get_metric("precomputed", **plain, **settings))
+    plain = {"table": square, "labels": given and list(given), "columns": list(names)}
+    return attrs.evolve(metric, fit=lambda _: ms.get_metric("precomputed", **plain, **declared))

@@ -14,6 +14,7 @@ import metricspace as ms
 from metricspace.kernels import compiled
 from metricspace.metrics.vectors import distances, parameters, products, transforms
 from metricspace.metrics.vectors.kernel import Recipe, vector_metric
+from metricspace.metrics.vectors.named import by_column
 from metricspace.metrics.vectors.reading import LARGEST
 
 _PLAIN_NORMS = {1.0: distances.manhattan, 2.0: distances.euclidean, math.inf: distances.chebyshev}
@@ -52,6 +53,7 @@ def _norm(p: float, weights: np.ndarray | None, summary: str) -> ms.Metric:
     return vector_metric(recipe, geometry=geometry, summary=summary)
 
 
+@by_column("weights", "w")
 def minkowski(p: float = 2, weights: Any = None, w: Any = None) -> ms.Metric:
     """Return ``sum(weights * abs(a - b) ** p) ** (1 / p)``.
 
@@ -83,6 +85,7 @@ def _fit_seuclidean(items: Any) -> ms.Metric:
     return ms.get_metric("seuclidean", V=parameters.variances_of(items))
 
 
+@by_column("V")
 def seuclidean(V: Any = None) -> ms.Metric:
     """Return Euclidean distance with each column divided by its standard deviation.
 
@@ -114,6 +117,7 @@ def _fit_mahalanobis(
     return ms.get_metric("mahalanobis", VI=precision, center=center, **more)
 
 
+@by_column("VI", "center")
 def mahalanobis(VI: Any = None, center: Any = None, root: Any = None) -> ms.Metric:
     """Return ``sqrt((a - b) @ VI @ (a - b))``.
 

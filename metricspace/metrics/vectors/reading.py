@@ -174,7 +174,7 @@ def _row(item: Any, position: int) -> np.ndarray:
 
 
 def _number(value: Any, position: int) -> float:
-    if value is None or type(value).__name__ == "NAType":  # pandas.NA, without importing pandas
+    if ms.is_missing(value):
         return math.nan
     if not isinstance(value, _NUMBERS):
         raise _not_numbers(position)
