@@ -9,6 +9,8 @@ import numpy as np
 from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.metrics import DistanceMetric
+from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -71,20 +73,46 @@ class IndexEstimator(BaseEstimator):
         """Begin a fit, and return `X` as the index will take it."""
         self._begin_fit()
         metric, params = names.effective_metric(self.metric, self.p, self.metric_params)
+        if (source := _fitted_source(X)) is not None:
+            X, *theirs = source
+            # As in scikit-learn, what was fitted brings its metric, unless another is named.
+            if isinstance(metric, str) and metric == "euclidean":
+                metric, params = theirs
         self.effective_metric_, self.effective_metric_params_ = metric, params
         self._table, self._adapt = inputs.choose_table(metric, params, X), None
+        made = None if self._is_precomputed else self._make_metric()
+        self._has_fields = made is not None and made.kind == "record"
+        self._takes_names = (
+            made is not None
+            and not self._is_cosine
+            and (names.is_bare_function(metric) or made.reads_names or made.fit is not None)
+        )
+        self._columns = inputs.table_names(X)
+        if self._is_precomputed and self._columns and (labels := ms.row_labels(X)) is not None:
+            # Each column holds the distances to the item of that label.
+            is_labeled = ms.name_order(tuple(labels), self._columns) is not None
+            self._columns = tuple(labels) if is_labeled else self._columns
         items = self._read(X, reset=True)
-        if self._table is None:
-            self._adapt = inputs.choose_adapter(self._make_metric().kind, items)
+        if made is not None and self._table is None:
+            self._adapt = inputs.choose_adapter(made.kind, items)
         if self._is_precomputed and items.shape[0] != items.shape[1]:
             raise ms.InvalidValueError(f"Precomputed matrix must be square, not {items.shape}")
-        if self._table and names.is_bare_function(metric) and hasattr(X, "columns"):
-            return ms.Frame(items, tuple(X.columns))
         return items
 
     def _read(self, X: Any, *, reset: bool = False) -> Any:
-        read = inputs.read_items if self._table is None else self._table.read
-        return read(self, X, reset=reset)
+        if self._table is None:
+            return inputs.read_items(self, X, reset=reset, fields=self._has_fields)
+        columns = inputs.table_names(X)
+        rows = self._table.read(self, X, reset=reset)
+        if columns and self._columns and columns != self._columns:
+            # scikit-learn has refused those that it can see: names that are text, in a DataFrame.
+            if (order := ms.name_order(self._columns, columns)) is not None:
+                rows, columns = rows[:, order], self._columns
+            elif all(isinstance(each[0], str) for each in (columns, self._columns)):
+                raise ms.InvalidValueError(f"X has the columns {columns}, not {self._columns}")
+        columns = self._columns or columns
+        is_named = self._takes_names and columns and not sparse.issparse(rows)
+        return ms.Frame(rows, columns) if columns and is_named else rows
 
     @property
     def _is_precomputed(self) -> bool:
@@ -92,7 +120,8 @@ class IndexEstimator(BaseEstimator):
 
     @property
     def _is_cosine(self) -> bool:
-        return isinstance(self.effective_metric_, str) and self.effective_metric_ == "cosine"
+        is_named = isinstance(self.effective_metric_, str) and self.effective_metric_ == "cosine"
+        return is_named and self.effective_metric_params_.get("w") is None
 
     def _searchable(self, items: Any, *, as_queries: bool = False) -> Any:
         """Return items that were read, as the index is to get them."""
@@ -134,6 +163,8 @@ class IndexEstimator(BaseEstimator):
 
 class NeighborsBase(IndexEstimator):
     """An estimator that keeps its index, as `index_`, and searches it."""
+
+    _distances: Any
 
     def _fit_index(self, items: Any) -> None:
         self._distances = self.index_ = None
@@ -271,6 +302,23 @@ class RadiusNeighborsBase(NeighborsBase):
         arguments.MODE.check("mode", mode)
         found = RadiusNeighborsBase._neighborhoods(self, X, radius)
         return found.to_graph(mode, self.n_samples_fit_)
+
+
+def _fitted_source(X: Any) -> tuple[Any, Any, dict[str, Any]] | None:
+    """Return the items, metric and parameters of a fitted estimator or of scikit-learn's trees."""
+    if isinstance(X, NeighborsBase):
+        return X._fitted_items(), X.effective_metric_, X.effective_metric_params_
+    if isinstance(X, BaseEstimator) and hasattr(X, "_fit_X"):
+        metric, params = names.effective_metric(
+            X.effective_metric_, None, X.effective_metric_params_
+        )
+        return X._fit_X, metric, params
+    if isinstance(X, (BallTree, KDTree)):
+        # A tree shows its metric nowhere else.
+        metric = next(part for part in X.__getstate__() if isinstance(part, DistanceMetric))
+        is_default = type(metric) is type(DistanceMetric.get_metric("euclidean"))
+        return np.asarray(X.data), "euclidean" if is_default else metric, {}
+    return None
 
 
 def _arrays(found: Neighborhoods, return_distance: bool) -> Any:

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
-import sklearn.cluster
 from sklearn.base import ClusterMixin
+from sklearn.cluster import DBSCAN as PrecomputedDBSCAN
 from sklearn.utils.validation import check_array
 
 import metricspace as ms
@@ -71,7 +71,7 @@ class DBSCAN(ClusterMixin, IndexEstimator):
         weights = _read_weights(sample_weight, inputs.size(items))
         if self._is_precomputed:
             # The distances are in memory already, so there is nothing to save.
-            model = sklearn.cluster.DBSCAN(
+            model = PrecomputedDBSCAN(
                 self.eps, min_samples=self.min_samples, metric="precomputed", n_jobs=self.n_jobs
             ).fit(items, sample_weight=weights)
             cores, labels = model.core_sample_indices_, model.labels_

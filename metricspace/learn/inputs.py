@@ -40,14 +40,19 @@ class Table:
     finite: bool | str = True
     """As scikit-learn's ``ensure_all_finite``."""
     precomputed: bool = False
+    rounds: bool = False
+    """Whether integers too large for a float64 become the nearest one, as in scikit-learn."""
 
     def read(self, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+        X = _for_sklearn(X)
         rows = None if reset else self._plainly_valid(estimator, X)
         if rows is None:
             rows = self._validated(estimator, X, reset)
         if self.precomputed:
             with as_our_errors():
                 check_non_negative(rows, "X, a table of precomputed distances")
+        if self.rounds and not sparse.issparse(rows):
+            rows = _as_floats(X, rows)
         if self.dtype is None:
             return rows
         converted = rows.astype(self.dtype, copy=False)
@@ -59,7 +64,7 @@ class Table:
     def _plainly_valid(self, estimator: BaseEstimator, X: Any) -> np.ndarray | None:
         """Return queries that need no validation, which takes longer than searching for a few."""
         if hasattr(estimator, "feature_names_in_"):
-            if list(getattr(X, "columns", ())) != estimator.feature_names_in_.tolist():
+            if table_names(X) != tuple(estimator.feature_names_in_.tolist()):
                 return None
         elif type(X) not in (np.ndarray, list):
             return None
@@ -78,6 +83,35 @@ class Table:
             return validate_data(
                 estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=self.finite
             )
+
+
+def table_names(X: Any) -> tuple[Any, ...] | None:
+    """Return the names of the columns of a table, or of a list of records."""
+    if isinstance(X, (list, tuple)):
+        return ms.column_names(X[0]) if X and not ms.is_table(X[0]) else None
+    return ms.column_names(X) if ms.is_table(X) else None
+
+
+def _for_sklearn(X: Any) -> Any:
+    """Return `X` itself, or as an array if it is a table of a kind that scikit-learn misreads."""
+    is_known = type(X) is not ms.Frame and len(getattr(X, "shape", ())) == 2
+    return X if is_known or table_names(X) is None else ms.as_table(X, "X").rows().values
+
+
+def _as_floats(X: Any, rows: np.ndarray) -> np.ndarray:
+    """Round large integers, such as timestamps, unless distinct ones would then be equal."""
+    has_integers = rows.dtype.kind in "iu" or (rows.dtype.kind == "f" and X is not rows)
+    if not has_integers or not (large := (abs(rows) >= _EXACT_IN_FLOAT).any(axis=0)).any():
+        return rows
+    floats, given = rows.astype(np.float64), ms.as_table(X if hasattr(X, "shape") else list(X), "X")
+    for place in np.flatnonzero(large).tolist():
+        name = given.names[place]
+        if len(set(given[name].values.tolist())) > len(set(floats[:, place].tolist())):
+            raise ms.InvalidValueError(
+                f"the column {name!r} of X has distinct integers that are one float64; subtract "
+                "an offset from it, or convert it to float to accept the rounding"
+            )
+    return floats
 
 
 def choose_table(metric: Any, params: Mapping[str, Any], X: Any) -> Table | None:
@@ -100,6 +134,7 @@ def choose_table(metric: Any, params: Mapping[str, Any], X: Any) -> Table | None
     return Table(
         dtype=bool if metric in BOOLEAN_METRICS else None,
         finite="allow-nan" if metric == "nan_euclidean" else True,
+        rounds=metric not in _ALSO_FOR_ITEMS,
     )
 
 
@@ -132,13 +167,11 @@ def _members(item: Any) -> Any:
         return frozenset(item) if isinstance(item, (list, tuple, np.ndarray)) else item
 
 
-def read_items(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+def read_items(estimator: BaseEstimator, X: Any, *, reset: bool, fields: bool) -> Any:
     """Return `X` as a collection. Its columns are recorded, but only the metric enforces them."""
     if isinstance(X, Mapping):
         raise ms.InvalidTypeError("X must be a collection of items, not a mapping")
-    metric = getattr(estimator, "metric", None)
-    has_fields = isinstance(metric, ms.Metric) and metric.kind == "record"
-    items = ms.as_collection(X, "X", own=False, fields=has_fields)
+    items = ms.as_collection(X, "X", own=False, fields=fields)
     if not len(items):
         raise ms.InvalidValueError(f"X has 0 samples; {type(estimator).__name__} needs at least 1")
     if reset and len(getattr(X, "shape", ())) == 2:
@@ -198,6 +231,9 @@ def _as_numbers(X: Any) -> np.ndarray | None:
             return None
     elif not hasattr(X, "__array__"):
         return None
+    elif ms.is_table(X) and not isinstance(X, np.ndarray):
+        rows = ms.as_table(X, "X").rows().values
+        return rows if rows.dtype.kind in "biuf" else None
     try:
         rows = np.asarray(X)
         if rows.dtype == object and rows.ndim == 2:

@@ -21,6 +21,7 @@ BOOLEAN_METRICS = frozenset(
 SKLEARN_METRICS = frozenset().union(*VALID_METRICS.values(), BOOLEAN_METRICS)
 
 _NORMS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+_POWERS = {"cityblock": 1, "l1": 1, "l2": 2} | {name: p for p, name in _NORMS.items()}
 _SYNONYMS = {"infinity": "chebyshev", "sokalmichener": "rogerstanimoto"}
 _TREES = {"kd_tree": "kdtree", "ball_tree": "balltree"}
 
@@ -57,11 +58,16 @@ def make_metric(metric: Any, params: dict[str, Any]) -> ms.Metric:
 def _named_metric(name: str, params: dict[str, Any]) -> ms.Metric:
     if name == "pyfunc" and "func" in params:
         return make_metric(params.pop("func"), params)
-    if name == "minkowski" and params["w"] is None:
-        del params["w"]
+    if (weights := params.pop("w", None)) is not None:
+        params["w"] = weights
+        if name in _POWERS:
+            name, params = "minkowski", {"p": _POWERS[name], **params}
     if name == "mahalanobis" and "V" in params:
         params["VI"] = np.linalg.inv(params.pop("V"))
-    if name in SKLEARN_METRICS - {"pyfunc"} and name not in ms.list_metrics():
+    only_scipy_weighs = weights is not None and name != "minkowski"
+    if name in SKLEARN_METRICS - {"pyfunc"} and (
+        only_scipy_weighs or name not in ms.list_metrics()
+    ):
         pairwise = functools.partial(_scipy_pairwise, name, params)
         return _from_pairwise(pairwise, name=name, version=1, params=params)
     return ms.get_metric(name, **params)
@@ -128,6 +134,8 @@ def algorithms_to_try(algorithm: Any, leaf_size: int, metric: Any, items: Any) -
     tree = ms.get_algorithm(_TREES[algorithm], leaf_size=leaf_size)
     if isinstance(metric, str):
         accepted = metric in VALID_METRICS[algorithm]
+    elif isinstance(metric, DistanceMetric):
+        accepted = True
     else:
         accepted = algorithm == "ball_tree" and not isinstance(metric, ms.Metric)
     return [tree, "auto"] if accepted or sparse.issparse(items) else [tree]

@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 import metricspace as ms
 from metricspace.learn.base import KNeighborsBase
+from metricspace.learn.precomputed import search_table
 
 # These three are scikit-learn's, so that the scores and the verdicts are too.
 _LEAST_REACH = 1e-10
@@ -89,6 +90,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsBase):
                 f"item {self._radii.argmax()} has fewer than {self.n_neighbors_} neighbors at a "
                 "finite distance, so it has no density; lower n_neighbors"
             )
+        self._widen_crowded(distances, ids)
         self._densities = 1.0 / self._mean_reach(distances, ids)
         scores = self.negative_outlier_factor_ = self._scores(distances, ids)
         if self.contamination == "auto":
@@ -99,6 +101,28 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsBase):
             message = "Duplicate values are leading to incorrect results; raise n_neighbors."
             warnings.warn(message, stacklevel=2)
         return self
+
+    def _widen_crowded(self, distances: np.ndarray, ids: np.ndarray) -> None:
+        """Give an item whose neighbors are all its own copies the paper's k-distinct-distance.
+
+        That is the distance to the k-th nearest other place. Its radius of 0 would make it
+        infinitely dense, and everything near it an outlier.
+        """
+        if not len(crowded := np.flatnonzero(self._radii == 0)):
+            return
+        everyone = np.arange(len(ids))
+        firsts = np.where(distances[:, 0] == 0, np.minimum(everyone, ids[:, 0]), everyone)
+        places, place_of = np.unique(firsts[crowded], return_inverse=True)
+        are_firsts, k = firsts == everyone, self.n_neighbors_ + 1
+        if self.index_ is None:
+            table = self._distances[places][:, np.flatnonzero(are_firsts)]
+            found: Any = search_table(table, None, np.inf, skip_diagonal=False)
+        else:
+            queries = [self.index_[id] for id in places.tolist()]
+            found = self.index_.nearest_batch(queries, k, where=are_firsts)
+        rows = np.split(found.distances, found.offsets[1:-1])
+        apart = [row[(row > 0) & (row < np.inf)][: k - 1] for row in rows]
+        self._radii[crowded] = np.array([row.max(initial=0.0) for row in apart])[place_of]
 
     def _mean_reach(self, distances: np.ndarray, ids: np.ndarray) -> np.ndarray:
         return np.maximum(distances, self._radii[ids]).mean(axis=1) + _LEAST_REACH

@@ -112,10 +112,10 @@ class NeighborRecommender(IndexEstimator):
         users = self._read_users(X, reset=True)
         if not users:
             raise ms.InvalidValueError("X has 0 users; NeighborRecommender needs at least 1")
-        labels = X.keys() if isinstance(X, Mapping) else getattr(X, "index", None)
+        labels = X.keys() if isinstance(X, Mapping) else ms.row_labels(X)
         self.users_ = list(labels) if isinstance(labels, Iterable) else range(len(users))
         self.items_ = _by_popularity(users)
-        self._columns = {item: column for column, item in enumerate(self.items_)}
+        self._item_places = {item: column for column, item in enumerate(self.items_)}
         self._ratings = self._as_rows(users)
         self._has_ratings = any(isinstance(user, dict) for user in users)
         metric = self.metric
@@ -151,11 +151,11 @@ class NeighborRecommender(IndexEstimator):
 
     def _read_users(self, X: Any, *, reset: bool) -> list[User]:
         if _is_table(X):
-            columns = getattr(X, "columns", None)
+            columns = own = inputs.table_names(X)
             if columns is None and not reset:
                 columns = getattr(self, "_table_columns", None)
             # A DataFrame of new users is matched by name, and may have other columns.
-            by_name = not reset and hasattr(X, "columns")
+            by_name = not reset and own is not None
             reader = NeighborRecommender() if by_name else self
             table = _TABLE.read(reader, X, reset=reset or by_name)
             X = _users_in(table, range(table.shape[1]) if columns is None else list(columns))
@@ -169,13 +169,15 @@ class NeighborRecommender(IndexEstimator):
         """Return sparse rows of ratings. A last column stands for all the unknown items at once."""
         columns: list[int] = []
         ratings: list[float] = []
-        unknown, offsets = len(self._columns), [0]
+        unknown, offsets = len(self._item_places), [0]
         for user in users:
             rated = user if isinstance(user, dict) else dict.fromkeys(user, 1.0)
-            row = {self._columns[item]: rated[item] for item in rated if item in self._columns}
+            row = {
+                self._item_places[item]: rated[item] for item in rated if item in self._item_places
+            }
             if len(row) < len(rated):
                 row[unknown] = math.hypot(
-                    *sorted(rated[i] for i in rated if i not in self._columns)
+                    *sorted(rated[i] for i in rated if i not in self._item_places)
                 )
             columns += row
             ratings += row.values()
@@ -233,6 +235,8 @@ class NeighborRecommender(IndexEstimator):
 
 
 def _is_table(X: Any) -> bool:
+    if ms.is_table(X):
+        return True
     if sparse.issparse(X) or not hasattr(X, "__array__"):
         return sparse.issparse(X)
     array = np.asarray(X)

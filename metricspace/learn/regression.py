@@ -7,10 +7,12 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context, get_config
 from sklearn.base import MultiOutputMixin, RegressorMixin, clone
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_array, has_fit_parameter
 
@@ -156,7 +158,10 @@ class LocalRegressor(_Regressor, KNeighborsBase):
         with as_our_errors():
             self.estimator_ = clone(self._template)
         uniform = self.weights in (None, "uniform")
-        self._weight_keyword = None if uniform else _weight_keyword(self.estimator_)
+        self._is_routed = not uniform and _requests_weights(self.estimator_)
+        self._weight_keyword = "sample_weight" if self._is_routed else None
+        if not uniform and not self._is_routed:
+            self._weight_keyword = _weight_keyword(self.estimator_)
         features = _features(X, items)
         self._features: Any = (
             list(features) if isinstance(features, list) else copy.deepcopy(features)
@@ -172,8 +177,9 @@ class LocalRegressor(_Regressor, KNeighborsBase):
         self._require_fitted()
         queries: Any = self._features if X is None else _features(X, self._read(X))
         found = self._neighborhoods(None if X is None else queries)
-        if hasattr(queries, "columns") and hasattr(self._features, "columns"):
-            queries = queries[list(self._features.columns)]
+        if ms.is_table(queries) and ms.is_table(self._features):
+            names = ms.column_names(queries) or ()
+            queries = _safe_indexing(queries, list(map(names.index, self._columns or ())), axis=1)
         rows = zip(
             found.in_rows(found.ids), found.in_rows(found.weights(self.weights)), strict=True
         )
@@ -188,7 +194,10 @@ class LocalRegressor(_Regressor, KNeighborsBase):
             )
             for number, (ids, weights) in enumerate(rows)
         )
-        return np.array(Parallel(self.n_jobs)(jobs), np.float64)
+        # With routing on, a pipeline would refuse weights that are addressed to one step.
+        routing = {"enable_metadata_routing": self._is_routed} if self._weight_keyword else {}
+        with config_context(**routing):
+            return np.array(Parallel(self.n_jobs)(jobs), np.float64)
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self._template)
@@ -199,8 +208,14 @@ class LocalRegressor(_Regressor, KNeighborsBase):
 
 def _features(X: Any, items: Any) -> Any:
     """Return `X`, which was read as `items`, in a form that a regressor takes."""
-    is_data_frame = hasattr(X, "columns") and not isinstance(X, ms.Frame)
+    is_data_frame = ms.is_table(X) and len(getattr(X, "shape", ())) == 2
     return X if is_data_frame else inputs.unwrapped(items)
+
+
+def _requests_weights(estimator: Any) -> bool:
+    """Tell whether metadata routing is on, and some part of the estimator has asked for weights."""
+    is_on = get_config()["enable_metadata_routing"]
+    return is_on and bool(get_routing_for_object(estimator).consumes("fit", ["sample_weight"]))
 
 
 def _weight_keyword(estimator: Any) -> str:
