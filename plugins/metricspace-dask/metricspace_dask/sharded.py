@@ -42,13 +42,26 @@ def _local_client(workers: int | None, closing: contextlib.ExitStack) -> Any:
     return client
 
 
+def _wait_for_a_worker(client: Any) -> None:
+    """An adaptive cluster starts one only for a task, and may wait long in a queue for it."""
+    is_adaptive = getattr(client.cluster, "_adaptive", None) is not None
+    try:
+        tasks.submit(client, None, int).result(None if is_adaptive else _WAIT_FOR_A_WORKER_SECONDS)
+    except TimeoutError:
+        if not client.nthreads():  # Otherwise they are only busy.
+            raise TimeoutError(
+                f"the cluster has had no worker for {_WAIT_FOR_A_WORKER_SECONDS} s; start one"
+            ) from None
+
+
 class ShardedIndex(Generic[Item]):
     """An exact index on Dask workers, with the results, ids and tie order of one `ms.Index`.
 
     Parameters
     ----------
     items
-        A local collection, or a Dask bag or array, which then never passes through the client.
+        A local collection, or a Dask bag, array or DataFrame, which then never passes through the
+        client.
     metric, algorithm, **index_options
         As for `ms.Index`. ``max_build_calls`` is divided among the shards.
     client
@@ -80,14 +93,15 @@ class ShardedIndex(Generic[Item]):
         self._items = (
             None if remote else ms.as_collection(items, "items", own=True, fields=self._fields)
         )
+        self._labels = None if remote else ms.RowLabels.of(items)
         self._replicate, self._lock = replicate, threading.Lock()
         self._shards: list[Any] = []
         closing = contextlib.ExitStack()
         self._finalizer = weakref.finalize(self, _close, closing, os.getpid())
         try:
             self._client = client or _local_client(shards, closing)
-            self._client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER_SECONDS)
-            count = 1 if replicate else shards or len(self._client.nthreads())
+            _wait_for_a_worker(self._client)
+            count = 1 if replicate else shards or len(self._client.nthreads()) or 1
             recipe = tasks.Recipe(self._checker.metric, _portable(algorithm), index_options)
             with warnings.catch_warnings():
                 # Scattering would be lighter, but Dask cannot rebuild scattered data.
@@ -105,18 +119,24 @@ class ShardedIndex(Generic[Item]):
             if metric.fit is not None:
                 job = tasks.submit(client, None, tasks.learn, cloudpickle.dumps(recipe), *pieces)
                 metric = pickle.loads(job.result())
+            first: Any = next(
+                (piece for piece, size in zip(pieces, sizes, strict=True) if size), []
+            )
+            job = cloudpickle.dumps(recipe._replace(metric=metric))
+            columns = tasks.submit(client, None, tasks.columns_of, job, first).result()
         else:
             runs = tasks.runs(len(self._items), max(min(count, len(self._items)), 1))
             pieces = [cloudpickle.dumps(self._items[run]) for run in runs]
             sizes = [run.stop - run.start for run in runs]
             if metric.fit is not None:
                 metric = tasks.fitted(metric, self._items, options.get("key"))
+            columns = tasks.columns_of(recipe._replace(metric=metric), self._items)
         self._starts = [0, *itertools.accumulate(sizes)]
         if options.get("expected_queries") is None:
             options["expected_queries"] = len(self)
         if options.get("max_build_calls") is not None:
             options["max_build_calls"] //= len(pieces)
-        job = cloudpickle.dumps(tasks.Recipe(metric, recipe.algorithm, options))
+        job = cloudpickle.dumps(tasks.Recipe(metric, recipe.algorithm, options, columns))
         self._shards = [
             tasks.submit(client, worker, tasks.build, job, piece, start, self._replicate)
             for worker, piece, start in zip(self._workers(), pieces, self._starts, strict=False)
@@ -134,12 +154,11 @@ class ShardedIndex(Generic[Item]):
             if items.numblocks[0] < count and items.shape[0] >= count:
                 whole_rows = whole_rows.rechunk({0: -(-items.shape[0] // count)})
             partitions = list(whole_rows.to_delayed().ravel())
-        elif hasattr(items, "take") and not hasattr(items, "dtypes"):
+        elif hasattr(items, "npartitions"):
             partitions = items.to_delayed()
         else:
             raise ms.InvalidTypeError(
-                f"items must be a Dask array or bag, not a {type(items).__name__}; "
-                "convert a DataFrame with to_dask_array() or to_bag()"
+                f"items must be a Dask array, bag or DataFrame, not a {type(items).__name__}"
             )
         runs = tasks.runs(len(partitions), min(count, len(partitions)))
         return self._client.compute([dask.delayed(tasks.join)(*partitions[run]) for run in runs])
@@ -193,7 +212,9 @@ class ShardedIndex(Generic[Item]):
             raise ms.InvalidValueError("the index is closed")
         numbers, shards = np.arange(len(queries)), range(len(self._shards))
         limits = np.broadcast_to(np.asarray(limit, np.float64), numbers.shape)
-        mask = None if where is None or callable(where) else ms.as_mask(where, len(self))
+        mask = (
+            None if where is None or callable(where) else ms.as_mask(where, len(self), self._labels)
+        )
 
         def ask(jobs: Iterable[tuple[int, np.ndarray, str | None]]) -> list[tasks.Part]:
             futures = []

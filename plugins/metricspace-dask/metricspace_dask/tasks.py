@@ -7,6 +7,7 @@ string for a key, and a plugin that the worker lacks fails inside the task, wher
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import pickle
 import re
@@ -33,6 +34,8 @@ class Recipe(NamedTuple):
     metric: ms.Metric
     algorithm: str | ms.Algorithm
     options: dict[str, Any]
+    columns: tuple[Any, ...] | None = None
+    """The order in which one index of all the items would read a list of named rows."""
 
 
 @attrs.frozen
@@ -80,7 +83,11 @@ def _renumbering(start: int, queries: np.ndarray | None = None) -> Iterator[None
 
 
 def join(*partitions: Any) -> Any:
-    """Return consecutive partitions of a Dask array or bag as one collection."""
+    """Return consecutive partitions of a Dask array, bag or DataFrame as one collection."""
+    if ms.row_labels(partitions[0]) is not None:
+        import pandas
+
+        return pandas.concat(partitions)
     if isinstance(partitions[0], np.ndarray):
         return np.concatenate(partitions)
     return list(itertools.chain.from_iterable(partitions))
@@ -88,7 +95,7 @@ def join(*partitions: Any) -> Any:
 
 def learn(recipe: bytes, *pieces: Any) -> bytes:
     """Return the metric with the parameters that it learns from all the items."""
-    metric, _, options = pickle.loads(recipe)
+    metric, _, options, _ = pickle.loads(recipe)
     return cloudpickle.dumps(fitted(metric, join(*pieces), options.get("key")))
 
 
@@ -96,9 +103,25 @@ def fitted(metric: ms.Metric, items: Any, key: Any) -> ms.Metric:
     return ms.Index(items, metric, "full", key=key).metric
 
 
+def columns_of(recipe: Recipe | bytes, items: Any) -> tuple[Any, ...] | None:
+    """Return the columns that an index would take from the first of a list of named rows."""
+    metric, _, options, _ = pickle.loads(recipe) if isinstance(recipe, bytes) else recipe
+    is_named = isinstance(items, list) and items and ms.column_names(items[0])
+    if not is_named or metric.reads_names or options.get("key") is not None:
+        return None
+    return ms.Index(items[:1], attrs.evolve(metric, fit=None), "full").columns
+
+
+def _in_columns(columns: tuple[Any, ...], item: Any) -> Any:
+    return ms.in_columns([item], columns)[0]
+
+
 def build(recipe: bytes, items: Any, start: int, spread: bool) -> Shard:
-    metric, algorithm, options = pickle.loads(recipe)
+    metric, algorithm, options, columns = pickle.loads(recipe)
     items = pickle.loads(items) if isinstance(items, bytes) else items
+    if columns is not None and len(items) and ms.column_names(items[0]) != columns:
+        # Left to itself, this shard would read its rows and the queries in its own first's order.
+        options["key"] = functools.partial(_in_columns, columns)
     if metric.kernel is not None and options.get("workers") is None:
         options["workers"] = distributed.get_worker().state.nthreads
     turn: Any = _ONE_AT_A_TIME

@@ -1,4 +1,4 @@
-"""Every test runs on real worker processes."""
+"""The tests run on real clusters."""
 
 import math
 import os
@@ -8,10 +8,12 @@ from multiprocessing import resource_tracker
 
 import dask.array as da
 import dask.bag as db
+import dask.dataframe as dd
 import distributed
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow as pa
 import pytest
 from metricspace_dask import ShardedIndex
 
@@ -84,6 +86,27 @@ def test_columns_are_matched_by_name(client):
     frame = pd.DataFrame({"x": [0, 1, 9], "y": [9, 1, 0]})
     sharded = ShardedIndex(frame, "euclidean", client=client)
     assert sharded.nearest_batch(frame[["y", "x"]]).ids.tolist() == [0, 1, 2]
+
+
+def test_shards_agree_on_the_order_of_named_rows(client):
+    rows = [{"x": 0, "y": 9}, {"x": 1, "y": 1}, {"y": 0, "x": 9}, {"y": 5, "x": 7}]
+    metric = ms.get_metric("minkowski", p=1, weights={"y": 10, "x": 1})
+    frame = pd.DataFrame(rows)
+    for items in (rows, db.from_sequence(rows, npartitions=2), dd.from_pandas(frame, 2)):
+        sharded = ShardedIndex(items, metric, "full", client=client, shards=2)
+        for query in ((9, 0), {"y": 0, "x": 9}):
+            assert sharded.nearest(query, 4).distances.tolist() == [0, 18, 52, 99]
+        assert sharded.nearest_batch(pa.table(frame[["y", "x"]])).ids.tolist() == [0, 1, 2, 3]
+    sharded = ShardedIndex(frame, "l1", "full", client=client)
+    assert sharded.nearest((0, 0), 4, where=frame[::-1].x < 5).ids.tolist() == [1, 0]
+
+
+def test_an_adaptive_cluster_is_made_to_start_a_worker():
+    options = {"n_workers": 0, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        with distributed.Client(cluster, set_as_default=False) as client:
+            assert ShardedIndex([1, 5], "l1", "full", client=client).nearest(4).items == [5]
 
 
 def logged(folder, seconds=0.0):
