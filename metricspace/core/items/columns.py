@@ -129,8 +129,8 @@ def _from_array(array: np.ndarray, name: Hashable) -> np.ndarray:
     if np.ma.is_masked(array):
         if array.dtype.kind == "f":
             return np.ma.filled(array, np.nan)
-        filled = np.ma.filled(array, np.zeros((), array.dtype)[()])
-        return _with_gaps(_from_array(filled, name), np.ma.getmaskarray(array))
+        zero: Any = np.zeros((), array.dtype)
+        return _with_gaps(_from_array(np.ma.filled(array, zero), name), np.ma.getmaskarray(array))
     array = np.asarray(array)
     if array.dtype.kind in "mM":
         return _times(array, None, name)

@@ -85,8 +85,8 @@ class ItemPreparer:
                 form.check_first(originals, self.metric)
             prepared.originals, matched = form.stored(originals)
             prepared.values = self._keyed(matched)
-            is_string = self.metric.kind == "string"
-            preparer.holds_text = is_string and mistakes.are_text(prepared.values)
+            if self.metric.kind == "string":
+                preparer.holds_text = mistakes.are_text(prepared.values)
             if not self.settled and self.metric.fit is not None:
                 preparer.metric = self.metric.fitted(prepared.values)
                 preparer.learned_from = prepared.size
