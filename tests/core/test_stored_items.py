@@ -21,6 +21,39 @@ def test_changing_a_returned_item_changes_no_answer():
     assert list(index.nearest([0, 0])) == [(0, 0, [0, 0])]
 
 
+@pytest.mark.parametrize("hold", [np.array, pd.DataFrame])
+def test_a_cython_function_gets_arrays_that_it_accepts(hold):
+    dtw = pytest.importorskip("dtaidistance.dtw")
+    series, calls = np.random.default_rng(0).random((12, 6)), []
+
+    def counted(a, b):
+        calls.append(1)
+        return dtw.distance_fast(a, b)
+
+    index = ms.Index(
+        hold(series), ms.Metric(counted, lower_bound=lambda a, b: 0 * dtw.ub_euclidean(a, b))
+    )
+    expected = [sorted(dtw.distance_fast(a, b) for b in series)[1] for a in series]
+    assert index.graph(1).distances == pytest.approx(expected)
+    assert index.stats.build_calls + index.stats.query_calls == len(calls)
+
+
+def test_a_function_that_writes_to_its_arguments_changes_no_item():
+    def doubled(row):
+        row *= 2
+        return row
+
+    def careless(a, b):
+        a -= b
+        b[:] = 0
+        return abs(a).sum()
+
+    points = np.array([[0.0, 0], [1, 1], [5, 5]])
+    assert ms.Index(points, careless).graph(1).distances.tolist() == [2, 2, 8]
+    index = ms.Index(points, "manhattan", key=doubled)
+    assert (index.graph(1).distances.tolist(), index[2].tolist()) == ([4, 4, 16], [5, 5])
+
+
 def test_a_records_own_containers_are_copied():
     records = [{"tags": {1, 2}}, {"tags": {3}}]
     metric = ms.get_metric("fields", metrics={"tags": "jaccard"})

@@ -6,6 +6,7 @@ import array
 import collections
 import copy
 import functools
+import gc
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from metricspace.core.contracts.rows import read_only
 from metricspace.core.items.frames import Frame
 
+_MANY = 10_000
 _MUTABLE = (list, set, dict, bytearray, array.array, collections.deque)
 
 
@@ -24,7 +26,17 @@ def copied_items(items: Any, depth: int) -> Any:
         cells = _copies(items.values.reshape(-1).tolist(), depth - 1)
         values = np.fromiter(cells, object, len(cells)).reshape(items.values.shape)
         return attrs.evolve(items, values=read_only(values))
-    return _copies(items, depth) if isinstance(items, list) else items
+    if not isinstance(items, list):
+        return items
+    # Each few hundred new containers set off the cycle collector, which would double the time.
+    pauses = len(items) > _MANY and gc.isenabled()
+    try:
+        if pauses:
+            gc.disable()
+        return _copies(items, depth)
+    finally:
+        if pauses:
+            gc.enable()
 
 
 def copied_as_yielded(items: Iterator[Any]) -> list[Any]:

@@ -12,6 +12,7 @@ from metricspace.core.contracts.rows import Rows
 from metricspace.core.errors import BadItem, brief
 from metricspace.core.items.collection import take
 from metricspace.core.items.growth import appended
+from metricspace.core.items.writable import applied
 
 
 @attrs.frozen
@@ -41,7 +42,7 @@ class PreparedItems:
     """The values before the metric's ``prepare``, if it has one, until the cache has keyed them."""
 
     def prepare(self, function: Callable[[Any], Any]) -> None:
-        self.unprepared, self.values = self.values, [function(value) for value in self.values]
+        self.unprepared, self.values = self.values, applied(function, self.values)
 
     def __enter__(self) -> None:
         """Within ``with prepared:``, a `BadItem` becomes the user's error, naming the item."""

@@ -18,15 +18,11 @@ from metricspace.core.items.collection import as_collection
 from metricspace.core.items.copying import copied_items
 from metricspace.core.items.form import ItemForm
 from metricspace.core.items.prepared import PreparedItems
+from metricspace.core.items.writable import applied
 from metricspace.core.native.jit import is_compiled
 
 # A field may be a record itself.
 _RECORD_DEPTH = 2
-
-
-def _applied(function: Callable[[Any], Any], items: Any) -> list[Any]:
-    # Not ``map``, which would take the function's StopIteration for the end of the items.
-    return [function(item) for item in items]
 
 
 def _one_each(rows: Rows, prepared: PreparedItems) -> Rows:
@@ -49,6 +45,8 @@ class ItemPreparer:
     holds_text: bool = attrs.field(default=False, kw_only=True)
     """Whether a string metric's first items were all strings, and none a sequence of tokens."""
     kernel: Kernel | None = None
+    needs_copies: bool = attrs.field(default=False, init=False)
+    """Set once the distance has refused a read-only array, which no result depends on."""
     _entries: dict[tuple[np.dtype, np.dtype], Entries] = attrs.field(factory=dict, init=False)
 
     def __attrs_post_init__(self) -> None:
@@ -138,7 +136,7 @@ class ItemPreparer:
         return attrs.evolve(self, kernel=kernel), attrs.evolve(prepared, packed=packed)
 
     def _keyed(self, items: Any) -> Any:
-        return items if self.key is None else _applied(self.key, items)
+        return items if self.key is None else applied(self.key, items)
 
     def _choose_kernel(self, values: Any) -> None:
         metric = self.metric

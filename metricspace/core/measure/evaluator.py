@@ -14,6 +14,7 @@ from metricspace.core.cache.memory import CacheRow, DistanceCache
 from metricspace.core.contracts.kernel import Entries, float_entry
 from metricspace.core.contracts.rows import locations
 from metricspace.core.errors import DistanceError
+from metricspace.core.items import writable
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
 from metricspace.core.measure.values import Pair, as_float, largest_distance
@@ -43,6 +44,9 @@ class Evaluator:
 
         metric = preparer.metric
         self._distance, self._least = metric.distance, metric.least
+        self._bounded = metric.bounded
+        if preparer.needs_copies:
+            self._use_copies()
         self._is_plain = preparer.kernel is None and metric.bounded is None
         self._joining = joining
         self._looks_further = joining or cache.shared
@@ -67,6 +71,11 @@ class Evaluator:
             *(metric.tolerance, metric.least, largest_distance(metric), not self._is_plain),
             *(metric.monotone is not None, convert),
         )
+
+    def _use_copies(self) -> None:
+        self.preparer.needs_copies = True
+        self._distance = writable.on_copies(self.metric.distance)
+        self._bounded = self.metric.bounded and writable.on_copies(self.metric.bounded)
 
     def _use_kernel(self, entries: Entries) -> None:
         constants = entries.constants
@@ -157,6 +166,9 @@ class Evaluator:
             else:
                 distance, whole = self._measure_up_to(slot, limit)
         except Exception as error:
+            if self._wants_copies(error, slot):
+                self._use_copies()
+                return self._on_measure(slot, limit)
             self._pair(slot).note_on(error)
             raise
         if type(distance) is not float:
@@ -170,14 +182,18 @@ class Evaluator:
                 store.disk.put(self._tag, tag, distance)
         return distance
 
+    def _wants_copies(self, error: Exception, slot: int) -> bool:
+        is_first = self._distance is self.metric.distance and writable.is_about_writing(error)
+        return is_first and writable.is_read_only((self._query, self._values[slot]))
+
     def _measure_up_to(self, slot: int, limit: float) -> tuple[Any, bool]:
         """Return a distance, and whether it cannot have been cut short."""
         if self.preparer.kernel is not None:
             # A kernel gets here only through a cache, which wants a value that it can keep.
             return run_kernel(self.probe, slot), True
-        if self.metric.bounded is None or limit == math.inf:
+        if self._bounded is None or limit == math.inf:
             return self._distance(self._query, self._values[slot]), True
-        return self.metric.bounded(self._query, self._values[slot], limit), False
+        return self._bounded(self._query, self._values[slot], limit), False
 
     def _on_invalid(self, slot: int, distance: float) -> float:
         if math.isnan(distance) and not self.in_python:
@@ -196,7 +212,8 @@ class Evaluator:
                 self._estimates = self._estimate_all(metric.vectorized)
             bound = float(self._estimates[slot])
         if metric.lower_bound is not None:
-            bound = max(bound, float(metric.lower_bound(self._query, self._values[slot])))
+            item = self._values[slot]
+            bound = max(bound, float(writable.call(metric.lower_bound, self._query, item)))
         return bound
 
     def _estimate_all(self, vectorized: Callable[[Any, Any], Any]) -> np.ndarray:
@@ -204,7 +221,8 @@ class Evaluator:
         if probe[CALLS] + size >= probe[layout.CALL_LIMIT]:
             return np.full(size, self._least)
         probe[CALLS] += size
-        estimates = np.asarray(vectorized(self._query, self._values[:size]), np.float64)
+        estimates = writable.call(vectorized, self._query, self._values[:size])
+        estimates = np.asarray(estimates, np.float64)
         if estimates.shape != (size,):
             raise DistanceError(f"vectorized gave shape {estimates.shape} for {size} items")
         finite = np.isfinite(estimates)
