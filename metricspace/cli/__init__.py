@@ -73,6 +73,10 @@ def commands(ctx: click.Context) -> None:
 def main() -> NoReturn:
     """Run the command line and exit."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    if sys.stdout is None:
+        say("error: standard output is closed")
+        sys.exit(MISTAKE)
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     if sys.stderr.isatty():
         _announce_compiling()

@@ -9,6 +9,7 @@ import click
 
 from metricspace.cli import options as shared
 from metricspace.cli.dataset import is_index, read_dataset
+from metricspace.cli.output import require_folder
 from metricspace.cli.saved import save_index
 from metricspace.cli.terminal import counted, say
 
@@ -44,12 +45,12 @@ def build(output: str, expected_queries: int | None, **options: Any) -> None:
       metricspace build shops.csv --metric great_circle --columns lat,lon -o shops.index
       metricspace search shops.index 51.5,-0.12
     """
-    shared.require_folder(output)
+    require_folder(output)
     if os.path.isfile(output) and os.path.getsize(output) and not is_index(output):
         raise click.UsageError(f"{output} exists and is not an index; remove it or choose another")
-    dataset = read_dataset(options)
-    index = dataset.indexed(options, expected_queries)
+    metric, dataset = read_dataset(options)
+    index = dataset.indexed(metric, options, expected_queries=expected_queries)
     save_index(index, dataset, output)
     if not options["quiet"]:
         calls = counted(index.stats.build_calls, "distance call")
-        say(f"{output}: {dataset} indexed by {index.algorithm.name} in {calls}")
+        say(f"{output}: {dataset.described(metric)} indexed by {index.algorithm.name} in {calls}")

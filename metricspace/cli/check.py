@@ -35,10 +35,9 @@ def check(sample: int, seed: int, **options: Any) -> None:
     Example:
       metricspace check names.txt --metric my_module:my_distance
     """
-    dataset = read_dataset(options)
-    with dataset.located():
-        report = ms.check_metric(dataset.metric, dataset.items, sample=sample, seed=seed)
+    metric, dataset = read_dataset(options)
+    report = dataset.attempt(lambda items: ms.check_metric(metric, items, sample=sample, seed=seed))
     click.echo(printable(str(report)))
     for id in dict.fromkeys(report.ids):
-        click.echo(printable(f"  item {id}: {dataset.rows.place(id)}"))
+        click.echo(printable(f"  item {id}: {dataset.rows.place(dataset.ids[id])}"))
     click.get_current_context().exit(0 if report.ok else 1)

@@ -10,12 +10,13 @@ import numpy as np
 import metricspace as ms
 from metricspace.cli import options as shared
 from metricspace.cli.dataset import Dataset, read_dataset
-from metricspace.cli.items import spelled, texts
-from metricspace.cli.output import Writer, add_fields
+from metricspace.cli.items import texts
+from metricspace.cli.output import Fields, Writer, results
 from metricspace.cli.queries import Queries
-from metricspace.cli.rows import Rows, fold
+from metricspace.cli.rows import BadRows, name_key
 from metricspace.cli.specs import parse_algorithm
 from metricspace.cli.terminal import calls_saved, counted, say
+from metricspace.writing import as_text
 
 _DEFAULT_FOLDS = 5
 
@@ -42,7 +43,7 @@ _DEFAULT_FOLDS = 5
 )
 @shared.algorithm_option
 @shared.reading_options
-@shared.format_option
+@shared.output_options
 @shared.quiet_option
 def classify(typed: tuple[str, ...], label: str, folds: int | None, **options: Any) -> None:
     """Label each query by a vote of its nearest rows, or score that by cross-validation.
@@ -59,38 +60,45 @@ def classify(typed: tuple[str, ...], label: str, folds: int | None, **options: A
     from metricspace.learn import KNeighborsClassifier
 
     queries = Queries(typed, options)
-    dataset = read_dataset(options, label)
-    labels = _labels(dataset.rows, dataset.rows.find(label))
-    model = KNeighborsClassifier(
-        n_neighbors=options["k"],
-        weights=options["weights"],
-        metric=dataset.metric,
-        algorithm=parse_algorithm(options["algorithm"] or "auto"),
-        tie_break="nearest",
-        n_jobs=-1 if dataset.metric.kernel else None,
-    )
-    writer = Writer(options["output_format"])
-    # Fitting all the rows first also reports a bad one by its own line, not its place in a fold.
-    _require_voters(model.n_neighbors, len(labels))
-    with dataset.located():
-        model.fit(dataset.items, labels)
-    if not typed and options["queries"] is None:
-        score = _cross_validate(model, dataset, labels, folds or min(_DEFAULT_FOLDS, len(labels)))
-        writer.write({name: [value] for name, value in score.items()})
-        return
-    if folds:
-        score = _cross_validate(model, dataset, labels, folds)
-        say(f"{folds}-fold cross-validated accuracy: {score['accuracy']:.1%}")
-    summary = _predict(model, dataset, queries, label, writer)
+    with results(options) as writer:
+        metric, dataset = read_dataset(options, label)
+        labels = _labels(dataset, dataset.rows.find(label))
+        model = KNeighborsClassifier(
+            n_neighbors=options["k"],
+            weights=options["weights"],
+            metric=metric,
+            algorithm=parse_algorithm(options["algorithm"] or "auto"),
+            tie_break="nearest",
+            n_jobs=-1 if metric.kernel else None,
+        )
+        # Fitting all the rows first also reports a bad one by its line, not its place in a fold.
+        _require_voters(model.n_neighbors, len(dataset))
+        dataset.attempt(lambda items: model.fit(items, labels[dataset.ids]), metric)
+        labels = labels[dataset.ids]
+        if not typed and options["queries"] is None:
+            folds = folds or min(_DEFAULT_FOLDS, len(labels))
+            score = _cross_validate(model, dataset, labels, folds)
+            writer.write(Fields(**{name: [value] for name, value in score.items()}))
+            if len(dataset.blank) and not options["quiet"]:
+                say(f"scored on {dataset.described(metric)}")
+            return
+        if folds:
+            score = _cross_validate(model, dataset, labels, folds)
+            say(f"{folds}-fold cross-validated accuracy: {score['accuracy']:.1%}")
+        summary = _predict(model, dataset, queries, label, writer)
     if not options["quiet"]:
         say(summary)
 
 
-def _labels(rows: Rows, name: str) -> np.ndarray:
-    labels = texts(rows, name)
-    if "" in labels:
-        raise rows.bad_cell(labels.index(""), name, "the label is empty")
-    return np.array(labels, dtype=object)
+def _labels(dataset: Dataset, name: str) -> np.ndarray:
+    """Return the label of every row. An item without one is a bad row."""
+    labels = np.array(texts(dataset.rows, name), dtype=object)
+    try:
+        empty = dataset.ids[labels[dataset.ids] == ""]
+        dataset.rows.refuse(name, [(position, "the label is empty") for position in empty])
+    except BadRows as bad:
+        dataset.leave_out(bad.messages)
+    return labels
 
 
 def _require_voters(k: int, rows: int) -> None:
@@ -118,23 +126,21 @@ def _cross_validate(model: Any, dataset: Dataset, labels: np.ndarray, folds: int
 
 
 def _predict(model: Any, dataset: Dataset, queries: Queries, label: str, writer: Writer) -> str:
-    asked = known = correct = 0
-    for batch in queries.batches(dataset.recipe, besides=label):
-        with batch.located():
-            predicted = model.predict(batch.items).tolist()
+    known = correct = 0
+    for batch in queries.batches(model.metric, dataset.recipe, besides=label):
+        predicted: list[str] = batch.attempt(lambda q: model.predict(q).tolist() if len(q) else [])
         everyone = np.arange(len(batch))
-        others = batch.other_columns(everyone)
-        fields = {"query": batch.pick(everyone), "label": predicted}
-        add_fields(fields, others, "query_")
+        fields = queries.fields(batch, everyone)
+        fields.add("label", predicted)
+        queries.add_columns(fields, batch, everyone)
         writer.write(fields)
         queries.note_results(len(batch), len(batch) * model.n_neighbors)
-        asked += len(batch)
-        for truths in [values for name, values in others if fold(name) == fold(label)][:1]:
-            spellings = list(map(spelled, truths))
-            known += sum(map(bool, spellings))
-            correct += sum(map(str.__eq__, spellings, predicted))
-    cost = calls_saved(model.index_.stats.query_calls, asked * len(dataset.items))
+        for name in [name for name in batch.rows.columns if name_key(name) == name_key(label)][:1]:
+            truths = list(map(as_text, batch.rows.values(name, batch.ids)))
+            known += sum(map(bool, truths))
+            correct += sum(map(str.__eq__, truths, predicted))
+    cost = calls_saved(model.index_.stats.query_calls, queries.asked * len(dataset))
     score = (
         f"; {correct:,} of {known:,} known labels right ({correct / known:.1%})" if known else ""
     )
-    return f"{counted(asked, 'query', 'queries')} labeled from {dataset}: {cost}{score}"
+    return f"{queries} labeled from {dataset.described(model.metric)}: {cost}{score}"

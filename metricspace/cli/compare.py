@@ -11,7 +11,7 @@ import metricspace as ms
 from metricspace import bench
 from metricspace.cli import options as shared
 from metricspace.cli.dataset import Dataset, read_dataset
-from metricspace.cli.output import Writer
+from metricspace.cli.output import Fields, Writer, results
 from metricspace.cli.queries import Queries
 from metricspace.cli.specs import parse_algorithm
 from metricspace.cli.terminal import printable, say
@@ -46,7 +46,7 @@ from metricspace.cli.terminal import printable, say
     help="Draw the results as .png, .svg or .pdf. Needs the extra `plot`.",
 )
 @shared.reading_options
-@shared.format_option
+@shared.output_options
 @shared.quiet_option
 def compare(algorithms: tuple[str, ...], sample: int, plot: str | None, **options: Any) -> None:
     """Compare the algorithms' calls, time and memory on this data.
@@ -62,59 +62,56 @@ def compare(algorithms: tuple[str, ...], sample: int, plot: str | None, **option
         bench.check_plot_path(plot)
     chosen = list(map(parse_algorithm, algorithms)) or None
     source = Queries((), options)
-    dataset = read_dataset(options)
-    # An index that measures nothing yet still checks each row, while its line is known.
-    checker = dataset.indexed(options | {"algorithm": "full"})
-    if options["queries"] is None:
-        items, queries = _held_out(dataset, sample)
-    else:
-        items, queries = dataset.items, _first(source, dataset, checker, sample)
-    comparison = bench.compare(
-        items,
-        queries,
-        dataset.metric,
-        chosen,
-        k=options["k"],
-        radius=options["radius"],
-        progress=False if options["quiet"] else None,
-    )
-    _write(comparison, Writer(options["output_format"]), options["quiet"])
+    with results(options) as writer:
+        metric, dataset = read_dataset(options)
+        # An index that measures nothing yet still checks each row, while its line is known.
+        checker = dataset.indexed(metric, options | {"algorithm": "full"})
+        if options["queries"] is None:
+            items, queries = _held_out(dataset, sample)
+        else:
+            items, queries = dataset.items, _first(source, dataset, checker, sample)
+        comparison = bench.compare(
+            items,
+            queries,
+            metric,
+            chosen,
+            k=options["k"],
+            radius=options["radius"],
+            progress=False if options["quiet"] else None,
+        )
+        _write(comparison, writer, options)
     if plot is not None:
         comparison.plot(plot)
     click.get_current_context().exit(0 if comparison.ok else 1)
 
 
 def _held_out(dataset: Dataset, most: int) -> tuple[Any, Any]:
-    items = dataset.items
-    if len(items) < 2:
+    if len(dataset) < 2:
         raise click.UsageError("one item cannot be both the data and the query; give --queries")
-    order = np.random.default_rng(0).permutation(len(items))
-    asking, kept = map(np.sort, np.split(order, [min(most, max(1, len(items) // 5))]))
-    if isinstance(items, np.ndarray):
-        return items[kept], items[asking]
-    return dataset.pick(kept), dataset.pick(asking)
+    order = np.random.default_rng(0).permutation(len(dataset))
+    asking, kept = map(np.sort, np.split(order, [min(most, max(1, len(dataset) // 5))]))
+    return dataset.part(kept).items, dataset.part(asking).items
 
 
 def _first(source: Queries, dataset: Dataset, checker: ms.Index, most: int) -> list[Any]:
     queries: list[Any] = []
     nothing = np.zeros(len(checker), dtype=bool)
-    for batch in source.batches(dataset.recipe):
-        wanted = batch.items[: most - len(queries)]
-        with batch.located():
-            checker.nearest_batch(wanted, where=nothing)
-        queries.extend(wanted)
+    for batch in source.batches(checker.metric, dataset.recipe):
+        wanted = batch.part(np.arange(min(len(batch), most - len(queries))))
+        wanted.attempt(lambda items: checker.nearest_batch(items, where=nothing))
+        queries.extend(wanted.items)
         if len(queries) == most:
             break
     return queries
 
 
-def _write(comparison: bench.Comparison, writer: Writer, quiet: bool) -> None:
-    if writer.format == "table":
+def _write(comparison: bench.Comparison, writer: Writer, options: shared.Options) -> None:
+    if writer.format == "table" and not (options["output"] or options["select"]):
         click.echo("\n".join(map(printable, comparison.table().split("\n"))))
         return
     records = comparison.records()
-    writer.write({field: [record[field] for record in records] for field in records[0]})
-    if not quiet:
+    writer.write(Fields(**{field: [record[field] for record in records] for field in records[0]}))
+    if not options["quiet"]:
         say(comparison.title)
         for name, reason in comparison.skipped.items():
             say(f"skipped {name}: {reason}")

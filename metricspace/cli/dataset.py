@@ -1,119 +1,299 @@
-"""A command's items, with the rows that they came from."""
+"""A command's items or queries, with the rows that they came from."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib
+import functools
 import os
-import sys
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import attrs
 import click
 import numpy as np
 
 import metricspace as ms
-from metricspace.cli.items import Recipe, field_kinds, measured_columns, recipe_for
+from metricspace.cli.forms import field_kinds, measured_columns, measures_places, recipe_for
+from metricspace.cli.items import Recipe, Spelling
 from metricspace.cli.layout import Layout
 from metricspace.cli.numbers import NumberReader
 from metricspace.cli.options import Options, layout_of
-from metricspace.cli.reading import read_all
-from metricspace.cli.rows import Rows, fold, listed
+from metricspace.cli.output import WIDE, Fields, is_wide
+from metricspace.cli.reading import read_blocks
+from metricspace.cli.rows import BadRows, Rows, concatenate, is_text, listed, name_key
 from metricspace.cli.specs import parse_algorithm, parse_metric
-from metricspace.cli.terminal import counted
+from metricspace.cli.terminal import counted, say
 
-_LARGE_FILE_BYTES = 8 << 20
+T = TypeVar("T")
+
+_RETRIES_BEFORE_SCREENING = 16
+_SCREENED_AT_ONCE = 256
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)
 class Dataset:
-    """Items, and where they came from.
+    """Items, and the rows of a file that they were made of.
 
     Attributes
     ----------
-    items
-        A list, an array, or the loaded index that holds them.
     rows
-        Their lines, and their columns that are not measured.
+        All the rows, without the columns that can be read back from the items.
+    header, names
+        All the file's columns, and those that are measured.
+    items
+        A list, an array, a frame, or the loaded index that holds them.
+    ids
+        The position among `rows` of each item.
+    blank
+        The positions of the rows with nothing to measure. Any other row without an item is bad.
+    skips
+        Whether a bad row is listed and left out. Otherwise it is an error.
     """
 
-    metric: ms.Metric
     recipe: Recipe
-    items: Any
     rows: Rows
+    header: list[str]
+    names: list[str]
+    items: Any
+    ids: np.ndarray
+    blank: np.ndarray = attrs.Factory(lambda: np.arange(0))
+    skips: bool = False
 
-    def pick(self, ids: np.ndarray) -> list[Any]:
-        """Return some of the items, to be written."""
-        return pick(self.items, ids)
+    @classmethod
+    def of(
+        cls, rows: Rows, names: list[str], recipe: Recipe, spelling: Spelling, skips: bool
+    ) -> Dataset:
+        """Make an item of each row that can be one."""
+        is_blank = recipe.blanks(rows, names)
+        ids = np.flatnonzero(~is_blank | np.isin(rows.lines, list(rows.faults)))
+        self = cls(recipe, rows, list(rows.columns), names, [], ids, skips=skips)
+        self.leave_out(rows.faults)
+        while len(self.ids) and not len(self.items):
+            try:
+                usable = rows if len(self.ids) == len(rows) else rows.take(self.ids)
+                self.items = recipe.make(usable, names, spelling)
+            except BadRows as bad:
+                self.leave_out(bad.messages)
+        self.blank = np.flatnonzero(is_blank & ~np.isin(rows.lines, list(rows.faults)))
+        kept = {name: cells for name, cells in rows.columns.items() if not self._holds(name)}
+        self.rows = attrs.evolve(rows, columns=kept)
+        return self
 
-    def other_columns(self, ids: np.ndarray, line_numbers: bool) -> list[tuple[str, list[Any]]]:
-        """Return the rest of some items' rows, by column."""
-        lines = [("line", self.rows.lines[ids].tolist())] if line_numbers else []
-        return lines + [(name, self.rows.values(name, ids)) for name in self.rows.columns]
+    def __len__(self) -> int:
+        return len(self.ids)
 
-    def located(self) -> contextlib.AbstractContextManager[None]:
-        """Return a context that adds the file and line to an error about one item."""
-        return located(self.rows)
+    @property
+    def skipped(self) -> int:
+        """How many bad rows were left out."""
+        return max(len(self.rows) - len(self.ids) - len(self.blank), 0)
 
-    def indexed(self, options: Options, expected_queries: int | None = None) -> ms.Index:
+    def leave_out(self, messages: dict[int, str]) -> None:
+        """List the rows on these lines and drop them, or raise for the first."""
+        if messages and not self.skips:
+            raise BadRows(messages)
+        for line in sorted(messages):
+            say(f"skipped {messages[line]}")
+        if messages:
+            kept = self.part(np.flatnonzero(~np.isin(self.rows.lines[self.ids], list(messages))))
+            self.items, self.ids = kept.items, kept.ids
+
+    def part(self, positions: np.ndarray) -> Dataset:
+        """Return some of the items, with all the rows."""
+        items = self.items
+        if isinstance(items, list):
+            items = items and [items[position] for position in positions.tolist()]
+        else:
+            items = items[positions]
+        return attrs.evolve(self, items=items, ids=self.ids[positions])
+
+    def attempt(self, work: Callable[[Any], T], metric: ms.Metric | None = None) -> T:
+        """Return ``work(items)``. An error about one item makes its row a bad one.
+
+        The library refuses one item at a time. If many are bad, `metric` finds the rest quickly.
+        """
+        refusals = 0
+        while True:
+            try:
+                return work(self.items)
+            except ms.MetricSpaceError as error:
+                if error.position is None or self.rows.unit == "query" or not len(self):
+                    raise
+                at = self.ids[error.position]
+                self.leave_out({int(self.rows.lines[at]): f"{self.rows.place(at)}: {error}"})
+            if (refusals := refusals + 1) == _RETRIES_BEFORE_SCREENING and metric is not None:
+                self._screen(metric)
+
+    def _screen(self, metric: ms.Metric) -> None:
+        good: list[int] = []
+        for start in range(0, len(self), _SCREENED_AT_ONCE):
+            # Two items that have passed come first, to set the standard for the others.
+            known = self.ids.searchsorted(good[:2])
+            part = self.part(np.r_[known, start : min(start + _SCREENED_AT_ONCE, len(self))])
+            with contextlib.suppress(ms.MetricSpaceError):  # Too few to fit the metric, perhaps.
+                part.attempt(lambda items: ms.Index(items, metric, "full"))
+            good += part.ids[len(known) :].tolist()
+        kept = self.part(self.ids.searchsorted(good))
+        self.items, self.ids = kept.items, kept.ids
+
+    def indexed(self, metric: ms.Metric, options: Options, **settings: Any) -> ms.Index:
         """Build the index that the options ask for."""
-        with self.located():
-            return ms.Index(
-                self.items,
-                self.metric,
-                parse_algorithm(options["algorithm"] or "auto"),
-                expected_queries=expected_queries,
-                progress=False if options["quiet"] else None,
-            )
+        algorithm = parse_algorithm(options["algorithm"] or "auto")
+        settings["progress"] = False if options["quiet"] else None
+        index = self.attempt(lambda items: ms.Index(items, metric, algorithm, **settings), metric)
+        self.require_items()
+        return index
 
-    def __str__(self) -> str:
-        columns = f" ({listed(self.recipe.columns, 6)})" if any(self.recipe.columns) else ""
-        form = f" as {self.recipe.form}" if self.metric.kind == "any" else ""
-        return counted(len(self.items), "item") + columns + form
+    def require_items(self) -> None:
+        if not len(self):
+            raise ms.InvalidValueError(f"{self.rows.origin} has only blank or bad rows")
+
+    def add_item(self, fields: Fields, ids: np.ndarray, prefix: str = "") -> None:
+        """Add some rows' items to results, to be written by default if each is one value."""
+        fields.add("item", functools.partial(self.shown_items, ids), prefix, self.is_one_value)
+
+    def add_columns(
+        self, fields: Fields, ids: np.ndarray, prefix: str = "", lines: bool = False
+    ) -> None:
+        """Add some rows' columns to results, except one that is the item."""
+        items = functools.cache(functools.partial(self.shown_items, ids))
+        if lines:
+            fields.add("line", self.rows.lines[ids], prefix)
+        is_narrow = self.recipe.form not in ("vector", "bits") or len(self.names) <= WIDE
+        for name in filter(None, self.header):
+            cells: Any = functools.partial(self.rows.cells, name, ids)
+            if name not in self.names:
+                fields.add(name, cells, prefix, shown=not is_wide(self.rows, name))
+            elif not self._has_columns:
+                fields.alias(prefix + name, items)
+            else:
+                held = functools.partial(self._column_of, items, self.names.index(name))
+                fields.add(name, cells if name in self.rows.columns else held, prefix, is_narrow)
+
+    @property
+    def is_one_value(self) -> bool:
+        """Whether results show an item whole, rather than as columns or not at all."""
+        first = next(iter(self.items), None)
+        return not (self._has_columns or (isinstance(first, np.ndarray) and first.size > WIDE))
+
+    @property
+    def _has_columns(self) -> bool:
+        if self.recipe.form in ("text", "set", "hex", "integer"):
+            return len(self.names) > 1 and self.names[0] in self.rows.columns
+        return len(self.names) > 1 or (self.recipe.form == "record" and any(self.names))
+
+    def _holds(self, name: str) -> bool:
+        """Tell whether results take a column from the items, so that the rows need not keep it."""
+        form, names = self.recipe.form, self.names
+        if name not in names or (len(names) == 1 and form != "record"):
+            return name in names and not self.recipe.fold
+        if form in ("vector", "bits") and len(names) > WIDE:
+            return True
+        is_number = (
+            form == "vector" or self.recipe.columns[names.index(name)] in self.recipe.numeric
+        )
+        return is_number and is_text(self.rows.columns[name])
+
+    def shown_items(self, ids: np.ndarray) -> list[Any]:
+        """Return some rows' items, unfolded and with arrays as lists; None for a blank row."""
+        if len(self.names) == 1 and self.names[0] in self.rows.columns and not self._has_columns:
+            return self.rows.values(self.names[0], ids)
+        has_item = ~np.isin(ids, self.blank)
+        positions = self.ids.searchsorted(ids[has_item])
+        if isinstance(self.items, np.ndarray | ms.Frame):
+            found = np.asarray(self.items)[positions].tolist()
+        else:
+            found = [self.items[position] for position in positions.tolist()]
+        if self.recipe.form == "record" and not self.recipe.dicts:
+            found = [dict(zip(self.recipe.columns, row, strict=True)) for row in found]
+        each = iter(found)
+        return [next(each) if present else None for present in has_item.tolist()]
+
+    def _column_of(self, items: Callable[[], list[Any]], place: int) -> list[Any]:
+        name = self.recipe.columns[place]
+        cells = [
+            i if i is None else i.get(name) if isinstance(i, dict) else i[place] for i in items()
+        ]
+        cells = [cell.item() if isinstance(cell, np.number | np.bool_) else cell for cell in cells]
+        return [_as_written(cell) if type(cell) is float else cell for cell in cells]
+
+    def row_ids(self, index_ids: np.ndarray) -> np.ndarray:
+        """Return the rows of the items that an index of them gives these ids."""
+        return self.ids[index_ids]
+
+    def described(self, metric: ms.Metric) -> str:
+        """Return how many items there are and what they are, for a summary."""
+        counts = {"blank": len(self.blank), "skipped": self.skipped}
+        notes = [listed(self.recipe.columns, 6)] * any(self.recipe.columns)
+        notes += [f"{count:,} {what}" for what, count in counts.items() if count]
+        form = f" as {self.recipe.form}" * (metric.kind == "any")
+        return counted(len(self.items), "item") + f" ({'; '.join(notes)})" * bool(notes) + form
 
 
-def read_dataset(options: Options, label: str | None = None) -> Dataset:
-    """Read the data file that the options describe. A `label` column is not measured."""
-    layout = layout_of(options, "items")
+def _as_written(number: float) -> float | None:
+    """Return 3 for 3.0, as a file would have had it, and None for a gap."""
+    if number != number:
+        return None
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+def read_rows(layout: Layout, wanted: Sequence[str] = (), skips: bool = False) -> Rows:
+    """Return all of a file's data rows, of which there must be some."""
     if is_index(layout.path):
         raise click.UsageError(f"{layout.name} is a saved index; this command needs the data file")
+    blocks = []
+    for block in read_blocks(layout, wanted):
+        if block.faults and not skips:
+            raise BadRows(block.faults)
+        blocks.append(block)
+    if not blocks:
+        raise ms.InvalidValueError(f"{layout.name} has no data rows")
+    return concatenate(blocks)
+
+
+def read_dataset(options: Options, label: str | None = None) -> tuple[ms.Metric, Dataset]:
+    """Read the data file that the options describe. A `label` column is not measured."""
+    layout, skips = layout_of(options, "items"), options["skip_bad_rows"]
     if options["metric"] is None:
         raise click.UsageError("--metric is missing; `metricspace plugins` lists the names")
     metric = parse_metric(options["metric"], options["geometry"])
     fields = field_kinds(metric)
-    if fields and layout.columns and {*map(fold, fields)} != {*map(fold, layout.columns)}:
+    if fields and layout.columns and {*map(name_key, fields)} != {*map(name_key, layout.columns)}:
         raise click.UsageError(f"the metric measures {listed(fields)}; leave out --columns")
     layout = attrs.evolve(layout, columns=layout.columns or tuple(fields))
     labels = [] if label is None else [label]
-    with _library_loading(layout.path):
-        rows = read_all(layout, [*layout.columns, *labels])
+    rows = read_rows(layout, [*layout.columns, *labels], skips)
     labels = list(map(rows.find, labels))
-    names = measured_columns(rows, layout.columns, besides=labels)
+    names = measured_columns(rows, layout.columns, labels, measures_places(metric))
     if set(labels) & set(names):
         raise click.UsageError(f"the label {label!r} cannot also be one of --columns")
-    recipe = recipe_for(metric, rows, names, options["form"], options["split"])
+    settings = {"split": options["split"], "fold": options["fold"]}
+    recipe = recipe_for(metric, rows, names, options["form"], **settings)
     require_choice(recipe.form, names, layout)
-    items = recipe.make(rows, names, NumberReader(layout.decimal))
-    return Dataset(metric, recipe, items, rows.without(names))
+    if recipe.form == "vector" and len(names) > 1 and not layout.columns:
+        _require_numbers(rows, names)
+    dataset = Dataset.of(rows, names, recipe, spelling_of(layout), skips)
+    dataset.require_items()
+    return metric, dataset
 
 
-@contextlib.contextmanager
-def _library_loading(path: str) -> Iterator[None]:
-    """Import numba on another core while a large file is read, which takes about as long."""
-    if not os.path.isfile(path) or os.path.getsize(path) < _LARGE_FILE_BYTES:
-        yield
-        return
-    # The reader needs the GIL between Arrow's calls, and would wait 5 ms for it each time.
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(5e-5)
-    try:
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(importlib.import_module, "numba")
-            yield
-    finally:
-        sys.setswitchinterval(interval)
+def _require_numbers(rows: Rows, names: list[str]) -> None:
+    """Blame the choice of columns, and not a row, if one of them is all words."""
+    for name in names:
+        values = rows.values(name, np.arange(min(len(rows), 100)))
+        if (
+            all(type(v) is str and not any(map(str.isdigit, v)) for v in values)
+            and len(rows) > 1
+            and any(values)
+        ):
+            raise ms.InvalidValueError(
+                f"{rows.place(0, name)}: {values[0][:40]!r} is not a number; "
+                f"choose columns of numbers with --columns, from {listed(rows.columns)}"
+            )
+
+
+def spelling_of(layout: Layout) -> Spelling:
+    numbers = NumberReader(layout.decimal, f"{layout.prefix}decimal")
+    return Spelling(numbers, layout.date_format, f"{layout.prefix}date-format")
 
 
 def is_index(path: str) -> bool:
@@ -122,27 +302,9 @@ def is_index(path: str) -> bool:
 
 
 def require_choice(form: str, names: Sequence[str], layout: Layout) -> None:
-    """Refuse to run all of a table's columns together as one text unless asked to."""
-    if form == "text" and len(names) > 1 and not layout.columns:
+    """Refuse to run all of a table's columns together as one text or hash unless asked to."""
+    if form in ("text", "hex", "integer") and len(names) > 1 and not layout.columns:
         raise click.UsageError(
             f"{layout.name} has the columns {listed(names)}; "
             f"choose what to measure with {layout.prefix}columns"
         )
-
-
-def pick(items: Any, positions: np.ndarray) -> list[Any]:
-    """Return the items at `positions`, an array's rows as lists."""
-    if isinstance(items, np.ndarray):
-        return items[positions].tolist()
-    return [items[position] for position in positions.tolist()]
-
-
-@contextlib.contextmanager
-def located(rows: Rows, first: int = 0) -> Iterator[None]:
-    """Add the file and line to an error about one of `rows`, counted from `first`."""
-    try:
-        yield
-    except ms.MetricSpaceError as error:
-        if error.position is None or rows.unit == "query":
-            raise
-        raise click.UsageError(f"{rows.place(first + error.position)}: {error}") from None

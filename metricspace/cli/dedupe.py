@@ -11,7 +11,7 @@ import numpy as np
 import metricspace as ms
 from metricspace.cli import options as shared
 from metricspace.cli.dataset import Dataset
-from metricspace.cli.output import Writer, add_fields, distance_values
+from metricspace.cli.output import Fields, Writer, distance_values, results
 from metricspace.cli.saved import open_index
 from metricspace.cli.terminal import calls_saved, counted, say
 
@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 50_000
 @click.option("--all", "everything", is_flag=True, help="List groups, those of one item too.")
 @shared.algorithm_option
 @shared.reading_options
-@shared.format_option
+@shared.output_options
 @shared.line_numbers_option
 @shared.quiet_option
 def dedupe(radius: float, groups: bool, everything: bool, **options: Any) -> None:
@@ -40,21 +40,23 @@ def dedupe(radius: float, groups: bool, everything: bool, **options: Any) -> Non
       metricspace dedupe customers.csv --columns name --metric levenshtein --radius 2
       metricspace dedupe shops.csv --columns lat,lon -m great_circle -r 0.05 --groups
     """
-    index, dataset = open_index(options)
-    if not ms.reaches(index.metric.pruning_geometry, "symmetric"):
-        raise click.UsageError(
-            f"dedupe needs a distance that is the same both ways; if {index.metric.label} "
-            "is your own function and it is, give --geometry symmetric"
-        )
-    writer, calls_before = Writer(options["output_format"]), index.stats.query_calls
-    if groups or everything:
-        found = _write_groups(writer, index, dataset, radius, everything, options["line_numbers"])
-    else:
-        found = _write_pairs(writer, index, dataset, radius, options["line_numbers"])
+    with results(options) as writer:
+        index, dataset = open_index(options)
+        if not ms.reaches(index.metric.pruning_geometry, "symmetric"):
+            raise click.UsageError(
+                f"dedupe needs a distance that is the same both ways; if {index.metric.label} "
+                "is your own function and it is, give --geometry symmetric"
+            )
+        calls_before, lines = index.stats.query_calls, options["line_numbers"]
+        if groups or everything:
+            ids, labels = dataset.row_ids(index.ids), index.groups(radius)
+            found = _write_groups(writer, dataset, ids, labels, everything, lines)
+        else:
+            found = _write_pairs(writer, index, dataset, radius, lines)
     if not options["quiet"]:
         all_pairs = len(index) * (len(index) - 1) // 2
         cost = calls_saved(index.stats.query_calls - calls_before, all_pairs)
-        say(f"{found} among {dataset} by {index.algorithm.name}: {cost}")
+        say(f"{found} among {dataset.described(index.metric)} by {index.algorithm.name}: {cost}")
 
 
 def _parts(*arrays: np.ndarray) -> Iterator[list[np.ndarray]]:
@@ -63,18 +65,16 @@ def _parts(*arrays: np.ndarray) -> Iterator[list[np.ndarray]]:
 
 
 def _write_pairs(
-    writer: Writer, index: ms.Index, dataset: Dataset, radius: float, line_numbers: bool
+    writer: Writer, index: ms.Index, dataset: Dataset, radius: float, lines: bool
 ) -> str:
-    def write(ids: np.ndarray, others: np.ndarray, distances: np.ndarray) -> None:
-        fields = {
-            "id": ids.tolist(),
-            "other_id": others.tolist(),
-            "distance": distance_values(distances, dataset.metric.integer),
-            "item": dataset.pick(ids),
-            "other_item": dataset.pick(others),
-        }
-        add_fields(fields, dataset.other_columns(ids, line_numbers))
-        add_fields(fields, dataset.other_columns(others, line_numbers), "other_")
+    def write(firsts: np.ndarray, seconds: np.ndarray, distances: np.ndarray) -> None:
+        ids, others = dataset.row_ids(firsts), dataset.row_ids(seconds)
+        distances = distance_values(distances, index.metric.integer)
+        fields = Fields(id=ids, other_id=others, distance=distances)
+        dataset.add_item(fields, ids)
+        dataset.add_item(fields, others, "other_")
+        dataset.add_columns(fields, ids, lines=lines)
+        dataset.add_columns(fields, others, "other_", lines)
         writer.write(fields)
 
     count = 0
@@ -82,32 +82,28 @@ def _write_pairs(
         count += len(block[0])
         for part in _parts(*block):
             write(*part)
-    write(*np.empty((3, 0), np.int64))  # The header, if there were no pairs.
+    if not count:
+        write(np.arange(0), np.arange(0), np.empty(0))  # Just the header.
     return counted(count, "pair")
 
 
 def _write_groups(
     writer: Writer,
-    index: ms.Index,
     dataset: Dataset,
-    radius: float,
+    ids: np.ndarray,
+    labels: np.ndarray,
     everything: bool,
-    line_numbers: bool,
+    lines: bool,
 ) -> str:
-    all_ids = index.ids
-    _, firsts, labels, sizes = np.unique(
-        index.groups(radius), return_index=True, return_inverse=True, return_counts=True
-    )
-    members = np.argsort(firsts[labels], kind="stable")
-    members = members if everything else members[sizes[labels[members]] > 1]
+    """Write the rows `ids` by their `labels`. A blank row is a group of its own."""
+    _, firsts, places = np.unique(labels, return_index=True, return_inverse=True)
+    groups, ids = np.r_[ids[firsts][places], dataset.blank], np.r_[ids, dataset.blank]
+    sizes = np.bincount(groups)
+    order = np.lexsort((ids, groups))
+    members = order if everything else order[sizes[groups[order]] > 1]
     for (part,) in _parts(members) if len(members) else [[members]]:
-        ids = all_ids[part]
-        fields = {
-            "group": all_ids[firsts[labels[part]]].tolist(),
-            "size": sizes[labels[part]].tolist(),
-            "id": ids.tolist(),
-            "item": dataset.pick(ids),
-        }
-        add_fields(fields, dataset.other_columns(ids, line_numbers))
+        fields = Fields(group=groups[part], size=sizes[groups[part]], id=ids[part])
+        dataset.add_item(fields, ids[part])
+        dataset.add_columns(fields, ids[part], lines=lines)
         writer.write(fields)
     return f"{counted(int((sizes > 1).sum()), 'group')} of duplicates"

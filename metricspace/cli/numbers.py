@@ -2,149 +2,132 @@
 
 from __future__ import annotations
 
-import contextlib
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metricspace.cli import arrow
+import metricspace as ms
+from metricspace.cli.rows import TEXT, Rows, is_text, objects
+from metricspace.writing import as_text
 
 MISSING = r"(?i)^(|na|n/a|#n/a|nan|null|none)$"
-_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
-GROUPERS = " \xa0\u2009\u202f'’"
+_GROUPERS = " \xa0\u2009\u202f'’"
 _OTHER_MARK = {".": ",", ",": "."}
-_MAYBE_THOUSANDS = r"^[\s\pZ]*[-+−]?[1-9]\d{0,2}[.,]\d{3}[\s\pZ]*$"
 
 
-@attrs.frozen
-class Cells:
-    """Texts to read as numbers, and how to make the error for the one at a position."""
+def number_pattern(mark: str = ".,", thousands: str = ".,") -> str:
+    """Return the pattern of a number with this decimal mark, and these marks between thousands."""
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}([{_GROUPERS}{thousands}][0-9]{{3}})+"
+    return rf"^[-+−]?(({whole})([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?$"
 
-    texts: pa.Array
-    error: Callable[[int, str], Exception]
 
-    def refuse(self, positions: np.ndarray, problem: str) -> None:
-        """Raise for the first of `positions`, if there is one."""
-        if len(positions):
-            text = self.texts[int(positions[0])].as_py().strip()
-            raise self.error(
-                int(positions[0]), f"{repr(text[:40]) if text else 'the empty cell'} {problem}"
-            )
-
-    def checked(self, numbers: pa.Array, missing: bool) -> np.ndarray:
-        """Return the cells' `numbers`, which must be finite or, with `missing`, NaN."""
-        values = arrow.to_numpy(numbers)
-        self.refuse(np.flatnonzero(np.isinf(values)), "is not a finite number")
-        if not missing:
-            self.refuse(np.flatnonzero(np.isnan(values)), "is not a number")
-        return values
-
-    def holding(self, mark: str) -> np.ndarray:
-        """Return the positions of the cells that hold `mark`."""
-        if not self.holds(mark):
-            return np.arange(0)
-        return arrow.where(pc.match_substring(self.texts, mark))
-
-    def holds(self, mark: str) -> bool:
-        """Tell whether any cell holds `mark`."""
-        offsets, text = arrow.text_buffers(self.texts)
-        return re.search(re.escape(mark.encode()), text[offsets[0] :].data) is not None
-
-    def prove(self, mark: str) -> bool:
-        """Tell whether any cell can be read only with the other mark between its thousands."""
-        other = _OTHER_MARK[mark]
-        if not self.holds(other):
-            return False
-        group = rf"[{other}]\d{{3}}"
-        proof = rf"^\s*[-+−]?[1-9]\d{{0,2}}({group})+({group}|[{mark}]\d+)\s*$"
-        return bool(pc.match_substring_regex(self.texts, proof).true_count)
+def fitting(texts: pa.Array, pattern: str) -> np.ndarray:
+    """Return which texts match a pattern."""
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
 
 @attrs.define
 class NumberReader:
-    """Reads the numbers of one file, all with the same decimal mark.
+    """Reads one file's numbers, all with the decimal `mark` that `option` or the first ones give.
 
-    Attributes
-    ----------
-    mark
-        The decimal mark. If the user gave none, the first numbers that have one settle it.
-    option
-        The option that gives it.
-    certain
-        Whether the user gave the mark, or a number such as ``1,234.5`` has proved it. Only then
-        is the other mark taken to separate thousands.
+    The other mark separates thousands only once the user or a number like ``1,234.5`` makes the
+    decimal mark `certain`.
     """
 
     mark: str | None = None
     option: str = "--decimal"
     certain: bool = attrs.Factory(lambda self: self.mark is not None, takes_self=True)
 
-    def read(self, columns: Sequence[Cells], separator: str, missing: bool) -> list[np.ndarray]:
-        """Return each column as float64; with `missing`, an empty cell or ``NA`` is NaN."""
-        if separator != ";" and self.mark != ",":
-            with contextlib.suppress(pa.ArrowInvalid):
-                return self._read_plain(columns, missing)
-        if not self.certain:
-            proved = [m for m in self.mark or ".," if any(cells.prove(m) for cells in columns)]
-            if proved:
-                self.mark, self.certain = proved[0], True
-            elif self.mark is None:
-                self.mark = self._mark_of(columns, *(",." if separator == ";" else ".,"))
-        return [self._read(cells, missing) for cells in columns]
-
-    def _read_plain(self, columns: Sequence[Cells], missing: bool) -> list[np.ndarray]:
-        """Read numbers that are all spelled as programs write them, or raise `ArrowInvalid`."""
-        numbers = [cells.texts.cast(pa.float64()) for cells in columns]
-        if self.mark is None and any(cells.holds(".") for cells in columns):
-            self.mark = "."
-        return [cells.checked(n, missing) for cells, n in zip(columns, numbers, strict=True)]
-
-    def _mark_of(self, columns: Sequence[Cells], usual: str, other: str) -> str | None:
-        if any(cells.holds(usual) for cells in columns):
-            return usual
-        marked = [(cells, cells.holding(other)) for cells in columns]
-        for cells, positions in marked:
-            unclear = pc.match_substring_regex(arrow.take(cells.texts, positions), _MAYBE_THOUSANDS)
-            if unclear.false_count:
-                return other
-        for cells, positions in marked:
-            cells.refuse(
-                positions,
-                f"could be a fraction or thousands; give {self.option} {other} for a fraction, "
-                f"or {self.option} {usual} for thousands",
-            )
-        return None
-
-    def _read(self, cells: Cells, missing: bool) -> np.ndarray:
-        mark = self.mark or "."
-        other, texts = _OTHER_MARK[mark], cells.texts
-        if cells.holds(other):
-            texts = self._ungrouped(texts, mark)
-            advice = f"; give {self.option} {mark} if {other!r} separates thousands"
-            misfits = arrow.where(pc.match_substring_regex(texts, rf"^[^\pL]*[{other}][^\pL]*$"))
-            problem = f"does not fit the decimal mark {mark!r}"
-            cells.refuse(misfits, problem + advice * (not self.certain))
-            cells.refuse(arrow.where(pc.match_substring(texts, other)), "is not a number")
-        if mark == ",":
-            texts = pc.replace_substring(texts, ",", ".")
+    def read(self, rows: Rows, names: Sequence[str], missing: bool) -> list[np.ndarray]:
+        """Return each column's numbers; with `missing`, an empty cell or ``NA`` is NaN or None."""
+        cells = {name: _numbers_or_texts(rows, name) for name in names}
+        texts = {name: column for name, column in cells.items() if is_text(column)}
+        for first in (1000, len(rows)):
+            if texts and self.mark is None:
+                self._settle(rows, {name: column[:first] for name, column in texts.items()})
         try:
-            numbers = texts.cast(pa.float64())
-        except pa.ArrowInvalid:  # Arrow does not say which cell, and knows only plain spellings.
-            texts = pc.replace_substring(self._ungrouped(texts, "."), "−", "-")
-            texts = pc.replace_substring_regex(texts, MISSING, "nan")
-            bad = arrow.where(pc.invert(pc.match_substring_regex(texts, _NUMBER)))
-            cells.refuse(bad, "is not a number")
-            numbers = texts.cast(pa.float64())
-        return cells.checked(numbers, missing)
+            cells |= {name: self._cast(rows, name, column) for name, column in texts.items()}
+        except pa.ArrowInvalid:  # Arrow knows only plain spellings, and does not say which cell.
+            self._settle(rows, texts)
+            cells |= {n: self._cast(rows, n, self._plain(rows, n, t)) for n, t in texts.items()}
+        for name, numbers in cells.items():
+            reals = numbers.astype(float, copy=False)
+            _refuse(rows, name, np.isinf(reals), "is not a finite number")
+            _refuse(rows, name, np.isnan(reals) & (not missing), "is not a number")
+        return [cells[name] for name in names]
 
-    def _ungrouped(self, texts: pa.Array, mark: str) -> pa.Array:
-        """Trim the texts, and take the separators out of those that are in groups of three."""
-        grouper = f"[{GROUPERS}{_OTHER_MARK[mark] * self.certain}]"
-        texts = pc.utf8_trim_whitespace(texts)
-        grouped = rf"^[-+−]?[1-9]\d{{0,2}}({grouper}\d{{3}})+([{mark}]\d*)?$"
-        joined = pc.replace_substring_regex(texts, grouper, "")
-        return pc.if_else(pc.match_substring_regex(texts, grouped), joined, texts)
+    def _settle(self, rows: Rows, texts: dict[str, pa.Array]) -> None:
+        """Learn what these cells show of the decimal mark."""
+        usual, other = ",." if rows.separator == ";" else ".,"
+        every = pa.concat_arrays(list(texts.values()))
+        marked = every.filter(fitting(every, "[.,]"))
+        bare = {mark: fitting(marked, number_pattern(mark, "")) for mark in ".,"}
+        grouped = {mark: fitting(marked, number_pattern(mark, _OTHER_MARK[mark])) for mark in ".,"}
+        for mark in self.mark or ".,":
+            if (grouped[mark] & ~bare["."] & ~bare[","]).any():
+                self.mark, self.certain = mark, True
+        if self.mark is None and (bare[usual] | bare[other] & ~grouped[usual]).any():
+            self.mark = usual if bare[usual].any() else other
+        if self.mark is None and bare[other].any() and len(every) == len(rows) * len(texts):
+            cell = marked[int(bare[other].argmax())]
+            column, position = divmod(every.index(cell).as_py(), len(rows))
+            raise ms.InvalidValueError(
+                f"{rows.place(position, list(texts)[column])}: {cell.as_py()!r} could be a "
+                f"fraction or thousands; give {self.option} {other} for a fraction, else {usual}"
+            )
+
+    def _plain(self, rows: Rows, name: str, texts: pa.Array) -> pa.Array:
+        """Return the texts with nothing between thousands, or refuse those that are no numbers."""
+        mark = self.mark or "."
+        other, gaps = _OTHER_MARK[mark], fitting(texts, MISSING)
+        if (bad := ~gaps & ~fitting(texts, number_pattern(mark, other * self.certain))).any():
+            advice = f"; give {self.option} {mark} if {other!r} separates thousands"
+            problem = f"does not fit the decimal mark {mark!r}" + advice * (not self.certain)
+            _refuse(rows, name, bad & ~fitting(texts, number_pattern()), "is not a number")
+            _refuse(rows, name, bad, problem)
+        texts = pc.replace_substring_regex(texts, f"[{_GROUPERS}{other}]", "")
+        return pc.if_else(gaps, "nan", pc.replace_substring(texts, "−", "-"))
+
+    def _cast(self, rows: Rows, name: str, texts: pa.Array) -> np.ndarray:
+        """Return floats, or Python's integers if a float would round one of them."""
+        if self.mark == ",":
+            texts = pc.replace_substring(pc.replace_substring(texts, ".", "!"), ",", ".")
+        reals = texts.cast(pa.float64()).to_numpy()
+        large = np.flatnonzero(np.isfinite(reals) & (abs(reals) >= 2**53))
+        if not len(whole := large[fitting(texts.take(large), r"^[-+]?\d+(\.0*)?$")]):
+            return reals
+        exact = objects([int(x) if x.is_integer() else x for x in reals.tolist()])
+        exact[whole] = [int(text.partition(".")[0]) for text in texts.take(whole).to_pylist()]
+        return exact
+
+
+def _numbers_or_texts(rows: Rows, name: str) -> Any:
+    """Return a column that the file typed as numbers, or else its cells as trimmed text."""
+    if not is_text(cells := rows.columns.get(name, objects(rows.values(name)))):
+        column = ms.as_table({name: cells.tolist() if isinstance(cells, np.ndarray) else cells})[
+            name
+        ]
+        if column.kind in ("integer", "real") and column.values.dtype != object:
+            if (abs(reals := column.values.astype(float)) < 2**53).all():
+                return reals
+            return column.values
+        cells = pa.array(map(_spelled, column.tolist()), TEXT)
+    return pc.utf8_trim_whitespace(cells.fill_null(""))
+
+
+def _spelled(value: Any) -> bytes:
+    if isinstance(value, float) and np.isfinite(value):  # With no mark, for either may be in use.
+        digits, _, power = f"{value:.16e}".replace(".", "").partition("e")
+        value = f"{digits}e{int(power) - 16}"
+    return as_text(value).encode(errors="replace")
+
+
+def _refuse(rows: Rows, name: str, bad: np.ndarray, problem: str) -> None:
+    if len(positions := np.flatnonzero(bad)):
+        texts = [as_text(value)[:40] for value in rows.values(name, positions)]
+        problems = [f"{repr(text) if text else 'the empty cell'} {problem}" for text in texts]
+        rows.refuse(name, zip(positions, problems, strict=True))

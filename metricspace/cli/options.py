@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -50,8 +50,8 @@ def _delimiter(ctx: click.Context, param: click.Parameter, value: str | None) ->
 
 
 def _distance(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not value >= 0:
-        raise click.BadParameter(f"expected a distance of 0 or more, not {value:g}")
+    if value is not None and math.isnan(value):
+        raise click.BadParameter("expected a distance, not nan")
     return value
 
 
@@ -72,9 +72,11 @@ def _layout_options(prefix: str) -> Decorator:
             type=click.Choice(layout.FORMATS),
             help="The file's format.  [default: by its name]",
         ),
+        option("sheet", metavar="NAME", help="A workbook's sheet.  [default: the first that fits]"),
         option("encoding", metavar="NAME", help="Such as cp1252.  [default: UTF-8, or its BOM's]"),
         option("delimiter", metavar="CHAR", callback=_delimiter, help="What separates cells."),
         option("decimal", type=click.Choice(".,"), help="The decimal mark."),
+        option("date-format", metavar="FORM", help="Such as %d/%m/%Y.  [default: ISO 8601]"),
         option(
             "header-line",
             metavar="N",
@@ -133,8 +135,18 @@ queries_options = _together(
     _layout_options("--queries-"),
 )
 
+skip_option = click.option(
+    "--skip-bad-rows", is_flag=True, help="List the rows that cannot be used, and go on."
+)
+
+fold_option = click.option(
+    "--fold", is_flag=True, help="Ignore case, accents and repeated spaces in text."
+)
+
 reading_options = _together(
     _layout_options("--"),
+    skip_option,
+    fold_option,
     click.option(
         "--as",
         "form",
@@ -155,7 +167,25 @@ format_option = click.option(
     "--format",
     "output_format",
     type=click.Choice(output.FORMATS),
-    help="[default: table on a terminal, otherwise csv]",
+    help="[default: by the name after -o; table on a terminal; otherwise csv]",
+)
+
+output_options = _together(
+    click.option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        type=click.Path(dir_okay=False, allow_dash=True),
+        help="Write .csv, .tsv, .jsonl, .parquet or .xlsx.  [default: standard output]",
+    ),
+    format_option,
+    click.option(
+        "--select",
+        metavar="A,B",
+        multiple=True,
+        callback=_names,
+        help="The fields to write; * stands for the usual ones.",
+    ),
 )
 
 line_numbers_option = click.option(
@@ -163,9 +193,3 @@ line_numbers_option = click.option(
 )
 
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="No progress and no summary.")
-
-
-def require_folder(path: str) -> None:
-    """Refuse a file to write whose folder is missing, before the work rather than after it."""
-    if not os.path.isdir(folder := os.path.dirname(path) or "."):
-        raise click.UsageError(f"cannot write {path}: there is no folder {folder}")

@@ -1,153 +1,130 @@
-"""Results on standard output: a table for people, CSV or JSON Lines for programs."""
+"""Results: which fields they have, and where and in what format they are written."""
 
 from __future__ import annotations
 
-import csv
-import json
-import math
-import re
+import contextlib
+import gzip
+import os
 import sys
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import attrs
+import click
 import numpy as np
 
-from metricspace.cli.rows import fold
-from metricspace.cli.terminal import printable
+from metricspace.cli import exports
+from metricspace.cli.layout import format_by_name
+from metricspace.cli.rows import Rows, is_text, listed, name_key
+from metricspace.writing import TextWriter, replacing
 
-FORMATS = ("table", "csv", "jsonl")
-
-_FORMULA = re.compile(r"\s*[-+=@－＋＝＠]|[\t\n]")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
-_WIDEST_PADDING = 60
-_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+FORMATS = ("table", "csv", "tsv", "jsonl", "parquet", "xlsx")
+# A vector of more numbers than this is written only if it is asked for.
+WIDE = 16
 
 
+class Fields:
+    """A batch of results by field. Each is a column, or a function called if it is written."""
+
+    def __init__(self, **columns: Any) -> None:
+        self._columns, self._shown = dict(columns), list(columns)
+        self._names = {name_key(name): name for name in columns}
+        self._aliases: dict[str, Any] = {}
+
+    def add(self, name: str, column: Any, prefix: str = "", shown: bool = True) -> None:
+        """Add a field; ``id`` or another name that is taken gets ``item_``."""
+        while name_key(prefix + name) in self._names:
+            name = f"item_{name}"
+        self._names[name_key(prefix + name)] = prefix + name
+        self._columns[prefix + name] = column
+        self._shown += [prefix + name] * shown
+
+    def alias(self, name: str, column: Any) -> None:
+        """Offer a column to ``--select``, unless a field has its name."""
+        self._aliases[name] = column
+
+    def selected(self, wanted: Sequence[str]) -> dict[str, Any]:
+        """Return the `wanted` fields, where ``*`` or none at all means the usual ones."""
+        columns = self._aliases | self._columns
+        known = self._names | {name_key(name): name for name in self._aliases} | self._names
+        names = []
+        for name in wanted or ["*"]:
+            if name != "*" and name_key(name) not in known:
+                offered = listed(known.values(), 40)
+                raise click.UsageError(f"--select: there is no field {name!r}; there are {offered}")
+            names += self._shown if name == "*" else [known[name_key(name)]]
+        return {name: cells() if callable(cells := columns[name]) else cells for name in names}
+
+
+def is_wide(rows: Rows, name: str) -> bool:
+    """Tell whether a column holds long vectors."""
+    if is_text(rows.columns.get(name)):
+        return False
+    values = rows.values(name, np.arange(min(len(rows), 8)))
+    vectors = [value for value in values if isinstance(value, list | np.ndarray)]
+    return any(len(v) > WIDE and isinstance(v[0], int | float | np.number) for v in vectors)
+
+
+@attrs.frozen
 class Writer:
-    """Writes rows as they come, a batch at a time.
+    """Writes results in `format`, a batch at a time."""
 
-    Parameters
-    ----------
-    output_format
-        One of `FORMATS`; by default a table on a terminal and CSV elsewhere.
-    """
+    format: str
+    _write: Callable[[dict[str, Any]], None]
+    _select: Sequence[str]
 
-    def __init__(self, output_format: str | None) -> None:
-        self._on_terminal = sys.stdout.isatty()
-        self.format = output_format or ("table" if self._on_terminal else "csv")
-        self._names: list[str] = []
-        self._widths: list[int] = []
-        encoding = sys.stdout.encoding if self._on_terminal else "utf-8"
-        sys.stdout.reconfigure(  # type: ignore[union-attr]
-            encoding=encoding, errors="backslashreplace", write_through=False
+    def write(self, fields: Fields) -> None:
+        self._write(fields.selected(self._select))
+
+
+@contextlib.contextmanager
+def results(options: Mapping[str, Any]) -> Iterator[Writer]:
+    """Yield the writer that the options ask for. A file appears only once it is whole."""
+    path, chosen = options.get("output"), options["output_format"]
+    with contextlib.ExitStack() as stack:
+        file: Any = sys.stdout
+        if path in (None, "-"):
+            chosen = chosen or ("table" if file.isatty() else "csv")
+            if chosen in exports.WRITERS:
+                raise click.UsageError(f"--format {chosen} needs a file; give -o FILE")
+            encoding = file.encoding if file.isatty() else "utf-8"
+            file.reconfigure(encoding=encoding, errors="backslashreplace", write_through=False)
+        else:
+            chosen = _format_of_file(path, chosen, options)
+            draft = stack.enter_context(replacing(path))
+            opener: Any = gzip.open if path.lower().endswith(".gz") else open
+            if chosen in exports.WRITERS:
+                write = stack.enter_context(exports.exporting(draft, chosen))
+                yield Writer(chosen, write, options.get("select", ()))
+                return
+            file = stack.enter_context(
+                opener(draft, "wt", encoding="utf-8", errors="backslashreplace", newline="")
+            )
+        text = TextWriter(file, chosen)
+        yield Writer(
+            chosen, lambda fields: text.write(exports.as_lists(fields)), options.get("select", ())
         )
 
-    def write(self, fields: Mapping[str, Sequence[Any]]) -> None:
-        """Write a batch, given by field. The first batch, even if empty, sets the header."""
-        if self.format == "jsonl":
-            self._write_json(fields)
-        else:
-            is_first = not self._names
-            self._names = self._names or list(fields)
-            absent = [None] * len(next(iter(fields.values())))
-            columns = [fields.get(name, absent) for name in self._names]
-            write = self._write_csv if self.format == "csv" else self._write_table
-            write(columns, is_first)
-        sys.stdout.flush()
 
-    def _write_json(self, fields: Mapping[str, Sequence[Any]]) -> None:
-        for values in zip(*fields.values(), strict=True):
-            line = _json_text(dict(zip(fields, values, strict=True)))
-            sys.stdout.write((printable(line) if self._on_terminal else line) + "\n")
-
-    def _write_csv(self, columns: list[Sequence[Any]], with_header: bool) -> None:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        if with_header:
-            writer.writerow(self._csv_cells(self._names))
-        writer.writerows(zip(*map(self._csv_cells, columns), strict=True))
-
-    def _csv_cells(self, values: Sequence[Any]) -> Sequence[Any]:
-        if _all_numbers(values):
-            return values
-        if type(values[0]) is list:
-            # Python spells lists of finite numbers as JSON does, in a third of the time.
-            texts = list(map(repr, values))
-            if not "".join(texts).encode().translate(None, b"0123456789+-.e, []"):
-                return texts
-        # The csv module would leave a bare carriage return unquoted, and so end the row.
-        texts = [_text(value).replace("\r", "\n") for value in values]
-        texts = [f"'{t}" if _FORMULA.match(t) and not _NUMBER.fullmatch(t) else t for t in texts]
-        return list(map(printable, texts)) if self._on_terminal else texts
-
-    def _write_table(self, columns: list[Sequence[Any]], with_header: bool) -> None:
-        self._widths = self._widths or [0] * len(columns)
-        padded = []
-        for at, values in enumerate(columns):
-            cells = [self._names[at], *values] if with_header else values
-            texts = [f"{c:.6g}" if isinstance(c, float) else printable(_text(c)) for c in cells]
-            sizes = list(map(_width, texts))
-            width = self._widths[at] = min(max([self._widths[at], *sizes]), _WIDEST_PADDING)
-            gaps = [" " * (width - size) for size in sizes]
-            parts = (gaps, texts) if _all_numbers(values) else (texts, gaps)
-            padded.append(map(str.__add__, *parts))
-        sys.stdout.writelines("  ".join(row).rstrip() + "\n" for row in zip(*padded, strict=True))
+def _format_of_file(path: str, chosen: str | None, options: Mapping[str, Any]) -> str:
+    require_folder(path)
+    for source in filter(None, map(options.get, ("items", "queries", "right"))):
+        if os.path.isfile(path) and os.path.isfile(source) and os.path.samefile(path, source):
+            raise click.UsageError(f"-o would replace {source}, which is being read")
+    chosen = chosen or format_by_name(path)
+    if chosen not in FORMATS or (chosen in exports.WRITERS and path.lower().endswith(".gz")):
+        raise click.UsageError(
+            f"-o {path}: end the name in .csv, .tsv, .jsonl, .parquet or .xlsx, or give --format"
+        )
+    return chosen
 
 
-def add_fields(fields: dict[str, Any], extra: Iterable[tuple[str, Any]], prefix: str = "") -> None:
-    """Add a file's columns to a result's `fields`; ``id`` or another taken name gets ``item_``."""
-    taken = set(map(fold, fields))
-    for name, values in extra:
-        while fold(prefix + name) in taken:
-            name = f"item_{name}"
-        taken.add(fold(prefix + name))
-        fields[prefix + name] = values
+def require_folder(path: str) -> None:
+    """Refuse a file to write whose folder is missing, before the work rather than after it."""
+    if not os.path.isdir(folder := os.path.dirname(path) or "."):
+        raise click.UsageError(f"cannot write {path}: there is no folder {folder}")
 
 
-def distance_values(distances: np.ndarray, integer: bool) -> list[Any]:
+def distance_values(distances: np.ndarray, integer: bool) -> np.ndarray:
     """Return distances to write: 2, not 2.0, from a metric that counts."""
-    if integer and (distances < 2**53).all():
-        return distances.astype(np.int64).tolist()
-    return distances.tolist()
-
-
-def _all_numbers(values: Sequence[Any]) -> bool:
-    return set(map(type, values)) <= {int, float}
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return "" if value is None else _json_text(value)
-
-
-def _json_text(value: Any) -> str:
-    try:
-        return _to_json(value)
-    except (TypeError, ValueError):
-        return _to_json(_plain(value))
-
-
-def _plain(value: Any) -> Any:
-    """Return `value` in the types that JSON has, which do not include NaN or infinity."""
-    if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
-    if isinstance(value, Mapping):
-        return {str(key): _plain(member) for key, member in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(map(_plain, value), key=str)
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
-    return value if value is None or isinstance(value, str | int) else str(value)
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(
-        1 + (unicodedata.east_asian_width(char) in "WF")
-        for char in text
-        if unicodedata.category(char) not in ("Mn", "Me", "Cf")
-    )
+    return distances.astype(np.int64) if integer and (abs(distances) < 2**53).all() else distances

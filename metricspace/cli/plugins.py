@@ -6,7 +6,7 @@ import click
 
 import metricspace as ms
 from metricspace.cli.options import format_option
-from metricspace.cli.output import Writer
+from metricspace.cli.output import Fields, results
 
 
 @click.command()
@@ -21,13 +21,13 @@ def plugins(output_format: str | None) -> None:
       metricspace plugins --format table
     """
     found = ms.list_plugins()
-    Writer(output_format).write(
-        {
-            "kind": [plugin.kind for plugin in found],
-            "name": [plugin.name for plugin in found],
-            "needs": [plugin.needs for plugin in found],
-            "parameters": [" ".join(plugin.parameters) for plugin in found],
-            "package": [plugin.package for plugin in found],
-            "summary": [plugin.summary for plugin in found],
-        }
+    fields = Fields(
+        kind=[plugin.kind for plugin in found],
+        name=[plugin.name for plugin in found],
+        needs=[plugin.needs for plugin in found],
+        parameters=[" ".join(plugin.parameters) for plugin in found],
+        package=[plugin.package for plugin in found],
+        summary=[plugin.summary for plugin in found],
     )
+    with results({"output_format": output_format}) as writer:
+        writer.write(fields)

@@ -2,79 +2,59 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import json
-import re
-import sys
+import os
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
+import numpy.lib.format as npy
+import pyarrow as pa
 
-from metricspace import InvalidValueError, LimitError
-from metricspace.cli.layout import Layout, line_blocks
-from metricspace.cli.rows import WHOLE, Rows, concatenate, objects
-from metricspace.cli.tables import read_table
-from metricspace.textfiles import open_text
+from metricspace import InvalidValueError, LimitError, MetricSpaceError
+from metricspace.cli.delimited import line_blocks, read_delimited
+from metricspace.cli.header import UNNAMED, distinct_names
+from metricspace.cli.layout import Layout
+from metricspace.cli.rows import TEXT, WHOLE, Rows, objects
+from metricspace.cli.startup import spare_pandas
+from metricspace.textfiles import open_bytes
 
 MAX_JSON_KEYS = 4096
-_ARRAY_BLOCK_BYTES = 4 << 20
 
 
 def read_blocks(layout: Layout, wanted: Sequence[str] = ()) -> Iterator[Rows]:
-    """Yield a file's data rows a block at a time, leaving out empty rows.
-
-    Parameters
-    ----------
-    layout
-        The file.
-    wanted
-        The columns that the command will ask a table for.
-    """
-    match layout.file_format(has_columns=bool(layout.columns)):
-        case "text":
-            blocks = _lines(layout, line_blocks(layout))
-        case "jsonl":
-            blocks = _by_key(_json_lines(layout, line_blocks(layout)))
-        case "json":
-            blocks = _by_key(_json_document(layout))
-        case "npy":
-            blocks = _read_array(layout)
-        case table_format:
-            blocks = read_table(layout, wanted, tabs=table_format == "tsv")
-    return filter(len, blocks)
+    """Yield a file's rows, but not its empty ones. `wanted` are names that its header has."""
+    spare_pandas()
+    readers = {
+        "text": lambda: _lines(layout, line_blocks(layout)),
+        "csv": lambda: _without_padding(read_delimited(layout, wanted)),
+        "xlsx": lambda: _without_padding(_sheet(layout, wanted)),
+        "json": lambda: _by_key(_json_document(layout)),
+        "jsonl": lambda: _by_key(_json_lines(layout, line_blocks(layout))),
+        "parquet": lambda: _parquet(layout),
+        "npy": lambda: _array(layout),
+    }
+    return filter(len, readers[layout.format.replace("tsv", "csv")]())
 
 
-def read_all(layout: Layout, wanted: Sequence[str] = ()) -> Rows:
-    """Return all of a file's data rows, of which there must be some."""
-    blocks = list(read_blocks(layout, wanted))
-    if not blocks:
-        raise InvalidValueError(f"{layout.name} has no data rows")
-    return concatenate(blocks)
-
-
-def from_arguments(arguments: Sequence[str]) -> Rows:
-    """Return queries typed on the command line."""
-    for argument in arguments:
-        if re.search("[\udc80-\udcff]", argument):
-            encoding = sys.getfilesystemencoding()
-            raise InvalidValueError(f"the query {argument!r} is not {encoding} text")
-    return Rows("", np.arange(1, len(arguments) + 1), {WHOLE: objects(arguments)}, unit="query")
-
-
-def json_values(rows: Rows, name: str) -> list[Any]:
-    """Return the values that a column of JSON texts stands for."""
-    values = []
-    for position, text in enumerate(rows.values(name)):
-        try:
-            values.append(json.loads(text))
-        except (ValueError, RecursionError) as error:
-            cause = error.msg if isinstance(error, json.JSONDecodeError) else "too large or deep"
-            raise rows.bad_cell(
-                position, name, f"expected one whole JSON value on the line: {cause}"
-            ) from None
-    return values
+def _without_padding(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    """Leave out a table's empty rows, and the columns that have neither a name nor values."""
+    padding = None
+    for rows in blocks:
+        empty = np.flatnonzero(~np.isin(rows.lines, list(rows.faults)))
+        for name in rows.columns:
+            empty = empty[rows.blank(name, empty)]
+        unused = [n for n in rows.columns if n.startswith(UNNAMED) and rows.blank(n).all()]
+        for name in (padding := unused if padding is None else padding):
+            for at in np.flatnonzero(~rows.blank(name)).tolist():
+                rows.faults[rows.lines[at]] = f"{rows.place(at, name)}: a value with no column name"
+            del rows.columns[name]
+        kept = rows.take(np.delete(np.arange(len(rows)), empty)) if len(empty) else rows
+        yield attrs.evolve(kept, faults=rows.faults)
 
 
 def _lines(layout: Layout, blocks: Iterable[tuple[int, bytes]]) -> Iterator[Rows]:
@@ -85,69 +65,96 @@ def _lines(layout: Layout, blocks: Iterable[tuple[int, bytes]]) -> Iterator[Rows
 
 
 def _json_lines(layout: Layout, blocks: Iterable[tuple[int, bytes]]) -> Iterator[Rows]:
-    for rows in filter(len, _lines(layout, blocks)):
-        try:
-            yield attrs.evolve(rows, columns={WHOLE: objects(json_values(rows, WHOLE))})
-        except InvalidValueError as error:
-            if rows.columns[WHOLE][0] not in ("[", "[{"):
-                raise
-            advice = f"for one JSON array, give {layout.prefix}input-format json"
-            raise InvalidValueError(f"{error}; {advice}") from None
+    for rows in _lines(layout, blocks):
+        values = rows.columns[WHOLE]
+        for at, text in enumerate(values):
+            try:
+                values[at] = json.loads(text)
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", "too large or deep")
+                if text in ("[", "[{"):
+                    cause += f"; for one JSON array, give {layout.prefix}input-format json"
+                values[at], problem = None, f"expected one whole JSON value on the line: {cause}"
+                rows.faults[rows.lines[at]] = f"{rows.place(at)}: {problem}"
+        yield rows
 
 
-def _json_document(layout: Layout) -> Iterator[Rows]:
+def _json_document(layout: Layout) -> Iterable[Rows]:
     """Read one array or, since exports of objects by the line are often named .json too, those."""
-    with open_text(layout.path, layout.encoding, option=f"{layout.prefix}encoding") as file:
-        text = file.read()
-    if not text.lstrip().startswith("["):
-        yield from _json_lines(layout, [(1, text.encode())])
-        return
-    try:
-        values = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InvalidValueError(
-            f"{layout.name}, line {error.lineno}: expected one JSON array: {error.msg}; "
-            f"for one value a line, give {layout.prefix}input-format jsonl"
-        ) from None
-    except (ValueError, RecursionError):
-        raise InvalidValueError(f"{layout.name}: a JSON value is too large or deep") from None
-    yield Rows(layout.name, np.arange(len(values)), {WHOLE: objects(values)}, unit="element")
+    text = b"".join(block for _, block in line_blocks(layout, limit=np.inf))
+    if not text.lstrip().startswith(b"["):
+        return _json_lines(layout, [(1, text)])
+    with _unusable(
+        layout, f"JSON array (for one value a line, give {layout.prefix}input-format jsonl)"
+    ):
+        values = objects(json.loads(text))
+    return [Rows(layout.name, np.arange(len(values)), {WHOLE: values}, unit="element")]
 
 
 def _by_key(blocks: Iterable[Rows]) -> Iterator[Rows]:
     """Give JSON objects a column for each key."""
-    has_keys = None
     keys: dict[str, None] = {}
-    for rows in filter(len, blocks):
+    for rows in blocks:
         values = rows.columns[WHOLE]
-        has_keys = isinstance(values[0], dict) if has_keys is None else has_keys
-        for position, value in enumerate(values):
-            if isinstance(value, dict) != has_keys:
-                raise rows.bad_cell(position, WHOLE, "JSON objects and other values are mixed")
-            if has_keys and not value.keys() <= keys.keys():
-                keys |= dict.fromkeys(value)
-                if len(keys) > MAX_JSON_KEYS:
-                    raise LimitError(
-                        f"{rows.place(position)}: over {MAX_JSON_KEYS:,} different keys"
-                    )
+        keys |= {key: None for value in values if isinstance(value, dict) for key in value}
+        if len(keys) > MAX_JSON_KEYS:
+            raise LimitError(f"{rows.origin} has over {MAX_JSON_KEYS:,} different keys")
+        for at in [at for at, value in enumerate(values) if keys and not isinstance(value, dict)]:
+            values[at], problem = {}, "JSON objects and other values are mixed"
+            rows.faults.setdefault(rows.lines[at], f"{rows.place(at)}: {problem}")
         columns = {key or '""': objects([value.get(key) for value in values]) for key in keys}
-        yield attrs.evolve(rows, columns=columns if has_keys else rows.columns, from_json=True)
+        yield attrs.evolve(rows, columns=columns or rows.columns, typed=True)
 
 
-def _read_array(layout: Layout) -> Iterator[Rows]:
+@contextlib.contextmanager
+def _unusable(layout: Layout, kind: str) -> Iterator[None]:
+    """Report in one line whatever a library raises for a damaged file."""
     try:
-        if layout.path == "-":
-            array = np.lib.format.read_array(io.BytesIO(sys.stdin.buffer.read()))
-        else:
-            array = np.asarray(np.lib.format.open_memmap(layout.path, mode="r"))
-    except (ValueError, EOFError) as error:
-        raise InvalidValueError(f"{layout.name} is not a usable .npy file: {error}") from None
-    if array.ndim == 0 or array.dtype.kind not in "biufU":
-        raise InvalidValueError(
-            f"{layout.name} holds a {array.ndim}-d array of {array.dtype}; "
-            "expected rows of real numbers or strings"
-        )
-    step = _ARRAY_BLOCK_BYTES // max(array[:1].nbytes, 1) + 1
-    for start in range(0, len(array), step):
-        block = array[start : start + step]
-        yield Rows(layout.name, start + np.arange(len(block)), {WHOLE: block}, unit="row")
+        yield
+    except (MetricSpaceError, MemoryError):
+        raise
+    except Exception as error:
+        raise InvalidValueError(f"{layout.name} is not a usable {kind}: {error}") from None
+
+
+def _source(layout: Layout) -> Any:
+    """Return the path of a plain file, or else the bytes of a pipe or a gzipped one."""
+    if os.path.isfile(layout.path) and not layout.path.lower().endswith(".gz"):
+        return layout.path
+    with open_bytes(layout.path) as file:
+        return io.BytesIO(file.read())
+
+
+def _array(layout: Layout) -> Iterator[Rows]:
+    with _unusable(layout, ".npy file"):
+        is_path = (source := _source(layout)) == layout.path
+        array = np.asarray(npy.open_memmap(source, "r") if is_path else npy.read_array(source))
+        if array.ndim == 0 or array.dtype.kind not in "biufU":
+            raise TypeError(f"{array.ndim}-d {array.dtype} is not rows of real numbers or strings")
+    yield Rows(layout.name, np.arange(len(array)), {WHOLE: array}, unit="row")
+
+
+def _parquet(layout: Layout) -> Iterator[Rows]:
+    import pyarrow.parquet
+
+    start, texts = 0, (pa.string(), pa.string_view())
+    with _unusable(layout, "Parquet file"):
+        file = pyarrow.parquet.ParquetFile(_source(layout))
+        # pandas gives this name to row labels that have none.
+        names = [n.replace("__index_level_0__", f"{UNNAMED}1") for n in file.schema_arrow.names]
+        names = distinct_names(names, layout.name, layout.columns)
+        for batch in file.iter_batches():
+            cells = [column.cast(TEXT) if column.type in texts else column for column in batch]
+            lines, columns = start + np.arange(len(batch)), dict(zip(names, cells, strict=True))
+            yield Rows(layout.name, lines, columns, unit="row", typed=True)
+            start += len(batch)
+
+
+def _sheet(layout: Layout, wanted: Sequence[str]) -> list[Rows]:
+    from metricspace.cli.workbooks import read_sheet
+
+    # openpyxl warns of each style or chart that it does not know.
+    with _unusable(layout, "Excel workbook"), warnings.catch_warnings(action="ignore"):
+        with open_bytes(layout.path) as file:
+            content = io.BytesIO(file.read())
+        return [read_sheet(content, layout, wanted)]

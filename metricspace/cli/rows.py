@@ -5,112 +5,121 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from metricspace import InvalidValueError
-from metricspace.cli import arrow
+import metricspace as ms
 
-# Arrow holds a table's cells, which are all text. NumPy holds lines, JSON values and arrays.
-Column: TypeAlias = "pa.Array | np.ndarray"
-
+TEXT = pa.large_string()
 # The name of the only column when each row is one value: a line, an array's row, a JSON list.
 WHOLE = ""
 
 
+class BadRows(ms.InvalidValueError):
+    """Rows that cannot be used, with a message for each line. The first is the error's own."""
+
+    def __init__(self, messages: dict[int, str]) -> None:
+        super().__init__(messages[min(messages)])
+        self.messages = messages
+
+
 @attrs.frozen(eq=False)
 class Rows:
-    """Some or all of a file's data rows.
+    """Some or all of the data rows of the file `origin`, which start at `lines`, counted in `unit`.
 
-    Attributes
-    ----------
-    origin
-        What messages call the file.
-    lines
-        Where each row starts in it, counted in `unit`.
-    columns
-        The cells, by column name.
-    separator
-        What separated the cells of a table.
-    from_json
-        Whether the cells came with types of their own.
+    A column is an Arrow array, or a NumPy array if its cells may be of any type. In a `typed` file
+    text is never a number. A row in `faults` could not be read, and its cells are null.
     """
 
     origin: str
     lines: np.ndarray
-    columns: dict[str, Column]
+    columns: dict[str, Any]
     separator: str = ","
     unit: str = "line"
-    from_json: bool = False
+    typed: bool = False
+    faults: dict[int, str] = attrs.Factory(dict)
 
     def __len__(self) -> int:
         return len(self.lines)
 
     @property
     def named(self) -> bool:
-        """Whether the rows have columns, rather than one value each."""
         return WHOLE not in self.columns
 
     def values(self, name: str, positions: np.ndarray | None = None) -> list[Any]:
         """Return a column's cells as Python values, with text cleaned; None if it is absent."""
-        if name not in self.columns:
+        if (cells := self.columns.get(name)) is None:
             return [None] * len(self if positions is None else positions)
-        column = self.columns[name]
-        if isinstance(column, np.ndarray):
-            cells = (column if positions is None else column[positions]).tolist()
-            return [clean(cell) if type(cell) is str else cell for cell in cells]
-        column = column if positions is None else arrow.take(column, positions)
-        is_ascii = arrow.text_buffers(column)[1].max(initial=0) < 0x80
-        return list(map(str.strip if is_ascii else clean, column.to_pylist()))
+        cells = cells if positions is None else taken(cells, positions)
+        if isinstance(cells, pa.Array) and not is_text(cells):
+            values = ms.as_table({name: cells})[name].tolist()
+        else:
+            values = cells.tolist()
+        if is_text(cells) and not cells.null_count and "".join(values).isascii():
+            return list(map(str.strip, values))
+        return [clean(value) if type(value) is str else value for value in values]
+
+    def cells(self, name: str, positions: np.ndarray) -> Any:
+        """Return cells to be written: as `values` does, unless the file gave the column a type."""
+        is_typed = isinstance(cells := self.columns.get(name), pa.Array) and not is_text(cells)
+        return taken(cells, positions) if is_typed else self.values(name, positions)
+
+    def blank(self, name: str, positions: np.ndarray | None = None) -> np.ndarray:
+        """Return which of a column's cells hold nothing but spaces."""
+        cells: Any = self.columns.get(name)
+        if not is_text(cells):
+            values = self.values(name, positions)
+            return np.array([v is None or (type(v) is str and not v) for v in values], bool)
+        cells = cells if positions is None else cells.take(positions)
+        is_blank = pc.or_(pc.equal(pc.binary_length(cells), 0), pc.utf8_is_space(cells))
+        return is_blank.fill_null(True).to_numpy(zero_copy_only=False)
 
     def find(self, wanted: str) -> str:
         """Return the column that a user means by `wanted`, whatever its case and spacing."""
-        if not self.named:
-            raise InvalidValueError(
-                f"{self.origin} is read as one item a {self.unit}, so it has no column {wanted!r}"
-            )
-        if wanted in self.columns:
-            return wanted
-        matches = [name for name in self.columns if fold(name) == fold(wanted)]
-        if len(matches) != 1:
-            raise InvalidValueError(
-                f"{self.origin} has {'more than one' if matches else 'no'} column {wanted!r}; "
-                f"its columns are {listed(self.columns)}"
-            )
-        return matches[0]
+        alike = [name for name in self.columns if name_key(name) == name_key(wanted)]
+        if wanted in alike or len(alike) == 1:
+            return wanted if wanted in alike else alike[0]
+        has = f"its columns are {listed(self.columns)}" if self.named else "each row is one item"
+        count = "more than one" if alike else "no"
+        raise ms.InvalidValueError(f"{self.origin} has {count} column {wanted!r}; {has}")
 
-    def without(self, names: Sequence[str]) -> Rows:
-        """Return these rows without some columns."""
-        columns = {name: cells for name, cells in self.columns.items() if name not in names}
-        return attrs.evolve(self, columns=columns)
+    def take(self, positions: np.ndarray) -> Rows:
+        columns = {name: taken(cells, positions) for name, cells in self.columns.items()}
+        return attrs.evolve(self, lines=self.lines[positions], columns=columns, faults={})
 
-    def place(self, position: int, names: Sequence[str] = ()) -> str:
-        """Return the file, line and columns of some cells, for a message."""
+    def place(self, position: int, name: str = WHOLE) -> str:
+        """Return the file, line and column of a cell, for a message."""
         place = f"{self.origin}, {self.unit} {self.lines[position]}".removeprefix(", ")
-        if not names or not self.named:
-            return place
-        return f"{place}, column{'s' * (len(names) > 1)} {listed(names)}"
+        return f"{place}, column {listed([name])}" if name else place
 
-    def bad_cell(self, position: int, name: str, problem: str) -> InvalidValueError:
-        """Return the error for one cell."""
-        return InvalidValueError(f"{self.place(position, [name])}: {problem}")
+    def refuse(self, name: str, problems: Iterable[tuple[int, str]]) -> None:
+        """Raise `BadRows` if there is a problem at any position in a column."""
+        if said := {int(self.lines[at]): f"{self.place(at, name)}: {why}" for at, why in problems}:
+            raise BadRows(said)
 
 
 def concatenate(blocks: Sequence[Rows]) -> Rows:
     """Join the blocks of one file. JSON rows get None for the keys that they lack."""
-    blocks = [block for block in blocks if len(block)] or blocks[:1]
-    if len(blocks) == 1:
-        return blocks[0]
     columns = {}
     for name in dict.fromkeys(name for block in blocks for name in block.columns):
         parts = [b.columns[name] if name in b.columns else objects(b.values(name)) for b in blocks]
         join = np.concatenate if isinstance(parts[0], np.ndarray) else pa.concat_arrays
-        columns[name] = join(parts)
+        columns[name] = join(parts) if parts[1:] else parts[0]
     lines = np.concatenate([block.lines for block in blocks])
-    return attrs.evolve(blocks[0], lines=lines, columns=columns)
+    faults = {line: fault for block in blocks for line, fault in block.faults.items()}
+    return attrs.evolve(blocks[0], lines=lines, columns=columns, faults=faults)
+
+
+def taken(cells: Any, positions: np.ndarray) -> Any:
+    return cells[positions] if isinstance(cells, np.ndarray) else cells.take(positions)
+
+
+def is_text(cells: Any) -> bool:
+    return isinstance(cells, pa.Array) and cells.type == TEXT
 
 
 def objects(values: Sequence[Any]) -> np.ndarray:
@@ -125,7 +134,7 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().replace("\xa0", " ").replace("\u202f", " "))
 
 
-def fold(name: str) -> str:
+def name_key(name: str) -> str:
     """Return what the spellings of one column name have in common."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import functools
 from typing import Any
 
 import click
@@ -10,11 +10,10 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.cli import options as shared
-from metricspace.cli.dataset import Dataset
-from metricspace.cli.output import Writer, add_fields, distance_values
-from metricspace.cli.queries import Queries, QueryBatch
+from metricspace.cli.output import distance_values, results
+from metricspace.cli.queries import Queries
 from metricspace.cli.saved import open_index
-from metricspace.cli.terminal import calls_saved, counted, say
+from metricspace.cli.terminal import calls_saved, say, stdin_is_terminal
 
 
 @click.command(cls=shared.TakesNegativeNumbers)
@@ -27,66 +26,53 @@ from metricspace.cli.terminal import calls_saved, counted, say
 @click.option("--ties", is_flag=True, help="Also every item as near as the Nth.")
 @shared.algorithm_option
 @shared.reading_options
-@shared.format_option
+@shared.output_options
 @shared.line_numbers_option
 @shared.quiet_option
 def search(typed: tuple[str, ...], **options: Any) -> None:
     """Find the items nearest to each query.
 
-    ITEMS is text (one item a line), CSV, TSV, JSON Lines, .npy, - for standard input, or an index
-    made by `build`. Each result has the fields query, rank, id (the data row, from 0), distance
-    and item, then the row's other columns.
+    ITEMS is text (one item a line), CSV, TSV, JSON Lines, Parquet, Excel, .npy, - for standard
+    input, or an index made by `build`. Each result has the fields query, rank, id (the data row,
+    from 0) and distance, then the row's columns; a lone measured column is called item.
 
     \b
     Examples:
       metricspace search names.txt "Jon Smyth" --metric levenshtein -k 3
       metricspace search shops.csv 51.5,-0.12 -m great_circle --columns lat,lon --radius 2
-      metricspace search shops.index --queries customers.csv > nearest.csv
+      metricspace search shops.index --queries customers.csv -o nearest.xlsx
     """
     if not typed and options["queries"] is None:
-        if options["items"] == "-" or sys.stdin.isatty():
+        if options["items"] == "-" or stdin_is_terminal():
             raise click.UsageError("nothing to search for; give a QUERY or --queries FILE")
         options["queries"] = "-"
     queries = Queries(typed, options)
-    index, dataset = open_index(options, queries.estimate())
-    writer = Writer(options["output_format"])
-    asked = unanswered = calls = 0
-    for batch in queries.batches(dataset.recipe):
-        with batch.located():
-            found = _answer(index, batch.items, options["k"], options["radius"], options["ties"])
-        writer.write(_fields(found, batch, dataset, options["line_numbers"]))
-        queries.note_results(len(batch), len(found.ids))
-        asked += len(batch)
-        unanswered += int((np.diff(found.offsets) == 0).sum())
-        calls += int(found.calls.sum())
+    calls = 0
+    with results(options) as writer:
+        index, dataset = open_index(options, expected_queries=queries.estimate())
+        for batch in queries.batches(index.metric, dataset.recipe):
+            found = batch.attempt(functools.partial(_answer, index, options))
+            counts = np.diff(found.offsets)
+            askers = np.repeat(np.arange(len(batch)), counts)
+            fields = queries.fields(batch, askers)
+            fields.add("rank", np.arange(len(askers)) - found.offsets[askers] + 1)
+            fields.add("id", ids := dataset.row_ids(found.ids))
+            fields.add("distance", distance_values(found.distances, index.metric.integer))
+            dataset.add_item(fields, ids)
+            dataset.add_columns(fields, ids, lines=options["line_numbers"])
+            queries.add_columns(fields, batch, askers)
+            writer.write(fields)
+            queries.note_results(len(batch), len(ids), int((counts == 0).sum()))
+            calls += int(found.calls.sum())
     if not options["quiet"]:
-        searched = counted(asked, "query", "queries")
-        searched += f" ({unanswered:,} with no result)" if unanswered else ""
-        cost = calls_saved(calls, asked * len(index))
+        cost = calls_saved(calls, queries.asked * len(index))
         if dataset.items is not index and index.stats.build_calls:
             cost += f", after {index.stats.build_calls:,} to build"
-        say(f"{searched} among {dataset} by {index.algorithm.name}: {cost}")
+        say(f"{queries} among {dataset.described(index.metric)} by {index.algorithm.name}: {cost}")
 
 
-def _answer(
-    index: ms.Index, queries: Any, k: int | None, radius: float | None, ties: bool
-) -> ms.Batch:
+def _answer(index: ms.Index, options: shared.Options, queries: Any) -> ms.Batch:
+    k, radius = options["k"], options["radius"]
     if k is None and radius is not None:
         return index.within_batch(queries, radius)
-    return index.nearest_batch(queries, k or 1, max_distance=radius, ties=ties)
-
-
-def _fields(
-    found: ms.Batch, batch: QueryBatch, dataset: Dataset, line_numbers: bool
-) -> dict[str, Any]:
-    askers = np.repeat(np.arange(len(batch)), np.diff(found.offsets))
-    fields = {
-        "query": batch.pick(askers),
-        "rank": (np.arange(len(askers)) - found.offsets[askers] + 1).tolist(),
-        "id": found.ids.tolist(),
-        "distance": distance_values(found.distances, dataset.metric.integer),
-        "item": dataset.pick(found.ids),
-    }
-    add_fields(fields, dataset.other_columns(found.ids, line_numbers))
-    add_fields(fields, batch.other_columns(askers), "query_")
-    return fields
+    return index.nearest_batch(queries, k or 1, max_distance=radius, ties=options["ties"])

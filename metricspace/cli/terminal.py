@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import Any
 
@@ -34,7 +35,9 @@ def calls_saved(calls: int, scan_calls: int) -> str:
 
 
 def progress_bar(unit: str, hidden: bool) -> Any:
-    """Return a counter that shows on standard error once work is long, if that is a terminal."""
+    """Return a context with a counter for long work, or with None if nobody would see it."""
+    if hidden or not sys.stderr.isatty():
+        return contextlib.nullcontext()
     from tqdm import tqdm
 
-    return tqdm(unit=f" {unit}", unit_scale=True, leave=False, delay=1, disable=hidden or None)
+    return tqdm(unit=f" {unit}", unit_scale=True, leave=False, delay=1)

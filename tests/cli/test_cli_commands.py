@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 import metricspace as ms
-from metricspace import textfiles
-from metricspace.cli import COMMANDS, run
+from metricspace.cli import COMMANDS, delimited, run
 
 FULL = ("--algorithm", "full")
 NAMES = ("--columns", "name", "-m", "levenshtein", *FULL)
@@ -54,7 +53,7 @@ def test_every_help_has_an_example(cli, command):
 
 
 def test_streamed_results_match_a_plain_sort(cli, write, monkeypatch):
-    monkeypatch.setattr(textfiles, "_PIECE_BYTES", 500)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 500)
     items, queries = np.random.default_rng(0).integers(-20, 20, (2, 300, 2)).tolist()
     write("items.csv", "x,y\n" + "".join(f"{x},{y}\n" for x, y in items))
     write("q.csv", "who,Y,X\n" + "".join(f"q{n},{y},{x}\n" for n, (x, y) in enumerate(queries)))
@@ -63,18 +62,18 @@ def test_streamed_results_match_a_plain_sort(cli, write, monkeypatch):
     ranked = [sorted(zip(row, range(300), strict=True)) for row in distances.tolist()]
     for options, k, radius in [("-k3", 3, 99), ("-r2", 300, 2), ("-k2 -r1", 2, 1)]:
         expected = [
-            (f"q{n}", query, rank, id, distance, items[id])
+            (f"q{n}", n, *query, rank, id, distance, *items[id])
             for n, query in enumerate(queries)
             for rank, (distance, id) in enumerate(ranked[n][:k], 1)
             if distance <= radius
         ]
-        fields = ("query_who", "query", "rank", "id", "distance", "item")
+        fields = ("query_who", "query", "query_X", "query_Y", "rank", "id", "distance", "x", "y")
         rows = cli(*search, *options.split()).rows
         assert [tuple(map(row.get, fields)) for row in rows] == expected
 
 
 def test_memory_does_not_grow_with_the_number_of_queries(write, monkeypatch):
-    monkeypatch.setattr(textfiles, "_PIECE_BYTES", 2000)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 2000)
     peaks = []
     for count in (10, 1_000, 8_000):
         write("q.csv", "lat,lon\n" + "50.25,1.5\n" * count)
@@ -101,7 +100,9 @@ def test_no_result_still_gives_a_header(cli):
 def test_ties_and_several_text_columns(cli, write):
     write("p.csv", "first,last\nAnn,Lee\nAnn,Loe\nBo,\n")
     search = ("search", "p.csv", "--columns", "first,last", "-m", "levenshtein", *FULL)
-    assert cli(*search, "Ann Lie", "Bo", "--ties").column("item") == ["Ann Lee", "Ann Loe", "Bo"]
+    assert cli(*search, "Ann Lie", "Bo", "--ties", "--select", "first,last,item").out == (
+        "first,last,item\nAnn,Lee,Ann Lee\nAnn,Loe,Ann Loe\nBo,,Bo\n"
+    )
 
 
 @pytest.mark.parametrize("metric", ["minkowski:p=1", "minkowski(1)", "minkowski:p=1,weights=[1,1]"])
@@ -155,7 +156,7 @@ def test_users_text_stays_text_in_csv(cli, write):
     write("p.jsonl", '{"name": "=1+1", "@a": "-2+3", "b": "-2.5", "c": "x\\r=1", "id": "\\ud800"}')
     (row,) = cli("search", "p.jsonl", "+cmd", *NAMES).rows
     assert (row["query"], row["item"], row["'@a"], row["b"]) == ("'+cmd", "'=1+1", "'-2+3", "-2.5")
-    assert (row["c"], row["id"], row["item_id"]) == ("x\n=1", "0", r"\ud800")
+    assert (row["c"], row["id"], row["item_id"]) == ("x\r=1", "0", r"\ud800")
     (row,) = cli("search", "p.jsonl", "+cmd", *NAMES, *JSON).rows
     assert (row["item"], row["c"], row["item_id"]) == ("=1+1", "x\r=1", "\ud800")
 
@@ -180,7 +181,7 @@ class TestYourOwnFunction:
 
     def test_it_gets_records_in_which_codes_are_text(self, cli):
         search = ("search", "shops.csv", "--columns", "code,lat", "-m", "my_distances:by_fields")
-        found = cli(*search, "010,41.2", '{"lat": 41.2, "code": "10"}', *JSON)
+        found = cli(*search, "010,41.2", '{"lat": 41.2, "code": "10"}', *JSON, "--select=*,item")
         assert found.column("item") == [{"code": "010", "lat": 40.7}] * 2
         assert found.column("distance") == [0.5, 1.5]
 
@@ -316,15 +317,15 @@ def test_plugins_lists_needs_and_packages(cli):
         ("search shops.csv 1,2 -m euclidean", "choose columns of numbers with --columns"),
         ("search shops.csv 1,x -m euclidean --columns lat,lon", "query 1: 'x' is not a number"),
         ("search shops.csv 1,2,3 -m euclidean --columns lat,lon", "3 coordinates; expected 2"),
-        ("search shops.csv 1,2 -m great_circle --columns lon,lat", "shops.csv, line 4: "),
+        ("search far.csv 1,2 -m great_circle", "far.csv, line 3: "),
         ("search shops.csv --queries q.csv -m levenshtein --columns name", "--queries-columns"),
         ("search shops.csv --queries q.txt -m levenshtein --columns name", "--queries-encoding"),
         ("search shops.csv --queries q.csv -m euclidean --columns lat", "q.csv, line 3, column"),
         ("search shops.csv caf\udce9 -m levenshtein --columns name", "is not"),
         ("search - --queries - -m levenshtein", "cannot hold both"),
         ("search shops.csv a -m levenshtein -k 0", "-k"),
-        ("search shops.csv a -m levenshtein -r -1", "0 or more"),
-        ("search shops.csv a -m levenshtein -r nan", "0 or more"),
+        ("search shops.csv a -m levenshtein --columns name -r -1", "0 or more"),
+        ("search shops.csv a -m levenshtein -r nan", "not nan"),
         ("search shops.csv a -m levenshtein --delimiter ab", "one ASCII character"),
         ("search shops.csv a -m levenshtein --columns name -a kdtree", "kdtree"),
         ("search shops.csv a -m levenshtein --columns name -a vptre", "did you mean 'vptree'"),
@@ -336,7 +337,7 @@ def test_plugins_lists_needs_and_packages(cli):
         ("search shops.csv a -m math:pi", "not a function"),
         ("search shops.csv a -m cosine --geometry metric", "declares its own"),
         ("compare shops.csv -m levenshtein --plot calls.doc", ".png"),
-        ("compare shops.csv -m great_circle --columns lon,lat", "shops.csv, line 4: "),
+        ("compare far.csv -m great_circle", "far.csv, line 3: "),
         ("compare shops.csv -m euclidean --columns lat --queries q2.txt", "q2.txt, line 1: "),
         ("dedupe shops.csv -m levenshtein", "--radius"),
         ("build shops.csv -m levenshtein -o absent/x", "no folder absent"),
@@ -345,6 +346,7 @@ def test_plugins_lists_needs_and_packages(cli):
 def test_a_mistake_names_its_cause(cli, write, arguments, message):
     write("q.csv", "lat\n1\nnorth\n")
     write("q2.txt", "1 2\n")
+    write("far.csv", "lat,lon\n1,2\n95,2\n")
     write("q.txt", b"caf\xe9\n")
     assert message in cli(*arguments.split()).mistake
 
@@ -358,7 +360,7 @@ def test_the_demo_finds_the_right_words(cli):
 
 def test_the_session_in_the_manual_is_true(cli, write):
     manual = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text("utf-8")
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL))
+    blocks = dict(re.findall(r"```(\w+)[^\n]*\n(.*?)```", manual, re.DOTALL))
     write("shops.csv", blocks["csv"])
     steps = [step.partition("\n") for step in blocks["console"].split("$ metricspace ")[1:]]
     assert len(steps) == 4

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from metricspace import textfiles
-from metricspace.cli.layout import MAX_LINE_BYTES, Layout
-from metricspace.cli.reading import read_all
+from metricspace.cli import delimited
+from metricspace.cli.dataset import read_rows
+from metricspace.cli.layout import Layout
 
 FULL = ("--algorithm", "full", "-q")
 BY_PLACE = ("50,1", "-m", "euclidean", "--columns", "lat,lon", "-k", "9", *FULL)
@@ -62,7 +62,7 @@ def test_decimal_commas_other_case_gzip_and_a_named_encoding(cli, write):
     write("de.csv.gz", gzip.compress(text.replace("lat;lon", "LAT;Lon").encode("cp1252")))
     assert "line 2: byte 0xE9" in cli("search", "de.csv.gz", *BY_PLACE).mistake
     found = cli("search", "de.csv.gz", *BY_PLACE, "--encoding", "cp1252")
-    assert found.rows == cli("search", "shops.csv", *BY_PLACE).rows
+    assert found.out.replace("LAT,Lon", "lat,lon") == cli("search", "shops.csv", *BY_PLACE).out
 
 
 def test_strings_stay_strings_and_accents_match(cli, write):
@@ -123,7 +123,7 @@ def test_thousands_are_read_where_they_can_be_nothing_else(cli, write, cells, op
     found = cli("search", "p.csv", *POINTS, *options)
     assert found.column("distance") == ["7.0", "1250.5", "98000.0"]
     found = cli("search", "p.csv", "7,0", "-m", "gower", "-k9", "--format=jsonl", *FULL, *options)
-    assert [item["x"] for item in found.column("item")] == [7, 1250.5, 98000]
+    assert found.column("x") == [7, 1250.5, 98000]
 
 
 def test_a_no_break_space_is_a_space(cli, write):
@@ -155,7 +155,7 @@ def test_arrays(cli):
         ("p.csv", 'x,y\n1.5,"1,234"\n', "give --decimal . if ',' separates thousands"),
         ("p.csv", 'x,y\n"1,234.5","12,34"\n', "'12,34' does not fit the decimal mark '.'"),
         ("p.csv", "x,y\n1,12 34\n", "'12 34' is not a number"),
-        ("p.json", "[1, 2]\n[3, 4]\n", "line 2: expected one JSON array: Extra data; for one"),
+        ("p.json", "[1, 2]\n[3, 4]\n", "give --input-format jsonl): Extra data: line 2"),
         ("p.json", '[{"x": 1, "y": 2}, {"x": 1}]', "p.json, element 1, column 'y'"),
         ("p.jsonl", "[\n[1, 2]\n]", "give --input-format json"),
         ("p.csv", "x;y\n1;1.234\n", "could be a fraction or thousands; give --decimal ."),
@@ -176,7 +176,10 @@ def test_arrays(cli):
         ("p.jsonl", '{"x": 1, "y": 2}\n{"x": 1}\n', "line 2, column 'y'"),
         ("p.jsonl", '{"x": 1, "y": 2}\n[1, 2]\n', "line 2: JSON objects and other values"),
         ("p.npy", "1,2\n", "not a usable .npy file"),
-        ("p.xlsx", b"PK\x03\x04\x00\x00\xe9", "save it as CSV"),
+        ("p.xlsx", b"PK\x03\x04\x00\x00\xe9", "not a usable Excel workbook"),
+        ("p.parquet", "x,y\n1,2\n", "not a usable Parquet file"),
+        ("p.xls", "x", "use .xlsx or .csv"),
+        ("p.csv", "x,y,\n1,2,\n3,0x10,\n", "'0x10' is not a number"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -206,7 +209,7 @@ def test_quotes_can_be_ordinary_text(cli, write):
     ("start", "filling"), [("name\n", "x"), ('name\n"', "x" * 99 + "\n")], ids=len
 )
 def test_an_endless_line_or_cell_is_refused(cli, write, start, filling):
-    write("p.csv", start + filling * (3 * MAX_LINE_BYTES // len(filling)))
+    write("p.csv", start + filling * (3 * delimited.MAX_LINE_BYTES // len(filling)))
     mistake = cli("search", "p.csv", *BY_NAME).mistake
     assert "line 2" in mistake and "limit of 16 MiB" in mistake
 
@@ -220,26 +223,27 @@ def test_a_long_cell_below_the_limit_is_kept(cli, write):
 @pytest.mark.parametrize("seed", range(12))
 def test_cells_and_lines_do_not_depend_on_where_blocks_end(write, monkeypatch, seed):
     rng = random.Random(seed)
-    monkeypatch.setattr(textfiles, "_PIECE_BYTES", rng.choice([1, 7, 64, 4096]))
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", rng.choice([1, 7, 64, 4096]))
     separator, line_end = rng.choice(",;\t"), rng.choice(["\n", "\r\n"])
     quoting = rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
     saved, lines, rows = io.StringIO(), [], []
     writer = csv.writer(saved, delimiter=separator, lineterminator=line_end, quoting=quoting)
     writer.writerow("abc")
+    pieces = [*'é€x,;\t" \n', '\n  "" ', ', "']
     for _ in range(120):
         saved.write(line_end * (rng.random() < 0.1))
-        row = ["".join(rng.choices('é€x,;\t" \n', k=rng.randrange(6))) for _ in range(3)]
+        row = ["".join(rng.choices(pieces, k=rng.randrange(6))) for _ in range(3)]
         if any(map(str.strip, row)):
             lines.append(saved.getvalue().count("\n") + 1)
             rows.append([cell.strip() for cell in row])
         writer.writerow(row)
-    read = read_all(Layout(write("t.csv", saved.getvalue())))
+    read = read_rows(Layout(write("t.csv", saved.getvalue())))
     assert list(map(list, zip(*map(read.values, "abc"), strict=True))) == rows
     assert read.lines.tolist() == lines
 
 
 def test_json_rows_may_gain_keys_in_a_later_block(cli, write, monkeypatch):
-    monkeypatch.setattr(textfiles, "_PIECE_BYTES", 16)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 16)
     records = [{"name": "a"}, {"name": "b"}, {"name": "Café Blé", "tags": [1, {"x": None}]}]
     write("p.jsonl", "\n".join(map(json.dumps, records)))
     found = cli("search", "p.jsonl", *BY_NAME, "--format", "jsonl")

@@ -93,3 +93,33 @@ def test_a_terminal_is_told_once_that_code_is_being_compiled(capsys):
     logger.info("compiling one")
     logger.info("compiling another")
     assert capsys.readouterr().err.count("compiling") == 1
+
+
+@posix_only
+@pytest.mark.parametrize("arguments", ["shops.csv --columns name", "- a", "- a --input-format npy"])
+def test_a_closed_standard_input_gets_one_line(program, arguments):
+    command = f"'{program}' search {arguments} -m levenshtein -a full <&-"
+    done = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (2, "error: standard input is closed; name a file\n")
+
+
+def test_a_search_of_a_table_does_not_import_pandas(write):
+    search = ["search", "shops.csv", "1,2", "-m", "great_circle", "-a", "full", "-o", "o.parquet"]
+    command = [sys.executable, "-X", "importtime", "-m", "metricspace", *search]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "pyarrow.csv" in imported
+    assert not imported & {"pandas.core", "openpyxl", "tqdm"}
+
+
+@posix_only
+def test_rows_of_a_table_are_answered_as_they_arrive(program):
+    command = [program, "search", "shops.csv", "--columns", "name", *WORDS, "--format", "jsonl"]
+    command += ["--queries-input-format", "csv"]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0) as process:
+        process.stdin.write(b"name,n\n" + b"nul,1\n" * 30)
+        assert all(b"null" in process.stdout.readline() for _ in range(30))
+        process.stdin.write(b'"N\nA",2\n')
+        assert b'"query_n": "2"' in process.stdout.readline()
+        process.stdin.close()
+        assert process.wait() == 0

@@ -1,0 +1,149 @@
+"""Which `Recipe` suits a metric and a file's columns."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import metricspace as ms
+from metricspace.cli.header import UNNAMED
+from metricspace.cli.items import Recipe, is_array
+from metricspace.cli.numbers import MISSING, number_pattern
+from metricspace.cli.rows import Rows
+from metricspace.writing import as_text
+
+_CELLS_TO_JUDGE_BY = 1000
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?/\d\d?/\d\d"
+    r"|(\d\d?[- ][A-Za-z]{3,9}[- ]|[A-Za-z]{3,9} \d\d?, )\d{4})($|[T ]\d\d?:)"
+)
+
+
+def measures_places(metric: ms.Metric) -> bool:
+    return metric.label.startswith(("great_circle", "haversine"))
+
+
+def measured_columns(
+    rows: Rows, wanted: Sequence[str], besides: Sequence[str] = (), places: bool = False
+) -> list[str]:
+    """Return the `wanted` columns as the file spells them.
+
+    By default they are all but `besides`, or for a metric of `places` the latitude and longitude.
+    """
+    if wanted:
+        return [rows.find(name) for name in wanted]
+    # pandas and R write their row labels as a first column with no name.
+    names = [name for name in rows.columns if name not in (f"{UNNAMED}1", *besides)]
+    if not names:
+        raise ms.InvalidValueError(f"{rows.origin} has no column to measure")
+    place = ms.lat_lon(names) if places else None
+    return [name for name in names if place is None or name in place]
+
+
+def field_kinds(metric: ms.Metric) -> dict[str, str]:
+    """Return the kind of item that each column is, if the metric is a sum over named fields."""
+    parts = metric.params.get("metrics")
+    return {
+        str(column): ms.as_metric(part).kind
+        for field, part in (parts.items() if isinstance(parts, dict) else ())
+        for column in (field if isinstance(field, tuple) else [field])
+    }
+
+
+def recipe_for(
+    metric: ms.Metric, rows: Rows, names: list[str], form: str | None, **settings: Any
+) -> Recipe:
+    """Return how to make items for `metric` of the columns `names`, with `Recipe`'s `settings`."""
+    form = form or _form_for(metric, rows, names)
+    if form != "record":
+        return Recipe(form, names, missing=metric.label.startswith("nan_"), **settings)
+    if not rows.named:
+        raise ms.InvalidValueError(
+            f"records need a table or JSON objects; {rows.origin} is neither"
+        )
+    kinds = field_kinds(metric)
+    # A field keeps the spelling that the metric knows it by.
+    fields = {name: name for name in names} | {rows.find(field): field for field in kinds}
+    labels = [name for name in names if name in metric.params.get("categorical", ())]
+    free = [name for name in names if kinds.get(fields[name], "any") == "any"]
+    dates = date_columns(rows, free) if metric.kind == "record" and not kinds else []
+    numeric = [fields[name] for name in numeric_columns(rows, free)]
+    return Recipe(
+        form,
+        [fields[name] for name in names],
+        numeric=numeric + [field for field, kind in kinds.items() if kind == "vector"],
+        sets=[field for field, kind in kinds.items() if kind == "set"],
+        texts=[field for field, kind in kinds.items() if kind == "string"],
+        dates=[name for name in dates if name not in labels],
+        dicts=metric.kind != "record",
+        **settings,
+    )
+
+
+def _form_for(metric: ms.Metric, rows: Rows, names: Sequence[str]) -> str:
+    """Return the form of item that suits the metric and these columns."""
+    kind, column = metric.kind, rows.columns[names[0]]
+    if metric.params.get("packed"):
+        return _form_of_hashes(rows, names)
+    if kind == "set":
+        return "bits" if len(names) > 1 or (is_array(column) and column.dtype == bool) else "set"
+    if kind != "any":
+        return {"string": "text"}.get(kind, kind)
+    if len(names) > 1:
+        if numeric_columns(rows, names) == list(names):
+            return "vector"
+        return "record" if metric.kernel is None else "row"  # Compiled code goes by position.
+    first = next(iter(_first_values(rows, names[0])), "")
+    first = first.tolist() if isinstance(first, np.ndarray) else first
+    if is_array(column) or (isinstance(first, list) and {*map(type, first)} <= {int, float}):
+        return "vector" if isinstance(first, list) else "number"
+    return "text" if isinstance(first, str) or not rows.typed else "json"
+
+
+def _form_of_hashes(rows: Rows, names: Sequence[str]) -> str:
+    values = _first_values(rows, names[0])
+    if len(names) > 1 or all(type(value) is int for value in values):
+        return "integer"
+    if not all(type(value) is str and re.fullmatch(r"-?\d+", value) for value in values):
+        return "hex"
+    # Hex digits come at one length, and only they keep zeros in front.
+    if len(set(map(len, values))) > 1 and not any(re.match(r"0\d", value) for value in values):
+        return "integer"
+    raise ms.InvalidValueError(
+        f"{rows.place(0, names[0])}: hashes such as {values[0][:40]!r} could be hexadecimal or "
+        "decimal; give --as hex or --as integer (for rows of 0 and 1, leave out packed=true)"
+    )
+
+
+def _first_values(rows: Rows, name: str) -> list[Any]:
+    values = rows.values(name, np.arange(min(len(rows), _CELLS_TO_JUDGE_BY)))
+    return [v for v in values if v is not None and not (type(v) is str and re.match(MISSING, v))]
+
+
+def numeric_columns(rows: Rows, names: Sequence[str]) -> list[str]:
+    """Return the columns whose first cells are mostly numbers; any other cell in them is bad."""
+    is_number = re.compile(number_pattern()).match
+    numeric = []
+    for name in names:
+        values = _first_values(rows, name)
+        texts = [json.dumps(v) if rows.typed and type(v) is str else as_text(v) for v in values]
+        # Phone numbers and addresses come in threes too, but all alike and with no fraction.
+        is_code = any(re.fullmatch(r"0\d+", text) for text in texts) or all(
+            re.fullmatch(r"\d{3}([ .]\d{3}){2,}", text) for text in texts
+        )
+        # So many digits name something, and do not count it.
+        quantities = [text for text in texts if is_number(text) and not re.match(r"-?\d{16}", text)]
+        is_category = hasattr(rows.columns[name], "dictionary")
+        if not (is_code or is_category) and 2 * len(quantities) > len(texts):
+            numeric.append(name)
+    return numeric
+
+
+def date_columns(rows: Rows, names: Sequence[str]) -> list[str]:
+    """Return the columns whose first cells are mostly dates, however they are written."""
+    cells = {name: list(map(as_text, _first_values(rows, name))) for name in names}
+    return [name for name, c in cells.items() if 2 * sum(bool(_DATE.match(t)) for t in c) > len(c)]
