@@ -64,7 +64,7 @@ def dense(items: Any, width: int) -> np.ndarray:
         return items.matrix.toarray()
     if not isinstance(items, list):
         table = np.asarray(items)
-        if table.dtype.kind in "biuf":
+        if _is_plain(table):
             return table
         items = table.tolist()
     rows = list(map(_values, items))
@@ -72,13 +72,18 @@ def dense(items: Any, width: int) -> np.ndarray:
         table = np.array(rows)
     except ValueError:
         table = np.array(None)
-    if table.ndim == 2 and table.dtype.kind in "biuf":
+    if table.ndim == 2 and _is_plain(table):
         # Among floats, large integers would have been rounded.
         rounded = table.dtype == np.float64 and (np.abs(table) >= EXACT_IN_FLOAT).any()
         if not rounded:
             return table
     values = (row.tolist() if isinstance(row, np.ndarray) else row for row in rows)
     return np.fromiter(itertools.chain.from_iterable(values), object).reshape(len(rows), width)
+
+
+def _is_plain(table: np.ndarray) -> bool:
+    """Tell whether a table holds numbers, and none more precise than float64."""
+    return table.dtype.kind in "biuf" and table.itemsize <= 8
 
 
 def _values(row: Any) -> Any:
