@@ -7,12 +7,14 @@ outward through the list, on alternate sides, and closes each side where it leav
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.algorithms.starts import draw_multiplier, random_place
 from metricspace.kernels import compiled
 from metricspace.probe import Probe, excludes, offer, shell_gap, visit
@@ -92,12 +94,13 @@ class Annulus(ms.Algorithm):
         size = len(space)
         # A sample's nearest pairs lie where the items are densest, and most queries do not.
         share = max(sample.share_left(1), size ** (-1 / min(sample.dimension, 2)))
-        calls = size * (max(share, 0.37) if self.start == "random" else share)
+        # A random start is, on average, a third of the list from the query's own place.
+        calls = size * (max(share, 1 / 3) if self.start == "random" else share)
         return ms.Estimate(
             build_calls=size,
             query_calls=min(size, 1 + calls),
-            build_seconds=1e-4 + 1.5e-7 * size,
-            query_seconds=1e-7 + 1e-8 * calls,
+            build_seconds=100 * costs.PYTHON + costs.sorting(size),
+            query_seconds=costs.JUMP * (math.log2(size) + calls),
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

@@ -19,6 +19,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.algorithms import forecasts
 from metricspace.kernels import compiled, stack
 from metricspace.probe import Probe, excludes, gap, offer, visit
@@ -119,8 +120,8 @@ class BKTree(ms.Algorithm):
         return ms.Estimate(
             build_calls=(size - 1) * depth,
             query_calls=calls,
-            build_seconds=depth * (2e-4 + 2e-7 * size),
-            query_seconds=4e-8 * calls,
+            build_seconds=depth * (100 * costs.PYTHON + 3 * costs.sorting(size)),
+            query_seconds=3 * costs.JUMP * calls,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

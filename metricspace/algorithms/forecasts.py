@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 
 import metricspace as ms
+from metricspace.algorithms.crowding import unavoidable_items
 
 
 def hard_items(space: ms.Space, sample: ms.Sample) -> float:
@@ -33,7 +34,7 @@ def query_calls(
     size = len(space)
     most = size * sample.share_left(pivots)
     left = most if missed > 50 * most else missed / (1 + (missed / most) ** 0.7) ** (1 / 0.7)
-    return min(size, descent + left / gain)
+    return min(size, descent + max(left / gain, unavoidable_items(space, sample)))
 
 
 def tree_calls(space: ms.Space, sample: ms.Sample, descent: float = 1, miss: float = 1) -> float:

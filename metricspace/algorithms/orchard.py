@@ -18,6 +18,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.algorithms import forecasts
 from metricspace.algorithms.pairwise import (
     PairwiseAlgorithm,
@@ -130,8 +131,8 @@ class Orchard(PairwiseAlgorithm):
         return ms.Estimate(
             build_calls=pairs,
             query_calls=calls,
-            build_seconds=2e-4 + 4e-8 * pairs,
-            query_seconds=2e-7 + 4e-8 * calls,
+            build_seconds=100 * costs.PYTHON + 3 * costs.JUMP * pairs,
+            query_seconds=3 * costs.JUMP * calls,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

@@ -7,18 +7,19 @@ these bounds could measure fewer (Seidl and Kriegel, 1998). It assumes nothing e
 from __future__ import annotations
 
 import heapq
+import math
 from typing import NamedTuple
 
 import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.kernels import compiled
 from metricspace.probe import Probe, eligible, excludes, lower_bound, offer
 
 # How tight a bound is cannot be known without measuring, so this is a guess at a fair one.
 _SHARE_MEASURED = 0.2
-_HEAP_SECONDS = 1.5e-7
 
 
 class Tables(NamedTuple):
@@ -69,14 +70,14 @@ class FilterAndRefine(ms.Algorithm):
                 if isinstance(rows, ms.Ragged)
                 else rows.shape[1]
             )
-            bound_seconds = 2e-8 + 5e-10 * length
+            bound_seconds = 2 * costs.JUMP + length * costs.STEP
         elif space.kernel is None:
             # Whoever declares a bound knows it to be much cheaper than the distance.
-            bound_seconds = min(1e-6, sample.call_seconds / 3)
+            bound_seconds = min(costs.PYTHON, sample.call_seconds / 3)
         else:
-            bound_seconds = 1e-6
+            bound_seconds = costs.PYTHON
         calls = _SHARE_MEASURED * size if metric.vectorized is None else 2
-        seconds = size * bound_seconds + calls * _HEAP_SECONDS
+        seconds = size * bound_seconds + calls * math.log2(size) * costs.JUMP
         return ms.Estimate(query_calls=max(calls, 1), query_seconds=seconds)
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

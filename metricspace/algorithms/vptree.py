@@ -16,6 +16,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.algorithms import forecasts
 from metricspace.kernels import compiled, stack
 from metricspace.probe import Probe, excludes, offer, shell_gap, visit
@@ -112,8 +113,9 @@ class VPTree(ms.Algorithm):
         return ms.Estimate(
             build_calls=size * depth,
             query_calls=calls,
-            build_seconds=depth * (2e-4 + 7e-8 * size),
-            query_seconds=3e-8 * calls,
+            build_seconds=depth
+            * (100 * costs.PYTHON + costs.sorting(size) / 2 + size * costs.JUMP),
+            query_seconds=2 * costs.JUMP * calls,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

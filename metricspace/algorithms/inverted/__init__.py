@@ -14,6 +14,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.algorithms.inverted.build import build, kind_of
 from metricspace.algorithms.inverted.search import search as search_tiles
 from metricspace.algorithms.inverted.tables import BITS, NONZERO, TILE, Tables
@@ -56,7 +57,7 @@ class InvertedIndex(ms.Algorithm):
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         count, size = len(space), _mean_size(space)
         return ms.Estimate(
-            build_seconds=2e-4 + count * (5e-8 + 1e-8 * size),
+            build_seconds=150 * costs.PYTHON + count * (4 + size) * costs.JUMP,
             query_calls=min(count, 1 + math.log(count)),
-            query_seconds=3e-7 + math.ceil(count / TILE) * (1e-7 + 2e-8 * size),
+            query_seconds=(25 + math.ceil(count / TILE) * (8 + 2 * size)) * costs.JUMP,
         )

@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
-from metricspace import lanes
+from metricspace import costs, lanes
 from metricspace.algorithms.alignment import aligned_zeros
 from metricspace.algorithms.strings.buckets import (
     BLOCK,
@@ -71,6 +71,7 @@ _SHARE_TOLD_APART = 0.995
 _FAR = 1 << 40
 _FIRST_EDITS = 2
 _EDITS_GROWTH = 3
+_USUAL_ROWS, _USUAL_BAND = 120, 20
 # A column takes room for 512 items, however few are that long. Items longer than both of these
 # are left out of the planes, and there are at most 64 of them.
 _ALWAYS_COVERED = 2048
@@ -321,11 +322,13 @@ class Subsequences(StringFilter):
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, length = len(space), mean_length(space)
+        # A sweep fills a band of the table, and gives up on most blocks after some rows.
+        cells = min(length, _USUAL_ROWS) * min(length, _USUAL_BAND)
         return ms.Estimate(
             query_calls=min(size, 4),
-            build_seconds=2e-4 + size * (3e-8 + 6e-9 * length),
-            query_seconds=2e-6
-            + -(-size // BLOCK) * (1e-7 + 3e-9 * min(length, 120) * min(length, 20)),
+            build_seconds=150 * costs.PYTHON + size * (2 * costs.JUMP + 8 * length * costs.STEP),
+            query_seconds=150 * costs.JUMP
+            + -(-size // BLOCK) * (8 * costs.JUMP + 5 * cells * costs.STEP),
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

@@ -15,6 +15,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.algorithms.alignment import aligned_zeros
 from metricspace.algorithms.strings.buckets import (
     BLOCK,
@@ -67,6 +68,9 @@ _SHORT_COUNTER_TOP = 3
 _WORTH_OFFERING = 128
 _AHEAD = 8
 _ROOM = GROUP_SIZE + _WORTH_OFFERING
+
+# A dictionary's words, and the share of them that a misspelling lets through the filter.
+_ENGLISH_LENGTH, _ENGLISH_CROWDING, _ENGLISH_SHARE_PASSED = 8, 0.55, 8e-4
 
 
 class Tables(NamedTuple):
@@ -243,14 +247,16 @@ class Words(StringFilter):
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, length = len(space), mean_length(space)
         counts = hash_counts(rows_of(space))
-        # How often a string holds a given letter of another; 0.55 for English words. Long strings
-        # and those of a small alphabet all have the same letters, and get through.
+        # How often a string holds a given letter of another. Long strings and those of a small
+        # alphabet all have the same letters, and get through.
         crowding = length * np.square(counts / max(counts.sum(), 1)).sum()
-        passed = min(8e-4 * 10 ** min(length / 4 - 2, 4) * (crowding / 0.55) ** 4, 0.5)
+        longer, denser = min(length - _ENGLISH_LENGTH, 16), crowding / _ENGLISH_CROWDING
+        passed = min(_ENGLISH_SHARE_PASSED * 10 ** (longer / 4) * denser**4, 0.5)
         return ms.Estimate(
             query_calls=min(size, 4 + passed * size),
-            build_seconds=1e-4 + size * (3e-8 + 3e-9 * length),
-            query_seconds=3e-6 + 3e-11 * size,
+            build_seconds=100 * costs.PYTHON + size * (2 * costs.JUMP + 4 * length * costs.STEP),
+            # Each of a few rounds passes over the lengths, and reads a plane for each letter.
+            query_seconds=200 * costs.JUMP + 4 * size * length / 8 * costs.BYTE,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

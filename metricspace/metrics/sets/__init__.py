@@ -53,6 +53,7 @@ def _metric(
         functools.partial(_kernel, name, count, packed, bits),
         name=name,
         version=1,
+        proven=True,
         integer=count,
         tolerance=0.0 if count else _TOLERANCE,
         fit=functools.partial(_fit_bits, name, count) if packed and bits is None else None,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.kernels import compiled
 from metricspace.metrics.sets import tables
 from metricspace.metrics.sets.overlap import Bits, Members, OverlapKernel, sorted_rows
@@ -144,7 +145,7 @@ class Values(OverlapKernel):
         return codes
 
     def seconds(self, length: float) -> float:
-        return 7e-9 + 0.25e-9 * length
+        return (12 + length / 2) * costs.STEP
 
 
 def _each(test: Any, table: np.ndarray) -> np.ndarray:

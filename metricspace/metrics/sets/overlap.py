@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.kernels import compiled, popcount
 from metricspace.metrics.sets import tables
 from metricspace.metrics.sets.vocabulary import Vocabulary
@@ -83,7 +84,7 @@ class OverlapKernel(ms.Kernel):
         self.width = width
 
     def seconds(self, length: float) -> float:
-        return 1e-8 + 5e-9 * length
+        return costs.JUMP + 8 * costs.STEP * length
 
 
 class Members(OverlapKernel):
@@ -156,4 +157,4 @@ class Bits(OverlapKernel):
         return words
 
     def seconds(self, length: float) -> float:
-        return 7e-9 + 0.5e-9 * length
+        return (12 + length) * costs.STEP

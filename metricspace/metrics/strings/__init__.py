@@ -19,11 +19,17 @@ _ONE_DIVISION = 1e-15
 
 
 def _metric(
-    distance: Any, view: Symbols, summary: str, cell_seconds: float = 0.0, **declarations: Any
+    distance: Any, view: Symbols, summary: str, cell_steps: float = 0, **declarations: Any
 ) -> ms.Metric:
-    kernel = functools.partial(SequenceKernel, distance, view, cell_seconds)
+    kernel = functools.partial(SequenceKernel, distance, view, cell_steps)
     return ms.Metric.from_kernel(
-        kernel, name=distance.__name__, version=1, kind="string", summary=summary, **declarations
+        kernel,
+        name=distance.__name__,
+        version=1,
+        proven=True,
+        kind="string",
+        summary=summary,
+        **declarations,
     )
 
 
@@ -87,6 +93,7 @@ def weighted_levenshtein(
         functools.partial(weighted.WeightedKernel, table),
         version=1,
         geometry=table.geometry,
+        proven=True,
         integer=table.integer,
         tolerance=0.0 if table.integer else SUM_TOLERANCE,
         kind="string",
@@ -108,7 +115,7 @@ def register_metrics(register: Callable[..., None]) -> None:
             damerau.damerau_levenshtein,
             Alignments(transposes=True, exact=True),
             "Insertions, deletions, substitutions and transpositions",
-            cell_seconds=5e-10,
+            cell_steps=1,
             geometry="metric",
             integer=True,
         ),

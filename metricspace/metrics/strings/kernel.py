@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import metricspace as ms
+from metricspace import costs
 from metricspace.metrics.strings import pattern
 from metricspace.metrics.strings.symbols import Alphabet
 from metricspace.views import Symbols, code_points, declare
@@ -23,21 +24,21 @@ class SequenceKernel(ms.Kernel):
         A compiled distance whose context is the query's pattern.
     view
         How the distance is bounded.
-    cell_seconds
-        What one cell of the table costs it, or 0 if it computes 64 at a time.
+    cell_steps
+        How many `costs.STEP` one cell of the table takes, or 0 if it computes 64 at a time.
     """
 
     focus = pattern.focus
     lower_bound = pattern.lower_bound
 
     def __init__(
-        self, distance: Callable[..., float], view: Symbols, cell_seconds: float, items: Any
+        self, distance: Callable[..., float], view: Symbols, cell_steps: float, items: Any
     ) -> None:
         self.distance = distance
         self.constants = view.rule(SUM_TOLERANCE)
         self.views = declare(view)
         self.alphabet = Alphabet()
-        self._cell_seconds = cell_seconds
+        self._cell_steps = cell_steps
 
     def pack(self, items: Any) -> ms.Ragged:
         return self.alphabet.pack(items, learn=True)
@@ -48,4 +49,6 @@ class SequenceKernel(ms.Kernel):
         return self.alphabet.pack(queries, learn=False)
 
     def seconds(self, length: float) -> float:
-        return 1e-8 + 3e-9 * length * (1 + length / 128) + self._cell_seconds * length**2
+        # A column is one word of 64 cells, and about half of a longer column is in the band.
+        words = length * (1 + length / 128)
+        return costs.JUMP + (5 * words + self._cell_steps * length**2) * costs.STEP

@@ -98,7 +98,7 @@ class WeightedKernel(SequenceKernel):
     """
 
     def __init__(self, costs: Costs, items: Any) -> None:
-        super().__init__(_weighted, costs.view, 2e-9, items)
+        super().__init__(_weighted, costs.view, 3, items)
         pieces = [token for token in costs.named if isinstance(token, str) and len(token) > 1]
         if pieces and len(items) and all(isinstance(item, str) for item in items):
             raise ms.InvalidValueError(
