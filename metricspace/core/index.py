@@ -32,7 +32,7 @@ from metricspace.core.runtime.arguments import (
 from metricspace.core.runtime.locks import fork_safe_lock
 from metricspace.core.runtime.settings import Settings
 from metricspace.core.runtime.stats import Stats
-from metricspace.core.search import joins
+from metricspace.core.search import joins, trial
 from metricspace.core.search.engine import Engine
 from metricspace.core.search.request import make_request
 from metricspace.core.search.segment import named_arrays
@@ -355,10 +355,15 @@ class Index(Generic[Item]):
         return sum(array.nbytes for arrays in tables for array in arrays.values())
 
     def explain(self) -> str:
-        """Say which algorithm is in use, and why."""
-        plan, segments = self._snapshot.plan, self._snapshot.segments
-        described = [plan.algorithm.describe(segment.tables) for segment in segments[:1]]
-        return "\n".join(filter(None, [plan.explanation, *described]))
+        """Say which algorithm is in use, why, and how many calls a query takes.
+
+        The first time, it rehearses a few queries for about a second. They count as build calls.
+        """
+        snapshot = self._snapshot
+        plan, largest = snapshot.plan, snapshot.segments[:1]
+        facts, _, reasons = plan.explanation.partition("\n")
+        described = [plan.algorithm.describe(segment.tables) for segment in largest]
+        return "\n".join(filter(None, [facts, trial.report(snapshot), reasons, *described]))
 
     def __repr__(self) -> str:
         return f"<Index of {len(self):,} items, {self.metric.label}, {self.algorithm.name}>"

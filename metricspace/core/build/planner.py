@@ -141,6 +141,7 @@ def _explain(space: Space, sample: Sample, plans: list[Plan], notes: dict[str, s
     lines.append(
         f"Chose {best.algorithm.name} for {space.expected_queries:,} expected queries: {reason}."
     )
+    lines.append("The forecasts that it was chosen by, before any build:")
     lines += [
         f"  {plan.algorithm.name}: about {plan.estimate.build_calls:,.0f} calls to build and "
         f"{plan.estimate.query_calls:,.0f} a query; {_total_seconds(plan, space):.3g} s in all"
