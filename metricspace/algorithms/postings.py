@@ -127,14 +127,12 @@ def _place_of(values: np.ndarray, run: int, value: float) -> int:
 
 
 @compiled(allocates=False)
-def _confirm_least(
-    tables: Tables, probe: Probe, bounds: np.ndarray, leasts: np.ndarray, run: int
-) -> None:
+def _confirm_least(probe: Probe, bounds: np.ndarray, leasts: np.ndarray, run: int) -> None:
     wide_vectors()
     id = _place_of(bounds, run, leasts[run])
     bounds[id] = np.inf
     leasts[run] = _least(bounds, run)
-    if tables.facts[_PRODUCTS] or not excludes(probe, 0.0, id):
+    if not excludes(probe, -np.inf, id):
         confirm(probe, id)
 
 
@@ -179,7 +177,7 @@ def search(tables: Tables, probe: Probe) -> None:
                 top, least = other, bound
         if least == np.inf or least > _reach(tables, probe, own):
             return
-        _confirm_least(tables, probe, bounds, leasts, _place_of(leasts, top, least))
+        _confirm_least(probe, bounds, leasts, _place_of(leasts, top, least))
     apart = math.sqrt(2.0) if tables.facts[_DIRECTIONS] else 0.0
     if (tables.facts[_DIRECTIONS] or tables.facts[_PRODUCTS]) and radius(probe) >= apart:
         _confirm_strangers(tables, probe, query, bounds)
@@ -187,7 +185,7 @@ def search(tables: Tables, probe: Probe) -> None:
             leasts[run] = _least(bounds, run)
     for run in range(runs):
         while leasts[run] < np.inf and leasts[run] <= _reach(tables, probe, own):
-            _confirm_least(tables, probe, bounds, leasts, run)
+            _confirm_least(probe, bounds, leasts, run)
 
 
 @compiled

@@ -125,12 +125,12 @@ _LINE = np.abs(np.subtract.outer(*[np.arange(30.0) ** 1.5] * 2))
 _FIELDS = {"name": "levenshtein", ("lat", "lon"): "great_circle", "size": "euclidean"}
 _PLAIN = {
     vectors: "euclidean l2 sqeuclidean manhattan cityblock l1 chebyshev cosine angular "
-    "correlation canberra",
+    "correlation canberra inner_product",
     extreme_vectors: "euclidean cosine manhattan",
-    byte_vectors: "euclidean manhattan hamming",
+    byte_vectors: "euclidean manhattan hamming cosine inner_product",
     shares: "jensenshannon braycurtis",
     with_gaps: "nan_euclidean",
-    sparse_rows: "euclidean cosine manhattan jaccard",
+    sparse_rows: "euclidean cosine manhattan jaccard inner_product",
     degrees: "great_circle",
     radians: "haversine",
     strings: "levenshtein indel damerau_levenshtein osa jaro_winkler normalized_levenshtein "

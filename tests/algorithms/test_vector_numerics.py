@@ -61,6 +61,37 @@ def test_every_index_finds_what_arithmetic_does(metric, draw):
         assert index.nearest(queries[0], 6).ids.tolist() == ids[0].tolist()
 
 
+@pytest.mark.parametrize("draw", DRAWS)
+def test_inner_products_are_what_arithmetic_gives(draw):
+    rng = np.random.default_rng(0)
+    rows = DRAWS[draw](rng, rng.normal(size=(720, WIDTH))) * (rng.random((720, WIDTH)) < 0.3)
+    items, queries = rows[:700], np.vstack([rows[690:], -rows[:8], 0 * rows[:1]])
+    true, rounding = plain("inner_product", queries, items), 1e-14 * abs(queries) @ abs(items).T
+    for held, name in (items, "quantized"), (sparse.csr_array(items), "postings"):
+        index = ms.Index(held, "inner_product", name)
+        distances, ids = index.nearest_batch(queries, 6).to_arrays()
+        error = abs(distances - np.take_along_axis(true, ids, axis=1))
+        assert (error <= np.take_along_axis(rounding, ids, axis=1)).all()
+        assert (distances <= np.sort(true + rounding)[:, :6]).all()
+        assert_agrees(index, ms.Index(held, "inner_product", "full"), queries)
+
+
+@pytest.mark.parametrize("hold", [list, sparse.csr_array])
+def test_the_largest_inner_product_comes_first(hold):
+    index = ms.Index(hold([[1, 0], [5, 4], [-2, 0]]), "inner_product")
+    found = index.nearest([1, 0], 3)
+    assert (found.ids.tolist(), found.distances.tolist()) == ([1, 0, 2], [-5, -1, 2])
+    assert index.within([1, 0], -1).ids.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("hold", [np.array, sparse.csr_array])
+def test_auto_indexes_inner_products(hold):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(5000, 40)) * (rng.random((5000, 40)) < 0.2)
+    index = ms.Index(hold(rows), "inner_product")
+    assert index.algorithm.name == ("quantized" if hold is np.array else "postings")
+
+
 def normal(width):
     return lambda rng, count: rng.normal(size=(count, width))
 
@@ -85,6 +116,8 @@ class TestQuantized(Conformance):
         ("euclidean", lambda rng, n: normal(5)(rng, n) * 10.0 ** rng.integers(-299, 299, (n, 1))),
         ("cosine", lambda rng, n: normal(17)(rng, n) * 10.0 ** rng.integers(-299, 299, (n, 1))),
         ("correlation", normal(7)),
+        ("inner_product", lambda rng, count: rng.normal(size=(count, 12)) * 1e-161),
+        ("inner_product", lambda rng, count: 1e9 + rng.integers(2, size=(count, 3))),
         (ms.get_metric("minkowski", weights=np.arange(WIDTH) % 3 * 1e-9), normal(WIDTH)),
     ],
 )

@@ -201,7 +201,8 @@ def encode_query(grid: Grid, query: np.ndarray, words: np.ndarray, facts: np.nda
     row, scale = query.copy(), grid.facts[SCALE]
     if grid.facts[PRODUCTS]:
         # The ranking depends only on the query's direction, and the center adds the same to all.
-        size, length, toward_center = normalize(row), 1.0, 0.0
+        size, toward_center = normalize(row), 0.0
+        length = 1.0 if size else 0.0
         for column in range(len(row)):
             toward_center += row[column] * grid.center[column]
         facts[GAIN], facts[SHIFT] = 1.0 / size, toward_center

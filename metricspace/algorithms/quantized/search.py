@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import numpy as np
 
-from metricspace import lanes
-from metricspace.algorithms.projection.tables import first_places
-from metricspace.algorithms.quantized.codes import (
-    PRODUCTS,
-    QUERY_FACTS,
-    Tables,
-    encode_query,
-    highest_score,
-    least_scores,
-    panel_floor,
-    query_error,
-)
+from metricspace.algorithms.quantized.codes import Tables, encode_query, highest_score
 from metricspace.algorithms.quantized.products import PANEL, panel_products
-from metricspace.algorithms.quantized.sift import COUNT, CUTOFF, KEYS, bound_in
+from metricspace.algorithms.quantized.shortlist import (
+    BESIDE_KEYS,
+    COUNT,
+    CUTOFF,
+    KEYS,
+    bound_in,
+    enlist,
+    id_in,
+    is_in_reach,
+    sink,
+    trim,
+    within_cutoff,
+)
 from metricspace.kernels import compiled, stack, trailing_zeros, wide_vectors
 from metricspace.probe import (
     Probe,
+    eligible,
     excludes,
     expect,
     hint_row,
@@ -28,67 +30,73 @@ from metricspace.probe import (
     query_row,
     radius,
     tolerance,
+    wanted,
 )
-
-_AHEAD = 2
-_ID_BITS = 0xFFFF_FFFF
 
 
 @compiled(inline=True, allocates=False)
 def _reach(tables: Tables, probe: Probe, facts: np.ndarray) -> float:
     """Return the score beyond which an item is ruled out."""
-    limit = radius(probe) + tolerance(probe) * abs(radius(probe))
-    return highest_score(tables, facts, limit)
+    return highest_score(tables, facts, radius(probe) + tolerance(probe) * abs(radius(probe)))
 
 
 @compiled(allocates=False)
-def _measure(tables: Tables, probe: Probe, id: int) -> None:
-    if tables.facts[PRODUCTS] or not excludes(probe, 0.0, id):
-        offer(probe, id)
-
-
-@compiled
-def _scan(tables: Tables, probe: Probe, settled: np.ndarray) -> None:
-    """Compare the query with every panel in reach. Items that are marked `settled` are left out."""
+def _scan(
+    tables: Tables, probe: Probe, words: np.ndarray, uppers: np.ndarray, shortlist: np.ndarray
+) -> None:
     wide_vectors()
-    words, facts = np.zeros(tables.panels.shape[1] + 1, np.int32), stack(QUERY_FACTS, np.float64)
-    encode_query(tables, query_row(probe, np.float64), words, facts)
-    scores, reach, one = stack(PANEL, np.float32), _reach(tables, probe, facts), np.uint64(1)
+    facts, scores = shortlist.view(np.float64), stack(PANEL, np.float32)
+    facts[CUTOFF], shortlist[COUNT] = _reach(tables, probe, facts), 0
     for panel in range(len(tables.panels)):
-        least, greatest = tables.lengths[panel, 0], tables.lengths[panel, 1]
-        if panel_floor(tables, facts, least, greatest) > reach:
+        if not is_in_reach(tables, panel, facts):
             continue
-        products, error = panel_products(tables.panels[panel], words), query_error(facts, greatest)
-        bounds, ids = (
-            least_scores(tables.terms[panel], products, facts),
-            tables.ids[panel * PANEL :],
-        )
-        passed = ahead = lanes.bits(bounds <= reach + error) & first_places(len(ids))
-        lanes.store(scores, 0, bounds)
-        while ahead:
-            expect(probe, np.int64(ids[trailing_zeros(ahead)]))
-            ahead &= ahead - one
-        while passed:
-            place, passed = trailing_zeros(passed), passed & (passed - one)
-            if scores[place] <= reach + error and not (len(settled) and settled[ids[place]]):
-                _measure(tables, probe, np.int64(ids[place]))
-                reach = _reach(tables, probe, facts)
+        products = panel_products(tables.panels[panel], words)
+        passed = left = within_cutoff(tables, panel, products, facts, scores)
+        while left:
+            place, left = trailing_zeros(left), left & (left - np.uint64(1))
+            if not eligible(probe, np.int64(tables.ids[panel * PANEL + place])):
+                passed ^= np.uint64(1) << np.uint64(place)
+        if passed:
+            enlist(tables, panel, passed, scores, uppers, shortlist)
+
+
+@compiled(allocates=False)
+def _measure(tables: Tables, probe: Probe, shortlist: np.ndarray, settled: np.ndarray) -> bool:
+    """Measure a shortlist's items, least bound first, and tell whether no others are in reach.
+
+    `settled` marks the items to leave out, or is empty. The keys are only reordered.
+    """
+    trim(shortlist, len(shortlist))
+    facts, keys = shortlist.view(np.float64), shortlist[KEYS : KEYS + shortlist[COUNT]]
+    for place in range(len(keys) // 2 - 1, -1, -1):
+        sink(keys, place, keys[place])
+    for left in range(len(keys) - 1, -1, -1):
+        key, id = keys[0], id_in(keys[0])
+        if bound_in(key) > _reach(tables, probe, facts):
+            return True
+        sink(keys[: max(left, 1)], 0, keys[left])
+        keys[left] = key
+        expect(probe, id_in(keys[0]))
+        if not (len(settled) and settled[id]) and not excludes(probe, -np.inf, id):
+            offer(probe, id)
+    return _reach(tables, probe, facts) <= facts[CUTOFF]
 
 
 @compiled
 def search(tables: Tables, probe: Probe) -> None:
-    hints = hint_row(probe, np.int64)
-    keys = hints[KEYS : KEYS + hints[COUNT]] if len(hints) else hints
-    if len(hints):
-        facts = hints.view(np.float64)
-        for place in range(len(keys)):
-            if bound_in(keys[place]) > _reach(tables, probe, facts):
-                return
-            expect(probe, keys[min(place + _AHEAD, len(keys) - 1)] & _ID_BITS)
-            _measure(tables, probe, keys[place] & _ID_BITS)
-        if _reach(tables, probe, facts) <= facts[CUTOFF]:
+    done, size, settled = hint_row(probe, np.int64), len(tables.ids), np.zeros(0, np.bool_)
+    if len(done) and _measure(tables, probe, done, settled):
+        return
+    words = np.zeros(tables.panels.shape[1] + 1, np.int32)
+    shortlist = np.empty(BESIDE_KEYS + size, np.int64)
+    encode_query(tables, query_row(probe, np.float64), words, shortlist.view(np.float64))
+    # Where distances underflow, more items can tie than the upper bounds foretell.
+    for k in (wanted(probe) if wanted(probe) < size else 0, 0):
+        if len(done):
+            settled = settled if len(settled) else np.zeros(size, np.bool_)
+            for key in done[KEYS : KEYS + done[COUNT]]:
+                settled[id_in(key)] = True
+        _scan(tables, probe, words, np.full(k, -np.inf), shortlist)
+        if _measure(tables, probe, shortlist, settled):
             return
-    settled = np.zeros(len(tables.ids) if len(keys) else 0, np.bool_)
-    for key in keys:
-        settled[key & _ID_BITS] = True
-    _scan(tables, probe, settled)
+        done = shortlist

@@ -202,6 +202,12 @@ def _fixed_metrics() -> dict[tuple[str, ...], ms.Metric]:
             monotone=by_chord(1.0),
             summary="Angle between vectors, in radians",
         ),
+        ("inner_product",): vector_metric(
+            Recipe(products.inner_product, products=True, largest=lambda width: 1e150 / width**0.5),
+            geometry="symmetric",
+            signed=True,
+            summary="Minus the inner product, so that the largest comes first; not a metric",
+        ),
         ("canberra",): vector_metric(
             Recipe(distances.canberra, term_steps=1.5),
             geometry="metric",

@@ -188,5 +188,5 @@ class SparseKernel(VectorKernel):
 def vector_metric(recipe: Callable[[Any], ms.Kernel], **declarations: Any) -> ms.Metric:
     """Return a built-in metric on vectors."""
     return ms.Metric.from_kernel(
-        recipe, version=1, tolerance=TOLERANCE, kind="vector", **declarations
+        recipe, version=1, tolerance=TOLERANCE, kind="vector", proven=True, **declarations
     )
