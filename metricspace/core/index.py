@@ -376,6 +376,7 @@ def load(
     items: Iterable[Any] | None = None,
     key: Callable[[Any], Any] | None = None,
     algorithm: str | Algorithm | None = None,
+    mmap: bool = False,
     workers: int | None = None,
     cache: DistanceCache | bool | None = None,
     executor: Any = None,
@@ -389,6 +390,9 @@ def load(
         What the file could not hold: a metric or an algorithm that is not registered, your own
         objects (in the order of ``index.ids``), and the key. A few saved distances are measured
         again, and must match.
+    mmap
+        Map the file's arrays in place of reading them, so that processes share them and they may
+        be larger than memory. `Index.save` may replace the file meanwhile; nothing may write to it.
     workers, cache, executor, progress
         As for `Index`.
     """
@@ -401,5 +405,5 @@ def load(
         progress=progress,
     )
     index: Index[Any] = Index.__new__(Index)
-    index._start(*loading.load(as_path(path), metric, items, key, algorithm, settings))
+    index._start(*loading.load(as_path(path), metric, items, key, algorithm, settings, mmap))
     return index

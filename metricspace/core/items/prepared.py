@@ -11,6 +11,7 @@ import numpy as np
 from metricspace.core.contracts.rows import Rows
 from metricspace.core.errors import BadItem, brief
 from metricspace.core.items.collection import take
+from metricspace.core.items.frames import Frame
 from metricspace.core.items.growth import appended
 from metricspace.core.items.writable import applied
 
@@ -22,6 +23,11 @@ class _Selection:
 
     def __getitem__(self, position: int) -> Any:
         return self.items[int(self.positions[position])]
+
+
+def _array_in(items: Any) -> np.ndarray | None:
+    values = items.values if isinstance(items, Frame) else items
+    return values if isinstance(values, np.ndarray) else None
 
 
 @attrs.define(eq=False)
@@ -40,6 +46,14 @@ class PreparedItems:
     noun: str = "item"
     unprepared: Any = None
     """The values before the metric's ``prepare``, if it has one, until the cache has keyed them."""
+
+    @property
+    def is_packed_as_given(self) -> bool:
+        """Whether the packed rows are the very array that holds the items."""
+        given, packed = _array_in(self.originals), _array_in(self.packed)
+        if given is None or packed is None or given.ctypes.data != packed.ctypes.data:
+            return False
+        return (given.dtype, given.shape[1:]) == (packed.dtype, packed.shape[1:])
 
     def prepare(self, function: Callable[[Any], Any]) -> None:
         self.unprepared, self.values = self.values, applied(function, self.values)
@@ -93,10 +107,22 @@ class PreparedItems:
         if apart:
             held = list(self.values[:size]) if self.values is self.originals else self.values
             values = appended(held, size, more.values, widen=widen)
-        packed = None if self.packed is None else appended(self.packed, size, more.packed)
+        packed = None if self.packed is None else self._packed_with(more, originals)
         tags = None if self.tags is None else appended(self.tags, size, more.tags)
         ids = self.ids
         assert more.ids is not None
         if ids is not None or more.ids[0] != size:
             ids = appended(np.arange(size) if ids is None else ids, size, more.ids)
         return PreparedItems(size + more.size, originals, values, packed, tags, ids)
+
+    def _packed_with(self, more: PreparedItems, originals: Any) -> Rows:
+        """Return the packed rows and those of `more`: if they were held once, they still are."""
+        old: Any = self.packed
+        new: Any = more.packed
+        if not self.is_packed_as_given:
+            return appended(old, self.size, new)
+        grown, added = _array_in(originals), slice(self.size, self.size + more.size)
+        dtypes = old.dtype, new.dtype
+        if grown is not None and grown.dtype in dtypes and np.array_equal(grown[added], new):
+            return grown
+        return appended(old[: self.size], self.size, new)  # The spare room is the originals'.

@@ -6,6 +6,7 @@ import contextlib
 import io
 import json
 import math
+import mmap
 import os
 import shutil
 import struct
@@ -95,10 +96,13 @@ def _file_error(what: str, error: OSError) -> FileError:
     return ours
 
 
-def read(path: PathLike, workers: int = 1) -> tuple[Any, list[np.ndarray]]:
-    """Return the header and the read-only arrays of a whole, undamaged file."""
+def read(path: PathLike, workers: int = 1, mapped: bool = False) -> tuple[Any, list[np.ndarray]]:
+    """Return the header and the read-only arrays of a whole, undamaged file.
+
+    With `mapped`, the arrays are the file's own pages, for as long as any of them lives.
+    """
     try:
-        content, header_bytes = _verified_content(path, workers)
+        content, header_bytes = _verified_content(path, workers, mapped)
     except OSError as error:
         raise _file_error(f"cannot read the index {path}", error) from error
     with malformed(path):
@@ -150,7 +154,7 @@ def _read_into(file: io.FileIO, buffer: memoryview, offset: int) -> int:
     return file.readinto(buffer) or 0
 
 
-def _verified_content(path: PathLike, workers: int) -> tuple[np.ndarray, int]:
+def _verified_content(path: PathLike, workers: int, mapped: bool) -> tuple[np.ndarray, int]:
     with open(path, "rb", buffering=0) as file:
         size, prefix = os.fstat(file.fileno()).st_size, file.read(_PREFIX.size)
         if not prefix or not _MAGIC.startswith(prefix[: len(_MAGIC)]):
@@ -163,8 +167,12 @@ def _verified_content(path: PathLike, workers: int) -> tuple[np.ndarray, int]:
                 f"{path} is in format {version}, newer than this metricspace reads ({FORMAT}); "
                 "upgrade metricspace"
             )
-        whole = np.empty(size, np.uint8)
-        _fill(whole, file, workers)
+        if mapped:
+            whole = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        else:
+            room = np.empty(size + _ALIGNMENT, np.uint8)
+            whole = room[-room.ctypes.data % _ALIGNMENT :][:size]
+            _fill(whole, file, workers)
         content = whole[:-_CHECKSUM_BYTES]
         if xxhash.xxh3_128_digest(content.data) != whole[-_CHECKSUM_BYTES:].tobytes():
             raise StorageError(f"{path} is truncated or damaged: its checksum does not match")

@@ -107,9 +107,10 @@ def load(
     key: Callable[[Any], Any] | None,
     algorithm: Any,
     settings: Settings,
+    mapped: bool,
 ) -> tuple[Snapshot, dict[str, Any]]:
     """Return the snapshot that a file holds, and its attachments."""
-    header, arrays = container.read(path, settings.threads(compiled=True))
+    header, arrays = container.read(path, settings.threads(compiled=True), mapped)
     given = None if algorithm is None else registry.as_algorithm(algorithm)
     with container.malformed(path):
         saved = _Saved(**{name: decode(value, arrays) for name, value in header.items()})
@@ -148,11 +149,7 @@ def load(
     if not (origin and origin.package and items is None and key is None):
         witness.require_same_distances(saved.distances, snapshot)
     current = are_same and is_saved and chosen.table_version == saved.table_version
-    if (
-        current
-        and (same_version or not origin)
-        and witness.rows_digest(snapshot) == saved.rows_digest
-    ):
+    if current and (same_version or not origin) and witness.has_rows(snapshot, saved.rows_digest):
         segments = _segments(saved, snapshot, path)
         if segments is not None:
             return attrs.evolve(snapshot, segments=segments), saved.attachments

@@ -41,5 +41,5 @@ def from_parts(parts: dict[str, Any]) -> Snapshot:
     snapshot = Snapshot(
         settings, parts["choice"], preparer, cache, items, plan, segments, parts["next_id"]
     ).without(parts["removed"])
-    packed_alike = witness.rows_digest(snapshot) == parts["rows_digest"]
+    packed_alike = witness.has_rows(snapshot, parts["rows_digest"])
     return snapshot if packed_alike else builder.compacted(snapshot)

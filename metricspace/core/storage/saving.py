@@ -25,7 +25,7 @@ def ready_to_save(snapshot: Snapshot) -> Snapshot:
     """Return a snapshot with no removed items, whose rows are as loading will pack them."""
     if not snapshot.removed and (digest := witness.rows_digest(snapshot)) is not None:
         preparer, prepared = snapshot.preparer.repacked(snapshot.items)
-        if witness.rows_digest(attrs.evolve(snapshot, preparer=preparer, items=prepared)) != digest:
+        if not witness.has_rows(attrs.evolve(snapshot, preparer=preparer, items=prepared), digest):
             return builder.compacted(snapshot)
     return builder.compacted(snapshot) if snapshot.removed else snapshot
 

@@ -17,13 +17,26 @@ from metricspace.core.search.snapshot import Snapshot
 from metricspace.core.storage.container import raw_bytes
 
 _PAIRS = 24
+_AS_GIVEN = "as given"
+"""The digest of rows that are the items themselves, which need not be hashed a second time."""
 
 
 def rows_digest(snapshot: Snapshot) -> str | None:
-    """Hash the packed rows, if the tables depend on how they are packed."""
-    packed = snapshot.items.packed
-    if packed is None or snapshot.plan.algorithm.needs.view is None:
+    """Return what identifies the packed rows, if the tables depend on how they are packed."""
+    if snapshot.items.packed is None or snapshot.plan.algorithm.needs.view is None:
         return None
+    return _AS_GIVEN if snapshot.items.is_packed_as_given else _hashed_rows(snapshot)
+
+
+def has_rows(snapshot: Snapshot, digest: str | None) -> bool:
+    """Tell whether the items are packed as they were when they had this `rows_digest`."""
+    now = rows_digest(snapshot)
+    return now == digest or (now == _AS_GIVEN and _hashed_rows(snapshot) == digest)
+
+
+def _hashed_rows(snapshot: Snapshot) -> str:
+    packed = snapshot.items.packed
+    assert packed is not None
     rows, digest = packed[: snapshot.items.size], xxhash.xxh3_128(packed.dtype.str.encode())
     if isinstance(rows, Ragged):
         digest.update(raw_bytes(rows.lengths))
