@@ -34,6 +34,7 @@ from metricspace.core.items.matching import in_columns
 from metricspace.core.items.places import lat_lon
 from metricspace.core.items.records import RecordReader, name_order
 from metricspace.core.items.tables import Table, as_table, column_names, is_table, named_values
+from metricspace.core.matrix import distance_matrix
 from metricspace.core.measure.check_metric import MetricReport, check_metric
 from metricspace.core.measure.space import Space
 from metricspace.core.registry import (
@@ -105,6 +106,7 @@ __all__ = [
     "at_least",
     "check_metric",
     "column_names",
+    "distance_matrix",
     "get_algorithm",
     "get_metric",
     "hookimpl",

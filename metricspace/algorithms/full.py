@@ -9,7 +9,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.kernels import compiled
-from metricspace.probe import Probe, offer
+from metricspace.probe import Probe, offer_all
 
 
 class Tables(NamedTuple):
@@ -18,8 +18,7 @@ class Tables(NamedTuple):
 
 @compiled
 def search(tables: Tables, probe: Probe) -> None:
-    for id in range(tables.size[0]):
-        offer(probe, id)
+    offer_all(probe, 0, tables.size[0])
 
 
 @attrs.frozen

@@ -177,3 +177,27 @@ def test_a_killed_build_resumes_and_processes_share_a_file(python, tmp_path):
     assert resumed == [algorithm, str(int(whole) - 195)]
     together = python(RESUMED, tmp_path / "shared", "0,0", 0).splitlines()
     assert (len(together), together[-1]) == (3, f"{algorithm} 0")
+
+
+class Own:
+    def __init__(self, *values):
+        self.values, self.itself = list(values), self
+
+
+def test_a_repeated_query_of_ones_own_class_is_free_until_it_changes():
+    index = ms.Index([Own(1), Own(5)], lambda a, b: abs(sum(a.values) - sum(b.values)))
+    query = Own(2)
+    assert [index.nearest(query).calls for _ in range(2)] == [2, 0]
+    query.values.append(3)
+    assert index.nearest(query).ids.tolist() == [1]
+    assert index.nearest(Own(2, 3)).calls == 2  # An equal object may differ by its identity.
+
+
+def test_an_object_with_hidden_state_is_measured_again():
+    class Stack(list):
+        pass
+
+    index, query = ms.Index([[1], [5]], lambda a, b: abs(sum(a) - sum(b))), Stack([2])
+    assert index.nearest(query).ids.tolist() == [0]
+    query.append(3)
+    assert index.nearest(query).ids.tolist() == [1]

@@ -9,6 +9,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from metricspace.core.cache.keys import Unkeyable, content_key
 from metricspace.core.contracts.metric import Metric
 from metricspace.core.errors import InvalidTypeError, InvalidValueError, StorageError, brief
@@ -20,12 +22,21 @@ if TYPE_CHECKING:
 
 
 class CacheRow(dict[Hashable, float]):
-    """The distances from one query, by item. `counted` of them are in the cache's total."""
+    """The distances from one query, by item. `counted` of them are in the cache's total.
 
-    __slots__ = ("counted",)
+    A scan leaves its tags and distances in `runs`, which are entered only if the query comes again.
+    """
+
+    __slots__ = ("counted", "runs")
 
     def __init__(self) -> None:
         self.counted = 0
+        self.runs: list[tuple[list[Any], np.ndarray]] = []
+
+    def enter_runs(self) -> None:
+        while self.runs:
+            tags, distances = self.runs.pop()
+            self.update(zip(tags, distances.tolist(), strict=True))
 
 
 class DistanceCache:
@@ -137,12 +148,13 @@ class DistanceCache:
             if row is None:
                 row = self._rows[query] = CacheRow()
             self._rows.move_to_end(query)
+            row.enter_runs()
             return row
 
     def close_row(self, query: Hashable, row: CacheRow) -> None:
         with self._lock:
             if self._rows.get(query) is row:
-                size = len(row)
+                size = len(row) + sum(len(tags) for tags, _ in row.runs)
                 self._pairs += size - row.counted
                 row.counted = size
                 if not size:
@@ -162,6 +174,9 @@ class DistanceCache:
     def lookup(self, query: Hashable, item: Hashable) -> float | None:
         """Return a distance from memory or disk, if it is there."""
         row = self._rows.get(query)
+        if row is not None and row.runs:
+            with self._lock:
+                row.enter_runs()
         distance = None if row is None else row.get(item)
         if distance is None and self.disk is not None:
             return self.disk.get(query, item)

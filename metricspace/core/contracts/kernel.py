@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -12,13 +13,18 @@ import numpy as np
 from metricspace.core.contracts.rows import Rows, read_only
 from metricspace.core.errors import BadItem, PluginError
 from metricspace.core.native.jit import (
+    Compiled,
     address_of,
     call_for_array,
     call_for_float,
     compiled,
     entry,
     erased,
+    view,
 )
+
+# A call by address takes a few nanoseconds, which only a distance as quick as this feels.
+_CHEAP_SECONDS = 4e-8
 
 
 class Entries(NamedTuple):
@@ -48,6 +54,11 @@ class Kernel(abc.ABC):
         new 1-D array: tables made from the query, and scratch space that `distance` may write to.
     lower_bound
         Optional compiled ``lower_bound(query, item, context) -> float64``.
+    block
+        Optional compiled ``block(query, values, offsets, context, limit, out) -> float64``. It puts
+        in `out` what `distance` would give for each of many rows, and returns 0. Row ``i`` is
+        ``values[offsets[i]:offsets[i + 1]]``; rows of one width lie end to end, with no offsets.
+        By default, a cheap `distance` is inlined in a loop.
     views
         What specialized algorithms may assume about the rows, as names with details.
     query_dtype
@@ -58,6 +69,7 @@ class Kernel(abc.ABC):
     constants: np.ndarray = np.zeros(0)
     focus: Callable[..., np.ndarray] | None = None
     lower_bound: Callable[..., float] | None = None
+    block: Callable[..., float] | None = None
     views: Mapping[str, Any] = MappingProxyType({})
     query_dtype: Any = None
 
@@ -84,17 +96,60 @@ class Kernel(abc.ABC):
     def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Entries:
         """Compile the functions for rows of these dtypes."""
         query, item = example_row(query_dtype), example_row(item_dtype)
-        context, focus, bound = example_row(self.constants.dtype), 0, 0
-        if self.focus is not None:
-            focus, returns = entry(self.focus, query, context)
-            if returns.dtype is None or not returns.is_array:
-                problem = f"must return a 1-D array of numbers, not {returns.name}"
-                raise PluginError(f"{self.focus.__name__} {problem}")
-            context = np.empty(0, returns.dtype)
+        (focus, context), bound = self._focus_entry(query), 0
         if self.lower_bound is not None:
             bound = float_entry(self.lower_bound, query, item, context)
         distance = float_entry(self.distance, query, item, context, 0.0)
         return Entries(distance, focus, bound, self.constants)
+
+    def block_entry(self, query_dtype: np.dtype, item_dtype: np.dtype, length: float) -> int:
+        """Compile the block form; or return 0 if rows of this mean length gain nothing by one."""
+        block = self.block
+        if block is None:
+            if (self.seconds(length) or np.inf) > _CHEAP_SECONDS:
+                return 0
+            block = in_a_loop(self.distance)
+        query, values, offsets = map(example_row, (query_dtype, item_dtype, np.int64))
+        context = self._focus_entry(query)[1]
+        return float_entry(block, query, values, offsets, context, 0.0, np.empty(0))
+
+    def _focus_entry(self, query: np.ndarray) -> tuple[int, np.ndarray]:
+        """Return the address of `focus`, or 0, and an array of the same type as the context."""
+        constants = example_row(self.constants.dtype)
+        if self.focus is None:
+            return 0, constants
+        address, returns = entry(self.focus, query, constants)
+        if returns.dtype is None or not returns.is_array:
+            problem = f"must return a 1-D array of numbers, not {returns.name}"
+            raise PluginError(f"{self.focus.__name__} {problem}")
+        return address, np.empty(0, returns.dtype)
+
+
+@functools.cache
+def in_a_loop(distance: Callable[..., float]) -> Callable[..., float]:
+    """Return the block form of a compiled distance."""
+    inlined = distance
+    if isinstance(distance, Compiled):
+        inlined = Compiled(distance.py_func, distance.options | {"forceinline": True})
+
+    @compiled(allocates=False)
+    def block(
+        query: np.ndarray,
+        values: np.ndarray,
+        offsets: np.ndarray,
+        context: np.ndarray,
+        limit: float,
+        out: np.ndarray,
+    ) -> float:
+        width, address = len(values) // len(out), np.int64(values.ctypes.data)
+        for row in range(len(out)):
+            start = offsets[row] if len(offsets) else row * width
+            length = offsets[row + 1] - start if len(offsets) else width
+            item = view(address + start * values.itemsize, length, values.dtype)
+            out[row] = inlined(query, item, context, limit)
+        return 0.0
+
+    return block
 
 
 def example_row(dtype: Any) -> np.ndarray:

@@ -62,10 +62,13 @@ class Monotone:
     to_metric
         Converts a distance to the true metric: ``math.sqrt`` for squared Euclidean distance.
         It may be compiled.
+    unit
+        Distances are divided by this first, so that one compiled function serves every scale.
     """
 
     geometry: str = attrs.field(validator=one_of(GEOMETRIES[2:]))
     to_metric: Callable[[float], float] = attrs.field(validator=_function)
+    unit: float = attrs.field(default=1.0, converter=float, validator=attrs.validators.gt(0))
 
 
 def _monotone(_: Any, __: Any, value: Any) -> None:
@@ -232,7 +235,7 @@ class Metric:
         """Convert reported distances to the metric that algorithms prune in."""
         if self.monotone is None:
             return distances
-        distinct, places = np.unique(distances, return_inverse=True)
+        distinct, places = np.unique(distances / self.monotone.unit, return_inverse=True)
         convert = self.monotone.to_metric
         return np.array([d if d == np.inf else convert(d) for d in distinct.tolist()])[places]
 

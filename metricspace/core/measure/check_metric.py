@@ -11,6 +11,7 @@ import numpy as np
 from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.contracts.metric import Metric
 from metricspace.core.errors import DistanceError
+from metricspace.core.items import writable
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
 from metricspace.core.measure.geometry import Violation, find_violation, first_true
@@ -112,7 +113,9 @@ def _loose_bound(
     if metric.lower_bound is None:
         return None
     values = [prepared.values[id] for id in ids]
-    bounds = np.array([[metric.lower_bound(a, b) for b in values] for a in values], np.float64)
+    bounds = np.array(
+        [[writable.call(metric.lower_bound, a, b) for b in values] for a in values], np.float64
+    )
     pair = first_true(bounds.reshape(table.shape) * (1 - metric.tolerance) > table)
     if pair is None:
         return None

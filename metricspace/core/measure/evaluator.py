@@ -12,7 +12,7 @@ import numpy as np
 from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.cache.memory import CacheRow, DistanceCache
 from metricspace.core.contracts.kernel import Entries, float_entry
-from metricspace.core.contracts.rows import locations
+from metricspace.core.contracts.rows import locations, mean_length
 from metricspace.core.errors import DistanceError
 from metricspace.core.items import writable
 from metricspace.core.items.prepared import PreparedItems
@@ -60,7 +60,7 @@ class Evaluator:
             kind._on_aim if self.in_python or has_bound else None,
             kind._on_measure if self.in_python else None,
             kind._on_bound if has_bound else None,
-            *(kind._on_convert, kind._on_invalid, kind._on_breach, kind._on_pulse),
+            *(kind._on_convert, kind._on_invalid, kind._on_block, kind._on_pulse),
         )
         addresses = [id(hook) if hook else 0 for hook in hooks]
         layout.HOST.writer(self.probe)(id(self), id(self.failures), *addresses)
@@ -69,7 +69,11 @@ class Evaluator:
             convert = float_entry(metric.monotone.to_metric, 0.0)
         layout.METRIC.writer(self.probe)(
             *(metric.tolerance, metric.least, largest_distance(metric), not self._is_plain),
-            *(metric.monotone is not None, convert),
+            *(
+                metric.monotone is not None,
+                convert,
+                metric.monotone.unit if metric.monotone else 1.0,
+            ),
         )
 
     def _use_copies(self) -> None:
@@ -79,7 +83,10 @@ class Evaluator:
 
     def _use_kernel(self, entries: Entries) -> None:
         constants = entries.constants
-        layout.KERNEL.writer(self.probe)(entries.distance, entries.focus, entries.lower_bound)
+        block = 0 if self.in_python else layout.NOT_LOOKED_UP
+        layout.KERNEL.writer(self.probe)(
+            entries.distance, entries.focus, entries.lower_bound, block
+        )
         layout.CONSTANTS.writer(self.probe)(
             address_of(constants), len(constants), constants.itemsize
         )
@@ -233,8 +240,11 @@ class Evaluator:
         assert self.metric.monotone is not None
         return float(self.metric.monotone.to_metric(distance))
 
-    def _on_breach(self, slot: int, distance: float) -> float:
-        raise NotImplementedError("only a search has landmarks")
+    def _on_block(self, _: int, __: float) -> float:
+        """Return the address of the kernel's block form, which is compiled only for a scan."""
+        kernel, rows = self.preparer.kernel, self._items.packed
+        assert kernel is not None and rows is not None and self._dtypes is not None
+        return float(kernel.block_entry(*self._dtypes, mean_length(rows[: self._items.size])))
 
     def _on_pulse(self, _: int, __: float) -> float:
         if self.cancel is not None and self.cancel.is_set():

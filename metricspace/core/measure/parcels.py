@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metricspace.core.errors import ExecutorError
+from metricspace.core.items import writable
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.runtime.locks import fork_safe_lock, lazy
 
@@ -64,9 +65,9 @@ def measure_each(function: Any, is_batched: bool, queries: list[Any], items: lis
     results: list[Any] = []
     try:
         if is_batched:
-            return Outcome(list(function(queries, items)))
+            return Outcome(list(writable.call(function, queries, items)))
         for query, item in zip(queries, items, strict=True):
-            results.append(function(query, item))
+            results.append(function(writable.writable(query), writable.writable(item)))
     except Exception as error:
         return Outcome(results, error)
     return Outcome(results)

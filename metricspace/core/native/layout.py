@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-_OPERATIONS = ("collector", "host", "layout", "measure", "probe")
+_OPERATIONS = ("blocks", "collector", "host", "layout", "measure", "probe")
 _OPERATIONS_DIGEST = hashlib.sha256(
     b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _OPERATIONS)
 ).hexdigest()[:16]
@@ -41,13 +41,13 @@ class Group:
 
 CALLS, HITS = Group("calls").start, Group("hits").start
 # `host` is a Python object, and `failures` its list of exceptions; the others are its methods.
-HOST = Group("host failures on_aim on_measure on_bound on_convert on_invalid on_breach on_pulse")
-METRIC = Group("tolerance:d least:d largest:d may_stop monotone convert")
+HOST = Group("host failures on_aim on_measure on_bound on_convert on_invalid on_block on_pulse")
+METRIC = Group("tolerance:d least:d largest:d may_stop monotone convert unit:d")
 CONSTANTS = Group("constants constants_length constants_step")
-KERNEL = Group("kernel focus bound")
+KERNEL = Group("kernel focus bound block")
 ITEMS = Group("item_values item_offsets item_width item_step size ids")
 QUERIES = Group("query_values query_offsets query_width query_step")
-SEARCH_HOST = Group("on_admit on_search on_grow")
+SEARCH_HOST = Group("on_admit on_breach on_search on_grow on_scan scanned")
 SEGMENTS = Group("segments segment_count indexed stamps stamp_count removed seen")
 WORKSPACE = Group("found_distances found_slots spare_distances spare_slots capacity")
 REQUEST = Group("k ties max_distance:d max_distances own_slots later_only max_calls")
@@ -93,5 +93,6 @@ MAX_WORDS = 192
 SEGMENT_WIDTH = WORDS + MAX_WORDS
 
 UNLIMITED = np.iinfo(np.int64).max
+NOT_LOOKED_UP = -1
 RUNNING, OUT_OF_CALLS, FAILED = 0, 1, 2
 UNKNOWN, ADMITTED, REFUSED = 0, 1, 2

@@ -113,7 +113,7 @@ def pulse(probe: Probe) -> None:
 
 
 @compiled(inline=True)
-def _checked(probe: Probe, slot: int, distance: float, limit: float) -> float:
+def checked(probe: Probe, slot: int, distance: float, limit: float) -> float:
     if not distance >= probe.least or probe.largest < distance < limit:
         distance = ask_host(probe, probe.on_invalid, slot, distance)
     return distance + 0.0  # -0.0 becomes 0.0
@@ -124,7 +124,7 @@ def _measure_by_kernel(probe: Probe, slot: int, limit: float, copy: int) -> floa
     probe.calls += 1
     address, length = locate_item(probe, slot)
     query, item, context = _operands(probe, copy if copy else address, length)
-    return _checked(probe, slot, try_for_float(probe.kernel, (query, item, context, limit)), limit)
+    return checked(probe, slot, try_for_float(probe.kernel, (query, item, context, limit)), limit)
 
 
 @compiled(inline=True)
@@ -149,7 +149,7 @@ def _measure_with_care(probe: Probe, slot: int, limit: float, copy: int) -> floa
         stop(probe, max(probe.stopped, OUT_OF_CALLS))
         return np.inf
     elif probe.on_measure:
-        distance = _checked(probe, slot, ask_host(probe, probe.on_measure, slot, limit), limit)
+        distance = checked(probe, slot, ask_host(probe, probe.on_measure, slot, limit), limit)
     else:
         distance = _measure_by_kernel(probe, slot, limit, copy)
     is_whole = distance <= limit or not probe.may_stop
@@ -210,8 +210,8 @@ def to_metric(probe: Probe, distance: float) -> float:
     if not probe.monotone or distance == np.inf:
         return distance
     if probe.convert:
-        return call_for_float(probe.convert, (distance,), np.float64)
-    return ask_host(probe, probe.on_convert, 0, distance)
+        return call_for_float(probe.convert, (distance / probe.unit,), np.float64)
+    return ask_host(probe, probe.on_convert, 0, distance / probe.unit)
 
 
 @compiled

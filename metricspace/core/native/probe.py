@@ -11,20 +11,27 @@ from typing import Any
 import numpy as np
 
 from metricspace.core.errors import PluginError
+from metricspace.core.native.blocks import has_block_form, measure_block
 from metricspace.core.native.collector import collect
 from metricspace.core.native.host import Probe, ask_host
-from metricspace.core.native.jit import compiled, prefetch, view
+from metricspace.core.native.jit import compiled, prefetch, stack, view
 from metricspace.core.native.layout import ADMITTED, HINTS, UNKNOWN, UNLIMITED
 from metricspace.core.native.measure import (
     cheap_bound,
+    checked,
     locate,
     locate_item,
     measure,
+    pulse,
     to_metric,
     word_at,
 )
 
 _NO_COPY = np.int64(0)
+# The smallest floats are rounded by more than any share of their size.
+_SUBNORMAL_SLACK = 1e-305
+_CACHE_LINE, _MOST_FETCHED = 64, 1024
+_FIRST_BLOCK, _LARGEST_BLOCK = 32, 256
 
 
 @compiled(inline=True)
@@ -87,6 +94,45 @@ def offer(probe: Probe, id: int) -> None:
     _offer(probe, _slot(probe, id), _NO_COPY)
 
 
+@compiled(allocates=False)
+def offer_all(probe: Probe, start: int, stop: int) -> None:
+    """`offer` each id from `start` up to `stop`. A cheap metric measures many at a time."""
+    if start >= stop:
+        return
+    slot, end = _slot(probe, start), _slot(probe, stop - 1) + 1
+    block, size = stack(_LARGEST_BLOCK, np.float64), _FIRST_BLOCK
+    while slot < end and not (probe.filtered | probe.max_calls | probe.known | probe.watching):
+        if probe.on_scan:
+            pulse(probe)
+            count = ask_host(probe, probe.on_scan, slot, float(end - slot))
+            found = view(probe.scanned, 0 if probe.stopped else int(count), np.float64)
+        else:
+            found = view(np.int64(block.ctypes.data), min(size, end - slot), np.float64)
+            if not (has_block_form(probe) and measure_block(probe, slot, probe.limit, found)):
+                break
+        if not len(found):
+            break
+        for place in range(len(found)):
+            if not found[place] > probe.limit and not probe.stopped:
+                collect(
+                    probe, checked(probe, slot + place, found[place], probe.limit), slot + place
+                )
+        # The limit falls fastest at first, and lets a kernel stop early.
+        slot, size = slot + len(found), min(2 * size, _LARGEST_BLOCK)
+    while slot < end and not probe.stopped:
+        _offer(probe, slot, _NO_COPY)
+        slot += 1
+
+
+@compiled(inline=True)
+def is_guessing(probe: Probe) -> bool:
+    """Tell whether any distance was only a guess, as when they are to be measured in bulk.
+
+    The search may then return at once. It is run again when those distances are known.
+    """
+    return probe.wanted_count > 0
+
+
 @compiled(inline=True)
 def tally(probe: Probe, count: int) -> None:
     """Count distances that the algorithm computed in full by itself, in a bulk pass.
@@ -120,7 +166,9 @@ def confirm_row(probe: Probe, id: int, row: np.ndarray) -> None:
 @compiled(inline=True)
 def expect(probe: Probe, id: int) -> None:
     """Start fetching an item from memory, ahead of offering it."""
-    prefetch(locate_item(probe, _slot(probe, id))[0])
+    address, length = locate_item(probe, _slot(probe, id))
+    for offset in range(0, min(length * probe.item_step, _MOST_FETCHED), _CACHE_LINE):
+        prefetch(address + offset)
 
 
 @compiled(inline=True)
@@ -178,7 +226,8 @@ def gap(probe: Probe, a: Any, b: Any) -> Any:
     Either may be an array.
     """
     slack = probe.tolerance
-    return np.fmax(np.maximum(a, b) * (1.0 - slack) - np.minimum(a, b) * (1.0 + slack), 0.0)
+    floor = _SUBNORMAL_SLACK if slack else 0.0
+    return np.fmax(np.maximum(a, b) * (1.0 - slack) - np.minimum(a, b) * (1.0 + slack) - floor, 0.0)
 
 
 @compiled(inline=True)

@@ -25,10 +25,16 @@ from metricspace.core.search.searcher import Searcher
 from metricspace.core.search.snapshot import Snapshot
 
 _NEAR = 1e-300
-# A trip adds candidates up to this share of the distances known. Many queries share its cost.
-_GROWTH, _SHARED_GROWTH, _MANY_QUERIES = 1.0, 0.25, 16
+# A lone query's trip adds as many likely candidates as it has distances. Many queries share the
+# cost of a trip, so each adds only a quarter as many.
+_MANY_QUERIES, _SHARED_GROWTH = 16, 4
 _MOST_QUERIES, _MOST_PAIRS = 1024, 1 << 22
 _SCANS_A_TRIP = 4
+_FEW_PIVOTS, _A_FIXED_GROUP, _SOME = 3, 16, 64
+
+
+def _among(slots: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.isin(slots, others, kind="table")
 
 
 @attrs.define
@@ -70,29 +76,48 @@ class Rehearser(Searcher):
         for start in range(0, count, block):
             waiting = [Rehearsed(number) for number in range(start, min(start + block, count))]
             while waiting:
-                growth = _SHARED_GROWTH if len(waiting) >= _MANY_QUERIES else _GROWTH
-                wishes = [(answer, self._next_slots(answer, growth)) for answer in waiting]
+                is_shared = len(waiting) >= _MANY_QUERIES
+                wishes = [(answer, self._next_slots(answer, is_shared)) for answer in waiting]
                 yield from (answer for answer in waiting if answer.neighbors is not None)
                 wishes = [(answer, slots) for answer, slots in wishes if answer.neighbors is None]
                 waiting = [answer for answer, _ in wishes]
                 if wishes:
                     self._measure(wishes)
 
-    def _next_slots(self, answer: Rehearsed, growth: float) -> np.ndarray:
+    def _next_slots(self, answer: Rehearsed, is_shared: bool) -> np.ndarray:
         """Return the slots to measure next; or none, having given `answer` its neighbors."""
         calls_left = (self._request.max_calls or layout.UNLIMITED) - answer.calls
         self._bounds, self._known[answer.slots] = answer.bounds, answer.known
         slots = self._rehearse(answer, math.inf, may_guess=calls_left > 0)
         if len(slots) > 1:
-            began_with_pivot = self.probe[layout.GUESSED_PIVOT]
-            near = -1 / _NEAR if self.metric.signed else float(self.metric.integer) or _NEAR
-            wanted = np.isin(slots, self._rehearse(answer, near, may_guess=True), kind="table")
-            # After a group of pivots, what follows depends on nothing but the guesses.
-            if not began_with_pivot or np.count_nonzero(wanted) == 1:
-                wanted[: int(growth * len(answer.slots))] = True
-            slots = slots[wanted]
+            slots = self._worth_measuring(answer, slots, is_shared)
         self._known[answer.slots] = np.nan
         return slots[:calls_left]
+
+    def _worth_measuring(
+        self, answer: Rehearsed, listed: np.ndarray, is_shared: bool
+    ) -> np.ndarray:
+        """Choose among the slots that far guesses `listed`: the sure ones, and some likely ones."""
+        extra = len(answer.slots) // (_SHARED_GROWTH if is_shared else 1)
+        began_with_pivot, likely = self.probe[layout.GUESSED_PIVOT], listed
+        near = -1 / _NEAR if self.metric.signed else float(self.metric.integer) or _NEAR
+        sure = listed[_among(listed, self._rehearse(answer, near, may_guess=True))]
+        if began_with_pivot:
+            # What follows a pivot depends on its distance, and both extremes may mislead alike.
+            likely = self._rehearse(answer, self._typical(answer), may_guess=True)
+            sure = sure[_among(sure, likely)]
+            if is_shared and len(sure) < _A_FIXED_GROUP:
+                return sure[: max(extra, 2)]  # A few may agree by chance, and trips are cheap.
+            if len(sure) > _FEW_PIVOTS:
+                return sure
+        return np.append(sure, likely[:extra][~_among(likely[:extra], sure)])
+
+    def _typical(self, answer: Rehearsed) -> float:
+        """Return a distance of the usual size: this query's, or one that the build measured."""
+        marks = self._landmarks
+        seen = answer.known if len(answer.known) or marks is None else marks.table[:_SOME, 0]
+        seen = np.sort(seen[np.isfinite(seen)])
+        return float(seen[len(seen) // 2]) if len(seen) else 1.0
 
     def _rehearse(self, answer: Rehearsed, guess: float, may_guess: bool) -> np.ndarray:
         """Search, and return the slots whose distances had to be guessed, in order."""

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import struct
+import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +14,8 @@ from metricspace.core.contracts.rows import Rows, locations
 from metricspace.core.errors import PluginError
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.measure.evaluator import Evaluator
+from metricspace.core.measure.landmarks import Landmarks
+from metricspace.core.measure.values import as_float
 from metricspace.core.native import layout
 from metricspace.core.native.collector import MAX_RANKED
 from metricspace.core.native.jit import address_of, is_refusal
@@ -25,6 +30,7 @@ from metricspace.core.search.snapshot import Snapshot
 _FIRST_CAPACITY = 2 * MAX_RANKED
 _KEPT_CAPACITY = 1 << 16
 _WORTH_SCHEDULING = 128
+_LONGEST_RUN, _RUN_SECONDS = 4096, 2e-3
 
 
 class Searcher(Evaluator):
@@ -33,8 +39,12 @@ class Searcher(Evaluator):
     def __init__(self, snapshot: Snapshot, joining: bool = False) -> None:
         """It serves any snapshot that has the same preparer and cache."""
         super().__init__(snapshot.preparer, snapshot.cache, joining)
-        hooks = (Searcher._on_admit, Searcher._on_search, Searcher._on_grow)
-        layout.SEARCH_HOST.writer(self.probe)(*map(id, hooks))
+        hooks = Searcher._on_admit, Searcher._on_breach, Searcher._on_search, Searcher._on_grow
+        scanning = 0, 0
+        if self._is_plain and not self._looks_further:
+            self._scanned, self._run = np.empty(_LONGEST_RUN), 1
+            scanning = id(Searcher._on_scan), address_of(self._scanned)
+        layout.SEARCH_HOST.writer(self.probe)(*map(id, hooks), *scanning)
         self._set_segments = layout.SEGMENTS.writer(self.probe)
         self._set_request = layout.REQUEST.writer(self.probe)
         self._set_filter = layout.FILTER.writer(self.probe)
@@ -47,6 +57,7 @@ class Searcher(Evaluator):
         self._table = np.zeros((0, layout.SEGMENT_WIDTH), np.int64)
         self._seen = np.zeros(0, np.int64)
         self._was_filtered = False
+        self._landmarks: Landmarks | None = None
         self._progress: Progress | None = None
         self._resize(_FIRST_CAPACITY)
 
@@ -192,6 +203,49 @@ class Searcher(Evaluator):
                 self._progress = Progress("Searching", calls, "calls", show, part_of=self.batch)
             self._progress.advance(self.probe[layout.CALLS] - self._progress.done)
         return super()._on_pulse(number, value)
+
+    def _on_scan(self, start: int, most: float) -> float:
+        """Measure a run of slots in one Python loop; return how many, or 0 to go one by one."""
+        row, distance, query = self._row, self._distance, self._query
+        if row:
+            return 0.0
+        stop, values, began = start + min(self._run, int(most)), [], time.perf_counter()
+        try:
+            for item in self._values[start:stop]:
+                values.append(distance(query, item))
+        except BaseException as error:
+            self.probe[layout.CALLS] += 1
+            if not isinstance(error, Exception):
+                raise
+            if not self._wants_copies(error, start + len(values)):
+                self._pair(start + len(values)).note_on(error)
+                raise
+            self._use_copies()
+        finally:
+            self.probe[layout.CALLS] += len(values)
+            self._keep_run(start, values)
+        # Runs stay short enough for a progress bar, and for another thread's failure to be seen.
+        fitting = _RUN_SECONDS * len(values) / (time.perf_counter() - began + 1e-9)
+        self._run = int(min(max(fitting, 1), 16 * self._run, _LONGEST_RUN))
+        return float(len(values))
+
+    def _keep_run(self, start: int, values: list[Any]) -> None:
+        """Put what the function returned in the buffer that the probe reads, and in the cache."""
+        distances = self._scanned[: len(values)]
+        try:
+            if values and not isinstance(values[0], (float, int)):
+                raise TypeError
+            struct.pack_into(f"{len(values)}d", distances.data, 0, *values)
+        except (TypeError, OverflowError, struct.error):
+            numbers = list(map(as_float, values))
+            if None in numbers:
+                self._pair(start + numbers.index(None)).accepted(values[numbers.index(None)])
+            distances[:] = numbers
+        row, store = self._row, self.cache.store
+        if row is None or store is None or self._tags is None:
+            return
+        if start + len(values) <= store.max_pairs and distances.min(initial=0) >= self._least:
+            row.runs.append((self._tags[start : start + len(values)], distances.copy()))
 
     def _on_admit(self, slot: int, _: float) -> float:
         where = self._request.filter

@@ -1,0 +1,174 @@
+"""`distance_matrix`: every distance between two collections, or within one."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from metricspace.core.cache.index_cache import IndexCache, checked_option
+from metricspace.core.cache.memory import DistanceCache
+from metricspace.core.contracts.metric import Metric, reaches
+from metricspace.core.errors import TooLargeError
+from metricspace.core.items.prepared import PreparedItems
+from metricspace.core.items.preparer import ItemPreparer
+from metricspace.core.measure.bulk import PAIRS_A_TRIP, BulkEvaluator, measures_in_bulk
+from metricspace.core.measure.evaluator import Evaluator
+from metricspace.core.measure.parcels import Parcel
+from metricspace.core.native.blocks import measure_rows
+from metricspace.core.native.jit import compiled
+from metricspace.core.registry import as_metric
+from metricspace.core.runtime.arguments import as_executor, optional_number
+from metricspace.core.runtime.limits import SMALL_BYTES, available_bytes
+from metricspace.core.runtime.progress import Progress
+from metricspace.core.runtime.settings import Settings
+from metricspace.core.runtime.threads import Worker, spread
+
+_TILE = 32
+_FIRST_PAIRS = 1 << 14
+
+
+def distance_matrix(
+    items: Iterable[Any],
+    metric: str | Metric | Callable[[Any, Any], float],
+    queries: Iterable[Any] | None = None,
+    *,
+    key: Callable[[Any], Any] | None = None,
+    workers: int | None = None,
+    cache: DistanceCache | None = None,
+    executor: Any = None,
+    progress: bool | None = None,
+) -> np.ndarray:
+    """Return a float64 table of distances, with a row for each query and a column for each item.
+
+    Without `queries` the items are the queries. A symmetric metric's table is then exactly
+    symmetric, and a function is called once for each pair. The other arguments are as for `Index`.
+
+    Examples
+    --------
+    >>> distance_matrix(["cat", "cart", "dog"], "levenshtein", ["cot"])
+    array([[1., 2., 2.]])
+    """
+    settings = Settings(
+        workers=optional_number(workers, "workers"),
+        executor=as_executor(executor),
+        progress=progress,
+    )
+    preparer = ItemPreparer(as_metric(metric), key)
+    collection = preparer.collect(items, "items", own=False)
+    asked = collection if queries is None else preparer.collect(queries, "queries", own=False)
+    table = _empty_table(len(asked), len(collection))
+    if not table.size:
+        return table
+    preparer, stored = preparer.first_items(collection, None)
+    caching = IndexCache.starting_with(checked_option(cache) or False, preparer, stored)
+    prepared = preparer.as_queries(stored) if queries is None else preparer.queries(asked)
+    if queries is not None:
+        caching.tag_queries(prepared)
+    metric = preparer.metric
+    mirrors = queries is None and reaches(metric.pruning_geometry, "symmetric")
+    job = _Job(preparer, caching, settings, prepared, stored, table)
+    try:
+        job.fill(only_later=mirrors)
+        if mirrors:
+            is_metric = reaches(metric.pruning_geometry, "metric")
+            np.fill_diagonal(table, 0.0 if is_metric else job.diagonal())
+            job.mirror()
+    finally:
+        caching.commit()
+    return table
+
+
+def _empty_table(rows: int, columns: int) -> np.ndarray:
+    needed = 8 * rows * columns
+    if needed > SMALL_BYTES and needed > (room := 0.9 * available_bytes()):
+        raise TooLargeError(
+            f"a table of {rows:,} by {columns:,} distances would take {needed / 1e9:.1f} GB, and "
+            f"{room / 1e9:.1f} GB is free; Index.graph gives the near ones alone"
+        )
+    return np.empty((rows, columns))
+
+
+class _Job:
+    """Fills one table, in bulk or on threads."""
+
+    def __init__(
+        self,
+        preparer: ItemPreparer,
+        cache: IndexCache,
+        settings: Settings,
+        queries: PreparedItems,
+        items: PreparedItems,
+        table: np.ndarray,
+    ) -> None:
+        self._preparer, self._cache, self._settings = preparer, cache, settings
+        self._queries, self._items, self._table = queries, items, table
+        self._compiled = preparer.kernel is not None and cache.store is None
+        self._bulk = None
+        if measures_in_bulk(preparer, settings):
+            stored = [Parcel.of(items, 0, items.size)]
+            asked = stored if queries is items else [Parcel.of(queries, 0, queries.size)]
+            self._bulk = BulkEvaluator(preparer, cache, settings, queries, items, (asked, stored))
+
+    def _evaluator(self) -> Evaluator:
+        evaluator = Evaluator(self._preparer, self._cache)
+        evaluator.set_items(self._items)
+        evaluator.set_queries(self._queries)
+        return evaluator
+
+    def fill(self, only_later: bool) -> None:
+        table, (rows, columns) = self._table, self._table.shape
+
+        @contextlib.contextmanager
+        def open_worker(cancel: threading.Event) -> Iterator[Worker]:
+            evaluator = self._evaluator()
+            evaluator.cancel = cancel
+
+            def work(first: int, stop: int) -> None:
+                evaluator.entry(measure_rows)(evaluator.probe, first, stop, only_later, table)
+                evaluator.raise_failure()
+
+            yield work
+            evaluator.settle()
+
+        with Progress("Measuring", rows, "rows", self._settings.progress, columns) as bar:
+            if self._bulk is None:
+                first = 1 + _FIRST_PAIRS // columns if self._compiled else 1
+                workers = self._settings.threads(self._compiled)
+                spread(rows, open_worker, workers, bar.advance, first=first)
+                return
+            for some in np.array_split(np.arange(rows), min(rows, 1 + table.size // PAIRS_A_TRIP)):
+                wanted = np.arange(columns) > (
+                    some[:, None] if only_later else some[:, None] - rows
+                )
+                places, targets = np.nonzero(wanted)
+                table[some[places], targets] = self._bulk.between(some[places], targets)[0]
+                bar.advance(len(some))
+
+    def diagonal(self) -> np.ndarray:
+        own = np.arange(len(self._table))
+        if self._bulk is not None:
+            return self._bulk.between(own, own)[0]
+        evaluator = self._evaluator()
+        distances = evaluator.between(own, own, convert=False)
+        evaluator.settle()
+        return distances
+
+    def mirror(self) -> None:
+        work = contextlib.nullcontext(lambda first, stop: _mirror(self._table, first, stop))
+        workers = self._settings.threads(compiled=True)
+        spread(len(self._table), lambda _: work, workers, first=8 * _TILE, fixed=True)
+
+
+@compiled(allocates=False)
+def _mirror(table: np.ndarray, first: int, stop: int) -> None:
+    """Fill some rows below the diagonal from the columns above it, a tile at a time."""
+    for top in range(first, stop, _TILE):
+        for left in range(0, top + _TILE, _TILE):
+            for row in range(top, min(top + _TILE, stop)):
+                for column in range(left, min(left + _TILE, row)):
+                    here, there = np.uint64(row), np.uint64(column)
+                    table[here, there] = table[there, here]
