@@ -17,7 +17,8 @@ from typing import Any, TextIO
 
 # Control characters, line separators, lone surrogates and the marks that reorder text.
 _UNSAFE = re.compile("\r\n|[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_FORMULA = re.compile(r"(?![-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?\Z)(\s*[-+=@－＋＝＠]|[\t\r\n])")
+_FORMULA = re.compile(r"\s*[-+=@－＋＝＠]|[\t\r\n]")
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 # In many countries a spreadsheet cuts a line at semicolons, and would find a formula after one.
 _NEEDS_QUOTES = re.compile('[",;\t\r\n]')
 _WIDEST_PADDING = 60
@@ -106,8 +107,11 @@ class TextWriter:
     def _cells(self, values: Sequence[Any]) -> Sequence[str]:
         if _all_numbers(values):
             return list(map(repr, values))
-        texts = [f"'{text}" if _FORMULA.match(text) else text for text in map(as_text, values)]
+        texts = values if set(map(type, values)) == {str} else list(map(as_text, values))
+        texts = [f"'{t}" if _FORMULA.match(t) and not _NUMBER.fullmatch(t) else t for t in texts]
         texts = list(map(printable, texts)) if self._on_terminal else texts
+        if not _NEEDS_QUOTES.search("".join(texts)):
+            return texts
         return ['"' + t.replace('"', '""') + '"' if _NEEDS_QUOTES.search(t) else t for t in texts]
 
     def _write_table(self, columns: list[Sequence[Any]], with_header: bool) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -28,6 +29,7 @@ T = TypeVar("T")
 
 _RETRIES_BEFORE_SCREENING = 16
 _SCREENED_AT_ONCE = 256
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?")
 
 
 @attrs.define(eq=False)
@@ -205,16 +207,14 @@ class Dataset:
             found = [self.items[position] for position in positions.tolist()]
         if self.recipe.form == "record" and not self.recipe.dicts:
             found = [dict(zip(self.recipe.columns, row, strict=True)) for row in found]
+        if has_item.all():
+            return found
         each = iter(found)
         return [next(each) if present else None for present in has_item.tolist()]
 
     def _column_of(self, items: Callable[[], list[Any]], place: int) -> list[Any]:
-        name = self.recipe.columns[place]
-        cells = [
-            i if i is None else i.get(name) if isinstance(i, dict) else i[place] for i in items()
-        ]
-        cells = [cell.item() if isinstance(cell, np.number | np.bool_) else cell for cell in cells]
-        return [_as_written(cell) if type(cell) is float else cell for cell in cells]
+        key = self.recipe.columns[place] if self.recipe.form == "record" else place
+        return [None if item is None else _as_written(item[key]) for item in items()]
 
     def row_ids(self, index_ids: np.ndarray) -> np.ndarray:
         """Return the rows of the items that an index of them gives these ids."""
@@ -229,11 +229,13 @@ class Dataset:
         return counted(len(self.items), "item") + f" ({'; '.join(notes)})" * bool(notes) + form
 
 
-def _as_written(number: float) -> float | None:
+def _as_written(cell: Any) -> Any:
     """Return 3 for 3.0, as a file would have had it, and None for a gap."""
-    if number != number:
-        return None
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    if type(cell) is not float:
+        return _as_written(cell.item()) if isinstance(cell, np.number | np.bool_) else cell
+    if cell.is_integer():
+        return int(cell) if abs(cell) < 2**53 else cell
+    return None if cell != cell else cell
 
 
 def read_rows(layout: Layout, wanted: Sequence[str] = (), skips: bool = False) -> Rows:
@@ -247,7 +249,12 @@ def read_rows(layout: Layout, wanted: Sequence[str] = (), skips: bool = False) -
         blocks.append(block)
     if not blocks:
         raise ms.InvalidValueError(f"{layout.name} has no data rows")
-    return concatenate(blocks)
+    rows = concatenate(blocks)
+    last = np.array([len(rows) - 1])
+    cells = (rows.values(name, last)[0] for name in list(rows.columns)[:3] if name)
+    if len(rows) > 1 and any(type(cell) is str and _TOTAL.fullmatch(cell) for cell in cells):
+        say(f"warning: {rows.place(-1)} looks like totals, but is read as a row like any other")
+    return rows
 
 
 def read_dataset(options: Options, label: str | None = None) -> tuple[ms.Metric, Dataset]:

@@ -125,5 +125,5 @@ def _parsed(block: bytes, line: int, names: list[str], header: TopRow, layout: L
         for at, row in misfits.items()
         if row.text.replace(header.separator, "").strip()
     }
-    columns = {name: table[at].combine_chunks() for at, name in enumerate(names)}
+    columns = {name: table[at].chunk(0) for at, name in enumerate(names)}
     return Rows(layout.name, lines, columns, header.separator, faults=faults)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -71,7 +70,7 @@ def recipe_for(
     labels = [name for name in names if name in metric.params.get("categorical", ())]
     free = [name for name in names if kinds.get(fields[name], "any") == "any"]
     dates = date_columns(rows, free) if metric.kind == "record" and not kinds else []
-    numeric = [fields[name] for name in numeric_columns(rows, free)]
+    numeric = [fields[name] for name in numeric_columns(rows, free, metric.kind == "record")]
     return Recipe(
         form,
         [fields[name] for name in names],
@@ -124,13 +123,18 @@ def _first_values(rows: Rows, name: str) -> list[Any]:
     return [v for v in values if v is not None and not (type(v) is str and re.match(MISSING, v))]
 
 
-def numeric_columns(rows: Rows, names: Sequence[str]) -> list[str]:
-    """Return the columns whose first cells are mostly numbers; any other cell in them is bad."""
+def numeric_columns(rows: Rows, names: Sequence[str], in_text: bool = False) -> list[str]:
+    """Return the columns whose first cells are mostly numbers; any other cell in them is bad.
+
+    What a file types as text stays text. With `in_text`, fractions in it are numbers even so.
+    """
     is_number = re.compile(number_pattern()).match
     numeric = []
     for name in names:
         values = _first_values(rows, name)
-        texts = [json.dumps(v) if rows.typed and type(v) is str else as_text(v) for v in values]
+        texts = list(map(as_text, values))
+        is_text = rows.typed and set(map(type, values)) == {str}
+        is_label = is_text and not (in_text and any("." in text for text in texts))
         # Phone numbers and addresses come in threes too, but all alike and with no fraction.
         is_code = any(re.fullmatch(r"0\d+", text) for text in texts) or all(
             re.fullmatch(r"\d{3}([ .]\d{3}){2,}", text) for text in texts
@@ -138,7 +142,7 @@ def numeric_columns(rows: Rows, names: Sequence[str]) -> list[str]:
         # So many digits name something, and do not count it.
         quantities = [text for text in texts if is_number(text) and not re.match(r"-?\d{16}", text)]
         is_category = hasattr(rows.columns[name], "dictionary")
-        if not (is_code or is_category) and 2 * len(quantities) > len(texts):
+        if not (is_code or is_label or is_category) and 2 * len(quantities) > len(texts):
             numeric.append(name)
     return numeric
 

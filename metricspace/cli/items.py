@@ -85,10 +85,7 @@ class Recipe:
     def blanks(self, rows: Rows, names: Sequence[str]) -> np.ndarray:
         """Return which rows have nothing to measure. Among numbers that is a mistake instead."""
         can_be = self.form not in ("number", "vector", "bits") and (rows.named or rows.typed)
-        blank = np.full(len(rows), can_be)
-        for name in names:
-            blank &= blank.any() and rows.blank(name)
-        return blank
+        return rows.blank(*names) if can_be else np.zeros(len(rows), bool)
 
     def make(self, rows: Rows, names: Sequence[str], spelling: Spelling) -> Any:
         """Return the items in columns `names` of `rows`, or raise `BadRows`."""

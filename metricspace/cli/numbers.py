@@ -95,9 +95,14 @@ class NumberReader:
     def _cast(self, rows: Rows, name: str, texts: pa.Array) -> np.ndarray:
         """Return floats, or Python's integers if a float would round one of them."""
         if self.mark == ",":
-            texts = pc.replace_substring(pc.replace_substring(texts, ".", "!"), ",", ".")
+            _, starts, text = texts.buffers()
+            swapped = pa.py_buffer(bytes(text).translate(bytes.maketrans(b".,", b",.")))
+            texts = pa.Array.from_buffers(
+                TEXT, len(texts), [None, starts, swapped], 0, texts.offset
+            )
         reals = texts.cast(pa.float64()).to_numpy()
-        large = np.flatnonzero(np.isfinite(reals) & (abs(reals) >= 2**53))
+        large = np.flatnonzero((reals >= 2**53) | (reals <= -(2**53)))
+        large = large[np.isfinite(reals[large])]
         if not len(whole := large[fitting(texts.take(large), r"^[-+]?\d+(\.0*)?$")]):
             return reals
         exact = objects([int(x) if x.is_integer() else x for x in reals.tolist()])
@@ -107,16 +112,16 @@ class NumberReader:
 
 def _numbers_or_texts(rows: Rows, name: str) -> Any:
     """Return a column that the file typed as numbers, or else its cells as trimmed text."""
-    if not is_text(cells := rows.columns.get(name, objects(rows.values(name)))):
-        column = ms.as_table({name: cells.tolist() if isinstance(cells, np.ndarray) else cells})[
-            name
-        ]
+    cells: Any = rows.columns.get(name)
+    if not is_text(cells):
+        cells = cells if isinstance(cells, pa.Array) else rows.values(name)
+        column = ms.as_table({name: cells})[name]
         if column.kind in ("integer", "real") and column.values.dtype != object:
             if (abs(reals := column.values.astype(float)) < 2**53).all():
                 return reals
             return column.values
         cells = pa.array(map(_spelled, column.tolist()), TEXT)
-    return pc.utf8_trim_whitespace(cells.fill_null(""))
+    return pc.utf8_trim_whitespace(cells.fill_null("") if cells.null_count else cells)
 
 
 def _spelled(value: Any) -> bytes:

@@ -45,9 +45,7 @@ def _without_padding(blocks: Iterable[Rows]) -> Iterator[Rows]:
     """Leave out a table's empty rows, and the columns that have neither a name nor values."""
     padding = None
     for rows in blocks:
-        empty = np.flatnonzero(~np.isin(rows.lines, list(rows.faults)))
-        for name in rows.columns:
-            empty = empty[rows.blank(name, empty)]
+        empty = np.flatnonzero(rows.blank(*rows.columns) & ~np.isin(rows.lines, list(rows.faults)))
         unused = [n for n in rows.columns if n.startswith(UNNAMED) and rows.blank(n).all()]
         for name in (padding := unused if padding is None else padding):
             for at in np.flatnonzero(~rows.blank(name)).tolist():

@@ -31,8 +31,8 @@ class BadRows(ms.InvalidValueError):
 class Rows:
     """Some or all of the data rows of the file `origin`, which start at `lines`, counted in `unit`.
 
-    A column is an Arrow array, or a NumPy array if its cells may be of any type. In a `typed` file
-    text is never a number. A row in `faults` could not be read, and its cells are null.
+    A column is an Arrow array, or a NumPy array if its cells may be of any type. A `typed` file
+    tells text from numbers. A row in `faults` could not be read, and its cells are null.
     """
 
     origin: str
@@ -68,15 +68,18 @@ class Rows:
         is_typed = isinstance(cells := self.columns.get(name), pa.Array) and not is_text(cells)
         return taken(cells, positions) if is_typed else self.values(name, positions)
 
-    def blank(self, name: str, positions: np.ndarray | None = None) -> np.ndarray:
-        """Return which of a column's cells hold nothing but spaces."""
-        cells: Any = self.columns.get(name)
-        if not is_text(cells):
-            values = self.values(name, positions)
-            return np.array([v is None or (type(v) is str and not v) for v in values], bool)
-        cells = cells if positions is None else cells.take(positions)
-        is_blank = pc.or_(pc.equal(pc.binary_length(cells), 0), pc.utf8_is_space(cells))
-        return is_blank.fill_null(True).to_numpy(zero_copy_only=False)
+    def blank(self, *names: str) -> np.ndarray:
+        """Return which rows hold nothing but spaces in these columns."""
+        blank = np.ones(len(self), bool)
+        for name in names:
+            if not blank.any():
+                break
+            if is_text(cells := self.columns.get(name)):
+                spaces = pc.or_(pc.equal(pc.binary_length(cells), 0), pc.utf8_is_space(cells))
+                blank &= spaces.fill_null(True).to_numpy(zero_copy_only=False)
+            else:
+                blank &= [v is None or (type(v) is str and not v) for v in self.values(name)]
+        return blank
 
     def find(self, wanted: str) -> str:
         """Return the column that a user means by `wanted`, whatever its case and spacing."""

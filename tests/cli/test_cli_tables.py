@@ -109,6 +109,17 @@ class TestValuesKeepTheirMeaning:
         found = cli("search", "p.parquet", "S", "-m", "gower", "-k4", *FULL, *JSON)
         assert found.column("distance") == pytest.approx([0, 1 / 3, 2 / 3, 1])
 
+    def test_quoted_fractions_are_numbers_to_gower_and_quoted_codes_are_not(self, cli, write):
+        rows = [("0.5", "10"), ("1.5", "11"), ("4.5", "90")]
+        write("p.jsonl", "".join(f'{{"x": "{x}", "zip": "{code}"}}\n' for x, code in rows))
+        found = cli("search", "p.jsonl", "0.5,10", "-m", "gower", "-k3", *FULL, *JSON)
+        assert found.column("distance") == [0, (1 / 4 + 1) / 2, 1]
+
+    def test_a_row_of_totals_is_kept_and_pointed_out(self, cli, write):
+        done = cli("search", write("p.csv", "name,n\na,1\nb,2\nTotal,3\n"), "Total", *EDITS)
+        assert done.column("id") == ["2"]
+        assert "line 4 looks like totals" in done.err
+
     def test_a_typed_number_is_not_read_by_the_decimal_mark(self, cli, write):
         write("p.jsonl", '{"x": 1.234}\n{"x": "1.234"}\n')
         found = cli("search", "p.jsonl", "0", "-m", "manhattan", "-k2", "--decimal=,", *FULL)
