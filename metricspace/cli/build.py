@@ -26,6 +26,7 @@ from metricspace.cli.terminal import counted, say
 )
 @shared.metric_option
 @shared.algorithm_option
+@shared.recall_option
 @click.option(
     "--expected-queries",
     metavar="N",

@@ -140,7 +140,10 @@ class Dataset:
     def indexed(self, metric: ms.Metric, options: Options, **settings: Any) -> ms.Index:
         """Build the index that the options ask for."""
         algorithm = parse_algorithm(options["algorithm"] or "auto")
-        settings["progress"] = False if options["quiet"] else None
+        settings |= {
+            "recall": options.get("recall"),
+            "progress": False if options["quiet"] else None,
+        }
         index = self.attempt(lambda items: ms.Index(items, metric, algorithm, **settings), metric)
         self.require_items()
         return index

@@ -124,6 +124,15 @@ algorithm_option = click.option(
     help="A name, with parameters as in balltree:leaf_size=16.  [default: auto]",
 )
 
+RECALL = click.FloatRange(0, 1, min_open=True)
+
+recall_option = click.option(
+    "--recall",
+    metavar="SHARE",
+    type=RECALL,
+    help="Allow approximate answers that hold this share of the true neighbors, such as 0.95.",
+)
+
 queries_options = _together(
     click.option(
         "--queries",

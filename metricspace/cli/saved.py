@@ -108,6 +108,8 @@ def _load(options: Options) -> tuple[ms.Index, Dataset]:
         )
     if options["algorithm"] not in (None, "auto", index.algorithm.name):
         raise click.UsageError(f"{path} is already built, with {index.algorithm.name}")
+    if options.get("recall"):
+        raise click.UsageError(f"{path} is already built; give --recall to `build`")
     if options["fold"] and not dataset.recipe.fold:
         raise click.UsageError(f"{path} is already built, without --fold")
     is_unnamed = ms.column_names(next(iter(index), None)) is None

@@ -25,6 +25,13 @@ from metricspace.cli.terminal import calls_saved, say, stdin_is_terminal
 @shared.distance_option("-r", "--radius", help="All within R; with -k, the N nearest within R.")
 @click.option("--ties", is_flag=True, help="Also every item as near as the Nth.")
 @shared.algorithm_option
+@shared.recall_option
+@click.option(
+    "--max-calls",
+    metavar="N",
+    type=click.IntRange(1),
+    help="Stop each query after N distance calls, with the best that it has found.",
+)
 @shared.reading_options
 @shared.output_options
 @shared.line_numbers_option
@@ -47,7 +54,7 @@ def search(typed: tuple[str, ...], **options: Any) -> None:
             raise click.UsageError("nothing to search for; give a QUERY or --queries FILE")
         options["queries"] = "-"
     queries = Queries(typed, options)
-    calls = 0
+    calls = unproven = 0
     with results(options) as writer:
         index, dataset = open_index(options, expected_queries=queries.estimate())
         for batch in queries.batches(index.metric, dataset.recipe):
@@ -58,21 +65,27 @@ def search(typed: tuple[str, ...], **options: Any) -> None:
             fields.add("rank", np.arange(len(askers)) - found.offsets[askers] + 1)
             fields.add("id", ids := dataset.row_ids(found.ids))
             fields.add("distance", distance_values(found.distances, index.metric.integer))
+            if options["recall"] or options["max_calls"] or index.algorithm.approximate:
+                fields.add("exact", found.exact[askers])
             dataset.add_item(fields, ids)
             dataset.add_columns(fields, ids, lines=options["line_numbers"])
             queries.add_columns(fields, batch, askers)
             writer.write(fields)
             queries.note_results(len(batch), len(ids), int((counts == 0).sum()))
             calls += int(found.calls.sum())
+            unproven += int((~found.exact).sum())
     if not options["quiet"]:
         cost = calls_saved(calls, queries.asked * len(index))
         if dataset.items is not index and index.stats.build_calls:
             cost += f", after {index.stats.build_calls:,} to build"
+        cost += f"; {unproven:,} not proven exact" * bool(unproven)
         say(f"{queries} among {dataset.described(index.metric)} by {index.algorithm.name}: {cost}")
 
 
 def _answer(index: ms.Index, options: shared.Options, queries: Any) -> ms.Batch:
-    k, radius = options["k"], options["radius"]
+    k, radius, most = options["k"], options["radius"], options["max_calls"]
     if k is None and radius is not None:
-        return index.within_batch(queries, radius)
-    return index.nearest_batch(queries, k or 1, max_distance=radius, ties=options["ties"])
+        return index.within_batch(queries, radius, max_calls=most)
+    return index.nearest_batch(
+        queries, k or 1, max_distance=radius, ties=options["ties"], max_calls=most
+    )

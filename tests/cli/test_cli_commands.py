@@ -127,6 +127,50 @@ def test_sets_in_every_format(cli, write, name, content, query, options):
     assert (row["id"], float(row["distance"])) == ("1", pytest.approx(1 / 3))
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "query", "options"),
+    [
+        ("h.txt", "00ff\n0a10\n", "0000", ()),
+        ("h.csv", "n,hash\na,00FF\nb,0a10\n", "0000", ("--columns", "hash")),
+        ("h.txt", "255\n2576\n", "0", ()),
+        ("h.txt", "0x00ff\n0xa10\n", "0x0", ()),
+        ("h.txt", "0255\n2576\n", "0", ("--as", "integer")),
+        ("h.jsonl", f"{255 << 56}\n2576\n", "0", ()),
+        ("h.jsonl", "[0, 255]\n[10, 16]\n", "[0, 0]", ()),
+        ("h.npy", np.array([[0, 255], [10, 16]], np.uint8), "0000", ()),
+        ("h.npy", np.array([255 << 56, 2576], np.uint64), "0", ()),
+    ],
+)
+def test_packed_hashes_in_every_form(cli, write, name, content, query, options):
+    write(name, content) if isinstance(content, str) else np.save(name, content)
+    metric = ("-m", "hamming:packed=true,count=true", *FULL)
+    assert cli("build", name, *metric, *options, "-o", "saved").status == 0
+    for source in ([name, *metric, *options], ["saved"]):
+        found = cli("search", *source, query, "-k2", *JSON)
+        assert [(row["id"], row["distance"]) for row in found.rows] == [(1, 3), (0, 8)]
+
+
+def test_digits_that_could_be_hex_or_decimal_are_not_guessed(cli, write):
+    search = ("search", write("h.txt", "1010\n2576\n"), "0000", "-m", "jaccard:packed=true")
+    assert "--as hex or --as integer" in cli(*search).mistake
+
+
+def test_inner_product_has_negative_distances_and_radii(cli, write):
+    search = ("search", write("p.txt", "1,0\n5,4\n-2,0\n"), "1,0", "-m", "inner_product", *FULL)
+    assert cli(*search, "-k3").column("distance") == ["-5.0", "-1.0", "2.0"]
+    assert cli(*search, "--radius", "-1").column("id") == ["1", "0"]
+
+
+def test_a_cap_on_calls_says_which_answers_are_proven(cli, write):
+    write("p.txt", "".join("a" * size + "\n" for size in range(1, 41)))
+    search = ("search", "p.txt", "a" * 40, "-m", "levenshtein", *FULL, *JSON, "--max-calls")
+    done = cli(*search, "5")
+    (row,) = done.rows
+    assert (row["exact"], row["distance"]) == (False, 40 - len(row["item"]))
+    assert "5 distance calls" in done.err and "1 not proven" in done.err
+    assert [(row["exact"], row["id"]) for row in cli(*search, "40").rows] == [(True, 39)]
+
+
 def test_hamming_compares_cells_or_characters(cli, write):
     hamming = ("-m", "hamming:count=true", "-k2", *FULL)
     write("p.csv", "a,b,c\nred,x,1\nblue,y,2\n")
