@@ -184,7 +184,10 @@ class Dataset:
     def _has_columns(self) -> bool:
         if self.recipe.form in ("text", "set", "hex", "integer"):
             return len(self.names) > 1 and self.names[0] in self.rows.columns
-        return len(self.names) > 1 or (self.recipe.form == "record" and any(self.names))
+        is_number = self.recipe.form == "vector" and np.size(next(iter(self.items), ())) == 1
+        return len(self.names) > 1 or (
+            any(self.names) and (is_number or self.recipe.form == "record")
+        )
 
     def _holds(self, name: str) -> bool:
         """Tell whether results take a column from the items, so that the rows need not keep it."""

@@ -75,7 +75,7 @@ def _whole_rows(
 ) -> Iterator[tuple[int, bytes]]:
     """End blocks between rows, and refuse stray quotes, which pyarrow lets swallow later rows."""
     edge, pad = re.escape(separator.encode()) + rb"\n", rb"\0" if separator == " " else b" "
-    quoted_cell = re.compile(rb"(?<![^%b])%b*+(%b)(?= *+[%b])" % (edge, pad, _QUOTED, edge))
+    quoted_cell = re.compile(rb"(?<![^%b])%b*+(%b)(?=%b*+[%b])" % (edge, pad, _QUOTED, pad, edge))
     plain = rb'[^"]++(?<!%b)|[^"]*[^"%b]|(?<=[^%b])%b*+"' % (pad, pad, edge, pad)
     sound: Any = re.compile(rb"(?:%b|%b)*+" % (plain, quoted_cell.pattern))
     for line, block in blocks:

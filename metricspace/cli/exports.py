@@ -168,11 +168,11 @@ def _is_sheet_number(value: Any) -> bool:
 
 
 def _is_sheet_time(value: Any) -> bool:
-    """A sheet has no time zones, no days before March 1900 and no microseconds."""
+    """A sheet has no time zones, no early dates and no exact fractions of a second."""
     is_time = isinstance(value, datetime.date | datetime.time) and not getattr(
         value, "tzinfo", None
     )
-    return is_time and getattr(value, "year", 2000) > 1900 and not getattr(value, "microsecond", 0)
+    return is_time and getattr(value, "year", 2000) > 1900 and "." not in value.isoformat()
 
 
 WRITERS = {"parquet": _write_parquet, "xlsx": _write_workbook}

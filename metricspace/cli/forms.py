@@ -12,7 +12,7 @@ import metricspace as ms
 from metricspace.cli.header import UNNAMED
 from metricspace.cli.items import Recipe, is_array
 from metricspace.cli.numbers import MISSING, number_pattern
-from metricspace.cli.rows import Rows
+from metricspace.cli.rows import Rows, is_text
 from metricspace.writing import as_text
 
 _CELLS_TO_JUDGE_BY = 1000
@@ -69,16 +69,23 @@ def recipe_for(
     fields = {name: name for name in names} | {rows.find(field): field for field in kinds}
     labels = [name for name in names if name in metric.params.get("categorical", ())]
     free = [name for name in names if kinds.get(fields[name], "any") == "any"]
-    dates = date_columns(rows, free) if metric.kind == "record" and not kinds else []
-    numeric = [fields[name] for name in numeric_columns(rows, free, metric.kind == "record")]
+    is_ours = metric.kind == "record"
+    dates = date_columns(rows, free) if is_ours and not kinds else []
+    dates = [name for name in dates if name not in labels]
+    numeric = numeric_columns(rows, free, in_text=is_ours)
+    # A label equals another only if the queries' file is read as the same type.
+    others = [name for name in free if is_ours and name not in (*dates, *numeric)]
+    types = {fields[name]: set(map(type, _first_values(rows, name))) for name in others}
+    texts = [fields[name] for name in others if is_text(rows.columns[name])]
     return Recipe(
         form,
         [fields[name] for name in names],
-        numeric=numeric + [field for field, kind in kinds.items() if kind == "vector"],
-        sets=[field for field, kind in kinds.items() if kind == "set"],
-        texts=[field for field, kind in kinds.items() if kind == "string"],
-        dates=[name for name in dates if name not in labels],
-        dicts=metric.kind != "record",
+        numeric=[fields[name] for name in numeric] + [f for f in kinds if kinds[f] == "vector"],
+        sets=[field for field in kinds if kinds[field] == "set"],
+        texts=texts + [field for field in kinds if kinds[field] == "string"],
+        dates=dates,
+        truths=[field for field in types if types[field] == {bool}],
+        dicts=not is_ours,
         **settings,
     )
 
@@ -133,14 +140,17 @@ def numeric_columns(rows: Rows, names: Sequence[str], in_text: bool = False) -> 
     for name in names:
         values = _first_values(rows, name)
         texts = list(map(as_text, values))
-        is_text = rows.typed and set(map(type, values)) == {str}
-        is_label = is_text and not (in_text and any("." in text for text in texts))
+        is_quoted = rows.typed and set(map(type, values)) == {str}
+        is_label = is_quoted and not (in_text and any("." in text for text in texts))
         # Phone numbers and addresses come in threes too, but all alike and with no fraction.
         is_code = any(re.fullmatch(r"0\d+", text) for text in texts) or all(
             re.fullmatch(r"\d{3}([ .]\d{3}){2,}", text) for text in texts
         )
-        # So many digits name something, and do not count it.
-        quantities = [text for text in texts if is_number(text) and not re.match(r"-?\d{16}", text)]
+        # So many digits in a text name something, and do not count it.
+        is_long = [type(value) is str and re.match(r"-?\d{16}", value) for value in values]
+        quantities = [
+            t for t, long in zip(texts, is_long, strict=True) if is_number(t) and not long
+        ]
         is_category = hasattr(rows.columns[name], "dictionary")
         if not (is_code or is_label or is_category) and 2 * len(quantities) > len(texts):
             numeric.append(name)

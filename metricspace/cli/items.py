@@ -7,7 +7,7 @@ import csv
 import datetime
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -59,7 +59,7 @@ class Recipe:
         One of `FORMS`.
     columns
         The measured columns of the items' file.
-    numeric, sets, texts, dates
+    numeric, sets, texts, dates, truths
         Those of a record's fields that are read as such. Any other is taken as it is.
     split
         What separates a set's members; by default spaces and commas.
@@ -77,6 +77,7 @@ class Recipe:
     sets: list[str] = attrs.Factory(list)
     texts: list[str] = attrs.Factory(list)
     dates: list[str] = attrs.Factory(list)
+    truths: list[str] = attrs.Factory(list)
     split: str | None = None
     missing: bool = False
     fold: bool = False
@@ -124,6 +125,7 @@ class Recipe:
         fields: dict[str, Any] = dict(zip(self.numeric, numbers, strict=True))
         fields |= {field: self._sets(rows, [source[field]]) for field in self.sets}
         fields |= {field: _each(rows, source[field], spelling.date) for field in self.dates}
+        fields |= {field: _each(rows, source[field], _truth) for field in self.truths}
         for field in source.keys() - fields.keys():
             cells = rows.columns.get(name := source[field])
             if field in self.texts:
@@ -211,6 +213,12 @@ def _text(value: Any) -> str:
     return as_text(value)
 
 
+def _truth(value: Any) -> bool | None:
+    if (text := as_text(value).lower()) and text not in _BITS:
+        raise ValueError(f"{text[:40]!r} is not true or false")
+    return _BITS.get(text)
+
+
 def _json_value(value: Any) -> Any:
     try:
         return json.loads(as_text(value))
@@ -283,24 +291,25 @@ def _bits(rows: Rows, names: Sequence[str]) -> np.ndarray:
     return np.array(lists, bool)
 
 
+def counterparts(names: Collection[str], columns: Sequence[str]) -> list[str]:
+    """Return which of `names` stands for each of the items' `columns`; none if one is lacking."""
+    by_key = {name_key(name): name for name in names}
+    if len(columns) == 2 and (ours := ms.lat_lon(columns)) and (theirs := ms.lat_lon(names)):
+        by_key = {name_key(str(a)): str(b) for a, b in zip(ours, theirs, strict=True)} | by_key
+    found = [column if column in names else by_key.get(name_key(column)) for column in columns]
+    return [] if None in found else list(filter(None, found))
+
+
 def _spread(rows: Rows, fields: Sequence[str]) -> Rows:
     """Give columns to records typed as ``Ann,30``, ``age=30,name=Ann`` or a JSON object."""
-    keys = list(map(name_key, fields))
 
     def values(value: Any) -> list[Any]:
         if isinstance(value := _unwrapped(value), str):
             value = next(csv.reader([re.sub("[\r\n]", " ", value)], skipinitialspace=True), [])
             named = dict(cell.split("=", 1) for cell in value if "=" in cell)
-            value = (
-                named
-                if sorted(map(name_key, named)) == sorted(keys) and len(named) == len(value)
-                else value
-            )
+            value = named if len(named) == len(value) and counterparts(named, fields) else value
         if isinstance(value, dict):
-            by_key = {name_key(key): cell for key, cell in value.items()}
-            value = [
-                value.get(f, by_key[k]) for f, k in zip(fields, keys, strict=True) if k in by_key
-            ]
+            value = [value[name] for name in counterparts(value, fields)]
         if not isinstance(value, list) or len(value) != len(fields):
             expected = f"expected {counted(len(fields), 'value')} with commas between"
             raise ValueError(f"{expected}, for {listed(fields)}")

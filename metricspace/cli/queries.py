@@ -15,7 +15,7 @@ import numpy as np
 import metricspace as ms
 from metricspace.cli.dataset import Dataset, require_choice, spelling_of
 from metricspace.cli.forms import measured_columns, measures_places
-from metricspace.cli.items import Recipe
+from metricspace.cli.items import Recipe, counterparts
 from metricspace.cli.layout import Layout
 from metricspace.cli.options import Options, layout_of
 from metricspace.cli.output import Fields
@@ -154,28 +154,22 @@ def _columns(
 ) -> list[str]:
     """Return the queries' columns, in the order of those of the items that they stand for."""
     is_place = measures_places(metric)
-    inherits = any(recipe.columns) and rows.named and not (layout.no_header or layout.columns)
+    if any(recipe.columns) and rows.named and not (layout.no_header or layout.columns):
+        if is_place and (names := counterparts(rows.columns, recipe.columns)):
+            return names
+        try:
+            return measured_columns(rows, recipe.columns)
+        except ms.InvalidValueError as error:
+            raise ms.InvalidValueError(f"{error}; choose with --queries-columns") from None
     labels = [name for name in rows.columns if besides and name_key(name) == name_key(besides)]
-    try:
-        names = measured_columns(
-            rows, recipe.columns if inherits else layout.columns, labels, is_place
-        )
-    except ms.InvalidValueError as error:
-        if not (inherits and is_place and (place := ms.lat_lon(rows.columns))):
-            raise ms.InvalidValueError(
-                f"{error}" + "; choose with --queries-columns" * inherits
-            ) from None
-        names = list(map(str, place))
-    if not inherits:
-        require_choice(recipe.form, names, layout)
+    names = measured_columns(rows, layout.columns, labels, is_place)
+    require_choice(recipe.form, names, layout)
     if recipe.form in ("record", "row") and rows.named and len(names) != len(recipe.columns):
         raise click.UsageError(f"the queries need a column for each of {listed(recipe.columns)}")
-    by_key, keys = {name_key(name): name for name in names}, list(map(name_key, recipe.columns))
-    if len(by_key) == len(names) and sorted(by_key) == sorted(keys):
-        return [by_key[key] for key in keys]
-    if is_place and len(names) == 2 and (place := ms.lat_lon(names)):
-        return list(map(str, place[::-1] if longitude_first(recipe.columns) else place))
-    return names
+    if len(names) == len(recipe.columns) and (ordered := counterparts(names, recipe.columns)):
+        return ordered
+    place = ms.lat_lon(names) if is_place and len(names) == 2 else None
+    return list(map(str, place or names))
 
 
 def longitude_first(names: Sequence[str]) -> bool:

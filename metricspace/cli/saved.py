@@ -151,6 +151,8 @@ def _recipe_of(index: ms.Index, options: Options) -> Recipe:
         names,
         numeric=[name for name in names if kinds[name] in ("integer", "real")],
         dates=[name for name in names if kinds[name] == "time"],
+        texts=[name for name in names if kinds[name] == "text"],
+        truths=[name for name in names if kinds[name] == "boolean"],
         sets=[name for name in names if isinstance(table[name].values[0], set | frozenset)],
         split=options["split"],
         dicts=isinstance(first, Mapping),

@@ -96,6 +96,7 @@ def test_strings_stay_strings_and_accents_match(cli, write):
         ("p.csv", "x;y\n3;4\n1.500;2\n", ("--decimal", ".")),
         ("p.csv", '"x, m",y\n3,4\n1.5,2\n', ("--columns", '"x, m",y')),
         ("p.dat", "x:y\n3:4\n1.5:2\n", ("--delimiter", ":")),
+        ("p.dat", 'x y\n"3" "4"\n1.5 "2"\n', ("--delimiter", " ")),
         ("p.jsonl", "[3, 4]\n\n[1.5, 2]\n", ()),
         ("p.jsonl", '{"x": 3, "y": 4}\n{"y": "2", "x": 1.5}\n', ()),
         ("p.jsonl", '{"at": [3, 4]}\n{"at": [1.5, 2], "a": 1}\n', ("--columns", "AT")),

@@ -30,6 +30,7 @@ class TestNamesDecide:
         "query",
         [
             ["lat=60,lon=10"],
+            ["lng=10, Latitude=60"],
             ['{"lon": 10, "lat": 60}'],
             ["--queries", "same.csv"],
             ["--queries", "other.csv"],
@@ -114,6 +115,13 @@ class TestValuesKeepTheirMeaning:
         write("p.jsonl", "".join(f'{{"x": "{x}", "zip": "{code}"}}\n' for x, code in rows))
         found = cli("search", "p.jsonl", "0.5,10", "-m", "gower", "-k3", *FULL, *JSON)
         assert found.column("distance") == [0, (1 / 4 + 1) / 2, 1]
+
+    def test_labels_are_equal_whatever_file_they_came_from(self, cli, write):
+        pq.write_table(pa.table({"ok": [False, True], "key": self.IDS}), "p.parquet")
+        write("p.csv", f"ok,key\nfalse,{self.IDS[0]}\ntrue,{self.IDS[1]}\n")
+        for items, queries in [("p.parquet", "p.csv"), ("p.csv", "p.parquet")]:
+            found = cli("search", items, "--queries", queries, "-m", "gower", *FULL, *JSON)
+            assert (found.column("id"), found.column("distance")) == ([0, 1], [0, 0])
 
     def test_a_row_of_totals_is_kept_and_pointed_out(self, cli, write):
         done = cli("search", write("p.csv", "name,n\na,1\nb,2\nTotal,3\n"), "Total", *EDITS)
