@@ -6,9 +6,11 @@ from collections.abc import Callable
 
 import metricspace as ms
 from metricspace.algorithms.aesa import AESA
+from metricspace.algorithms.anchors import Anchors
 from metricspace.algorithms.annulus import Annulus
 from metricspace.algorithms.balltree import BallTree
 from metricspace.algorithms.bktree import BKTree
+from metricspace.algorithms.clusters import Clusters
 from metricspace.algorithms.full import FullSearch
 from metricspace.algorithms.hashes import Hashes
 from metricspace.algorithms.inverted import InvertedIndex
@@ -45,3 +47,5 @@ def register_algorithms(register: Callable[..., None]) -> None:
     register(InvertedIndex)
     register(Hashes)
     register(FilterAndRefine)
+    register(Anchors)
+    register(Clusters)

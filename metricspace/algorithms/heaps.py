@@ -1,4 +1,4 @@
-"""A heap of ids for choosing what to measure next. Keys are rounded, so it decides no answer.
+"""A heap of ids for choosing what to measure next. Its keys are rounded down.
 
 An entry is one int64: the leading half of a float64 key, and then the id.
 """
@@ -11,6 +11,7 @@ from metricspace.kernels import compiled
 
 ID_BITS = 2**32 - 1
 _MAGNITUDE_BITS = 2**63 - 1
+_MINUS_INFINITY = int(np.float64(-np.inf).view(np.int64)) ^ _MAGNITUDE_BITS
 
 
 @compiled(inline=True)
@@ -18,6 +19,13 @@ def entry_of(key: float, id: int) -> int:
     """Return a number that sorts as the key does, to six digits, and then as the id."""
     bits = np.float64(key).view(np.int64)
     return (bits ^ (bits >> 63 & _MAGNITUDE_BITS)) & ~ID_BITS | np.int64(id)
+
+
+@compiled(inline=True)
+def key_in(entry: int) -> float:
+    """Return an entry's key, which is never above the one that it was made from."""
+    bits = max(entry & ~ID_BITS, _MINUS_INFINITY)
+    return np.int64(bits ^ (bits >> 63 & _MAGNITUDE_BITS)).view(np.float64)
 
 
 @compiled(allocates=False)
@@ -33,22 +41,34 @@ def sink(heap: np.ndarray, place: int) -> None:
     heap[place] = entry
 
 
+@compiled(allocates=False)
+def heapify(entries: np.ndarray) -> None:
+    for place in range(len(entries) // 2 - 1, -1, -1):
+        sink(entries, place)
+
+
 @compiled
 def heap_of(ids: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Return a heap of `ids`, in which the one with the least ``keys[id]`` comes first."""
     heap = np.empty(len(ids), np.int64)
     for place, id in enumerate(ids):
         heap[place] = entry_of(keys[id], id)
-    for place in range(len(heap) // 2 - 1, -1, -1):
-        sink(heap, place)
+    heapify(heap)
     return heap
 
 
 @compiled(allocates=False)
+def retire(heap: np.ndarray, retired: int) -> None:
+    """Move the first entry behind the heap, before the `retired` ones that are already there."""
+    rest = heap[: len(heap) - retired - 1]
+    if len(rest):
+        rest[0], heap[len(rest)] = heap[len(rest)], rest[0]
+        sink(rest, 0)
+
+
+@compiled(inline=True)
 def pop(heap: np.ndarray, popped: int) -> int:
     """Remove and return the first id, from a heap that has already given `popped` of them."""
-    first, rest = heap[0], heap[: len(heap) - popped - 1]
-    if len(rest):
-        rest[0] = heap[len(rest)]
-        sink(rest, 0)
+    first = heap[0]
+    retire(heap, popped)
     return first & ID_BITS

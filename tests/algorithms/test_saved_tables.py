@@ -34,9 +34,10 @@ def collections(size):
 
 
 def index_by(algorithm, size):
+    recall = 0.9 if ms.get_algorithm(algorithm).approximate else None
     for metric, items in collections(size):
         with contextlib.suppress(ms.GeometryError):
-            return ms.Index(items, metric, algorithm), items
+            return ms.Index(items, metric, algorithm, recall=recall), items
     raise AssertionError(f"{algorithm} takes none of the collections")
 
 
@@ -80,7 +81,7 @@ def tampered(table, rng):
 def test_forged_tables_are_refused_or_stay_in_bounds(algorithm, seed, tmp_path):
     """The checksum is right, as in a hostile file. `make hunt` turns on numba's bounds checks."""
     rng, path = np.random.default_rng(seed), tmp_path / "index"
-    index, items = index_by(algorithm, 150)
+    index, items = index_by(algorithm, 900 if algorithm == "clusters" else 150)
     index.save(path)
     header, arrays = container.read(path)
     for _ in range(150):

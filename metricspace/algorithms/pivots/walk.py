@@ -111,7 +111,8 @@ def _try_likeliest(
             offer(probe, item)  # Nothing is learned from it, so the metric may stop early.
         else:
             _measure(tables, probe, items, item)
-        if not (count := count - 1):
+        count -= 1
+        if not count:
             break
     return radius(probe) < before
 

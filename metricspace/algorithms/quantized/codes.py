@@ -178,9 +178,13 @@ def grid_lengths(space: ms.Space, grid: Grid) -> np.ndarray:
     return lengths
 
 
-def encode_items(space: ms.Space, grid: Grid, ids: np.ndarray) -> Codes:
-    """Return the codes of these items, in this order. The last panel's spare places are unused."""
-    rows, count, step = space.rows, -(-len(ids) // PANEL), _chunk_rows(len(grid.center))
+def encode_items(space: ms.Space, grid: Grid, ids: np.ndarray, rows: Any = None) -> Codes:
+    """Return the codes of these items, in this order. The last panel's spare places are unused.
+
+    `rows` are encoded in place of the space's own, if they are given.
+    """
+    rows = space.rows if rows is None else rows
+    count, step = -(-len(ids) // PANEL), _chunk_rows(len(grid.center))
     codes = Codes(
         panels=aligned_zeros((count, -(-rows.shape[1] // 4), QUAD), np.uint8),
         terms=aligned_zeros((count, 3, PANEL), np.float32),
