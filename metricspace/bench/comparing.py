@@ -6,12 +6,13 @@ import inspect
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 import metricspace as ms
 from metricspace.bench.results import Comparison, Result
+from metricspace.kernels import seconds_compiling
 
 _T = TypeVar("_T")
 _REFERENCE = "full"
@@ -19,6 +20,15 @@ _NOTICEABLE_COMPILE_SECONDS = 2e-3
 _CHEAP_TO_REPEAT_SECONDS = 1.0
 
 Choice = str | ms.Algorithm
+
+
+class _Entry(NamedTuple):
+    """One index to build."""
+
+    algorithm: Choice
+    label: str | None = None
+    """The user's own, if any."""
+    recall: float | None = None
 
 
 def compare(
@@ -29,6 +39,7 @@ def compare(
     *,
     k: int = 1,
     radius: float | None = None,
+    recall: float | Iterable[float] | None = None,
     key: Callable[[Any], Any] | None = None,
     seed: int = 0,
     workers: int | None = 1,
@@ -47,6 +58,8 @@ def compare(
         installed algorithm, and those that cannot serve are listed in `Comparison.skipped`.
     k, radius
         Search for the `k` nearest items, or else for all within `radius`.
+    recall
+        One recall or several. ``"auto"`` and each approximate algorithm are run at every one.
     key, seed, workers, expected_queries, max_build_calls, progress
         As for `Index`, but with one thread by default, so that the times are comparable.
 
@@ -70,11 +83,12 @@ def compare(
     if ms.whole_number(k, "k") != 1 and radius is not None:
         raise ms.InvalidValueError("a comparison takes either k or radius")
 
-    def build(algorithm: Choice, contents: Any = items) -> ms.Index[Any]:
+    def build(entry: _Entry, contents: Any = items) -> ms.Index[Any]:
         return ms.Index(
             contents,
             metric,
-            algorithm,
+            entry.algorithm,
+            recall=entry.recall,
             key=key,
             seed=seed,
             workers=workers,
@@ -89,24 +103,26 @@ def compare(
             return index.nearest_batch(queries, k)
         return index.within_batch(queries, radius)
 
-    entries = _entries(algorithms)
-    if algorithms is not None:
-        for _, algorithm in entries:
-            build(algorithm, [])  # An unknown name or an unmet need is refused before any work.
+    entries = _at_each_recall(_entries(algorithms), recall)
+    for entry in entries:
+        # A bad recall, an unknown name or an unmet need is refused before any work.
+        build(entry if algorithms is not None else entry._replace(algorithm=_REFERENCE), [])
 
-    scan = _timed(build, _REFERENCE)
+    scan = _timed(build, _Entry(_REFERENCE))
     expected = _timed(search, scan[0])
     results, skipped = [], {}
-    for label, algorithm in entries:
+    for entry in entries:
         try:
-            index, build_seconds = scan if algorithm == _REFERENCE else _timed(build, algorithm)
+            index, build_seconds = scan if entry.algorithm == _REFERENCE else _timed(build, entry)
         except (ms.GeometryError, ms.LimitError, ms.InvalidTypeError, ms.PluginError) as error:
             if algorithms is not None:
                 raise
-            skipped[str(algorithm)] = _reason(str(algorithm), error)
+            skipped[str(entry.algorithm)] = _reason(str(entry.algorithm), error)
             continue
         found, query_seconds = expected if index is scan[0] else _timed(search, index)
-        label = label or _label(index.algorithm, chosen=algorithm == "auto")
+        label = entry.label or _label(index.algorithm, chosen=entry.algorithm == "auto")
+        label += "" if entry.recall is None else f" at {entry.recall}"
+        approximate = index.algorithm.approximate
         results.append(
             Result(
                 algorithm=label,
@@ -116,7 +132,9 @@ def compare(
                 build_seconds=build_seconds,
                 query_seconds=query_seconds / len(queries),
                 memory_bytes=index.table_bytes,
-                wrong_answers=_count_wrong(label, found, expected[0]),
+                wrong_answers=_count_wrong(label, found, expected[0], approximate),
+                recall=_recall(found, expected[0]),
+                asked_recall=entry.recall if approximate else None,
             )
         )
         del index, found  # Two sets of quadratic tables might not fit at once.
@@ -125,20 +143,35 @@ def compare(
     return Comparison(title, tuple(results), skipped)
 
 
-def _entries(algorithms: Any) -> list[tuple[str | None, Choice]]:
-    """Return each algorithm with the label that the user gave it, if any."""
+def _entries(algorithms: Any) -> list[_Entry]:
     if algorithms is None:
         algorithms = sorted(ms.list_algorithms(), key=lambda name: name != _REFERENCE)
     elif isinstance(algorithms, str) or not isinstance(algorithms, Iterable):
         algorithms = [algorithms]
-    entries: list[tuple[str | None, Choice]] = (
-        [(str(label), algorithm) for label, algorithm in algorithms.items()]
+    entries = (
+        [_Entry(algorithm, str(label)) for label, algorithm in algorithms.items()]
         if isinstance(algorithms, Mapping)
-        else [(None, algorithm) for algorithm in algorithms]
+        else [_Entry(algorithm) for algorithm in algorithms]
     )
     if not entries:
         raise ms.InvalidValueError("algorithms is empty; pass None for all that apply")
     return entries
+
+
+def _at_each_recall(entries: list[_Entry], recall: Any) -> list[_Entry]:
+    """Repeat the entries that can be approximate, once for each recall."""
+    recalls = list(recall) if isinstance(recall, Iterable) else [] if recall is None else [recall]
+
+    def is_approximate(choice: Choice) -> bool:
+        if isinstance(choice, str):
+            return choice == "auto" or ms.get_algorithm(choice).approximate
+        return choice.approximate
+
+    return [
+        entry._replace(recall=each)
+        for entry in entries
+        for each in (recalls if recalls and is_approximate(entry.algorithm) else [None])
+    ]
 
 
 def _reason(name: str, error: Exception) -> str:
@@ -159,30 +192,49 @@ def _label(algorithm: ms.Algorithm, chosen: bool) -> str:
 
 def _timed(work: Callable[[Any], _T], argument: Any) -> tuple[_T, float]:
     """Return a result and the seconds that it took, apart from compiling or loading code."""
-    from numba.core import event
-
     for _ in range(2):
-        compiling: list[float] = []
         result = None  # Frees a first attempt's tables.
-        with event.install_timer("numba:compiler_lock", compiling.append):
-            began = time.perf_counter()
-            result = work(argument)
-            seconds = time.perf_counter() - began
-        seconds = max(seconds - sum(compiling), 0.0)
+        compiled_before, began = seconds_compiling(), time.perf_counter()
+        result = work(argument)
+        compiling = seconds_compiling() - compiled_before
+        seconds = max(time.perf_counter() - began - compiling, 0.0)
         # A first use also pays for imports, which would swamp a short time.
-        if sum(compiling) < _NOTICEABLE_COMPILE_SECONDS or seconds > _CHEAP_TO_REPEAT_SECONDS:
+        if compiling < _NOTICEABLE_COMPILE_SECONDS or seconds > _CHEAP_TO_REPEAT_SECONDS:
             break
     assert result is not None
     return result, seconds
 
 
-def _count_wrong(label: str, found: ms.Batch[Any], expected: ms.Batch[Any]) -> int:
-    def same(first: Any, second: Any, *fields: str) -> bool:
+def _recall(found: ms.Batch[Any], expected: ms.Batch[Any]) -> float:
+    """Return the share of the true neighbors that were found, or others just as near."""
+    if not len(expected.ids):
+        return 1.0
+    reaches = expected.distances[np.maximum(expected.offsets[1:] - 1, 0)]
+    near = found.distances <= np.repeat(reaches, np.diff(found.offsets))
+    return min(np.count_nonzero(near) / len(expected.ids), 1.0)
+
+
+def _is_true(found: ms.Neighbors[Any], expected: ms.Neighbors[Any]) -> bool:
+    """Tell whether an answer that may lack neighbors agrees with the full one, as far as known."""
+    true = dict(zip(expected.ids.tolist(), expected.distances.tolist(), strict=True))
+    reach = max(true.values(), default=-np.inf)
+    return len(found.ids) <= len(true) and all(
+        distance == true[id] if id in true else distance >= reach
+        for id, distance in zip(found.ids.tolist(), found.distances.tolist(), strict=True)
+    )
+
+
+def _count_wrong(
+    label: str, found: ms.Batch[Any], expected: ms.Batch[Any], approximate: bool
+) -> int:
+    def same(first: Any, second: Any, fields: Iterable[str] = ("ids", "distances")) -> bool:
         return all(np.array_equal(getattr(first, f), getattr(second, f)) for f in fields)
 
-    if same(found, expected, "offsets", "ids", "distances"):
+    if same(found, expected, ("offsets", "ids", "distances")):
         return 0
-    wrong = [n for n in range(len(found)) if not same(found[n], expected[n], "ids", "distances")]
+    is_right = _is_true if approximate else same
+    if not (wrong := [n for n in range(len(found)) if not is_right(found[n], expected[n])]):
+        return 0
     warnings.warn(
         f"{label} answered {len(wrong):,} of {len(found):,} queries wrongly: for query {wrong[0]} "
         f"it found {found[wrong[0]]}, and a full search {expected[wrong[0]]}. "

@@ -22,11 +22,21 @@ def check_plot_path(path: str | PathLike[str]) -> None:
         raise ms.InvalidValueError(f"{path}: there is no folder {path.parent}")
 
 
-def panels(count: int, inches: tuple[float, float], share_y: bool = False) -> tuple[Any, Any]:
-    """Return a figure and its axes, side by side."""
-    figure = ms.require("matplotlib.figure", "plot").Figure(inches, layout="constrained")
-    row = figure.subplots(1, count, sharey=share_y)
-    for axes in row:
+def panels(
+    count: int, inches: tuple[float, float], share_y: bool = False, below: float = 0.0
+) -> tuple[Any, Any]:
+    """Return a figure and its axes, side by side.
+
+    `below` is the height in inches of one more, which lies under them and is the figure's last.
+    """
+    width, height = inches
+    library = ms.require("matplotlib.figure", "plot")
+    figure = library.Figure((width, height + below), layout="constrained")
+    parts = figure.subfigures(2, height_ratios=[height, below]) if below else [figure]
+    row = parts[0].subplots(1, count, sharey=share_y)
+    for part in parts[1:]:
+        part.subplots()
+    for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_axisbelow(True)
     return figure, row

@@ -31,7 +31,12 @@ class Result:
     memory_bytes
         The size of its tables. The items are not counted.
     wrong_answers
-        How many queries it did not answer exactly as a full search does.
+        How many queries it did not answer exactly as a full search does. An approximate algorithm
+        may leave neighbors out, so its answer is wrong only if a distance in it is false.
+    recall
+        The share of the true neighbors that it found. An item as near as the k-th counts as one.
+    asked_recall
+        What an approximate algorithm was asked for; None for an exact one.
     """
 
     algorithm: str
@@ -42,6 +47,8 @@ class Result:
     query_seconds: float
     memory_bytes: int
     wrong_answers: int
+    recall: float = 1.0
+    asked_recall: float | None = None
 
 
 @attrs.frozen(repr=False)
@@ -96,7 +103,7 @@ class Comparison:
                 text.duration(result.build_seconds),
                 text.duration(result.query_seconds),
                 text.memory(result.memory_bytes),
-                f"{result.wrong_answers:,} WRONG" if result.wrong_answers else "exact",
+                _verdict(result),
             ]
             for result in self
         ]
@@ -115,9 +122,15 @@ class Comparison:
         return _written(json.dumps(whole, indent=2) + "\n", path)
 
     def plot(self, path: OptionalPath = None) -> Any:
-        """Return a matplotlib figure with a bar chart of each cost, saved to `path` if given."""
+        """Return a matplotlib figure with a bar chart of each cost, saved to `path` if given.
+
+        If any result is approximate, a chart of recall against calls comes below them.
+        """
         ranked = sorted(self, key=lambda result: result.query_calls)
-        figure, panels = plots.panels(5, (14, 1.4 + 0.32 * len(self)), share_y=True)
+        below = 4.0 if any(result.asked_recall for result in self) else 0.0
+        figure, panels = plots.panels(5, (14, 1.4 + 0.32 * len(self)), share_y=True, below=below)
+        if below:
+            _plot_recall(figure.axes[-1], ranked)
         for axes, (title, field, write) in zip(panels, _CHARTS, strict=True):
             plots.log_bars(axes, title, [getattr(result, field) for result in ranked], write)
         labels = [r.algorithm + (" (WRONG)" if r.wrong_answers else "") for r in ranked]
@@ -134,6 +147,26 @@ _CHARTS = (
     ("build time", "build_seconds", text.duration),
     ("memory", "memory_bytes", text.memory),
 )
+
+
+def _verdict(result: Result) -> str:
+    if result.wrong_answers:
+        return f"{result.wrong_answers:,} WRONG"
+    return "exact" if result.asked_recall is None else f"recall {result.recall:.3f}"
+
+
+def _plot_recall(axes: Any, results: list[Result]) -> None:
+    """Draw a point for each result, and join those of one algorithm at several recalls."""
+    curves: dict[str, list[Result]] = {}
+    for result in results:
+        name = result.algorithm.removesuffix(f" at {result.asked_recall}")
+        curves.setdefault(name, []).append(result)
+    for name, points in curves.items():
+        calls, recalls = [each.query_calls for each in points], [each.recall for each in points]
+        axes.plot(calls, recalls, "o-" if points[0].asked_recall else "s", label=name)
+    axes.set(xscale="log", xlabel="calls a query", ylabel="recall")
+    for label in axes.legend(loc="center left", bbox_to_anchor=(1, 0.5)).get_texts():
+        label.set_parse_math(False)
 
 
 def _written(content: str, path: OptionalPath) -> str:

@@ -7,10 +7,12 @@ import sys
 import attrs
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 import metricspace as ms
 from metricspace.algorithms.full import FullSearch
 from metricspace.bench import check_plot_path, compare, text
+from metricspace.probe import offer
 
 ITEMS, QUERIES = list(range(0, 300, 3)), [1.0, 100.4, 250.0, 1.0]
 on_a_line = ms.Metric(lambda a, b: abs(a - b), name="line", geometry="metric")
@@ -72,13 +74,28 @@ def test_bad_arguments(changes):
         compare(**{"items": ITEMS, "queries": QUERIES, "metric": on_a_line} | changes)
 
 
-def test_a_false_declaration_shows_as_wrong_answers():
+class FirstHalf(ms.Algorithm):
+    name = "first-half"
+
+    def build(self, space, rng):
+        return {"ids": np.arange(len(space) // 2)}
+
+    def search(self, tables, probe):
+        for id in tables["ids"].tolist():
+            offer(probe, id)
+
+
+def test_a_false_declaration_is_refused():
     points, queries = np.random.default_rng(0).random((2, 100, 2)).tolist()
     squared = ms.Metric(lambda a, b: math.dist(a, b) ** 2, geometry="metric")
-    with pytest.warns(RuntimeWarning, match="aesa answered .* wrongly"):
-        result = compare(points, queries, squared, ["full", "aesa"])
-    found, right = (ms.Index(points, squared, a).nearest_batch(queries) for a in ("aesa", "full"))
-    assert result["aesa"].wrong_answers == (found.ids != right.ids).sum() > 0
+    with pytest.raises(ms.GeometryError, match="triangle"):
+        compare(points, queries, squared, ["full", "aesa"])
+
+
+def test_a_faulty_algorithm_shows_as_wrong_answers():
+    with pytest.warns(RuntimeWarning, match="first-half answered 1 of 4 queries wrongly"):
+        result = compare(ITEMS, QUERIES, on_a_line, ["full", FirstHalf()])
+    assert (result["first-half"].wrong_answers, result["first-half"].recall) == (1, 0.75)
     assert not result.ok
     assert "WRONG" in result.table()
 
@@ -102,7 +119,10 @@ def test_table_csv_and_json_hold_the_same_results(comparison, tmp_path):
     assert json.loads(comparison.to_json())["results"] == records
     comparison.to_csv(tmp_path / "c.csv")
     rows = list(csv.DictReader(io.StringIO((tmp_path / "c.csv").read_text())))
-    assert rows == [{name: str(value) for name, value in record.items()} for record in records]
+    assert rows == [
+        {name: "" if value is None else str(value) for name, value in record.items()}
+        for record in records
+    ]
     lines = str(comparison).splitlines()
     assert lines[0] == "100 items, 4 queries, line, k = 2"
     assert lines[2].split()[:5] == ["full", "0", "100", "±", "0"]
@@ -131,3 +151,41 @@ def test_units():
     seconds = [0, 2.5e-6, 0.9996e-3, 1234]
     assert list(map(text.duration, seconds)) == ["0 ns", "2.5 µs", "1 ms", "1,234 s"]
     assert list(map(text.count, [3.64, 4.0, 99.97, 1234.5])) == ["3.6", "4", "100", "1,234"]
+
+
+@pytest.fixture(scope="module")
+def traded():
+    points = np.random.default_rng(0).normal(size=(460, 40)).tolist()
+    items, queries = points[60:], points[:60]
+    return items, queries, compare(items, queries, math.dist, k=5, recall=[0.7, 0.95])
+
+
+def test_approximate_algorithms_run_at_each_recall_and_show_what_they_found(traded):
+    items, queries, comparison = traded
+    assert [result.algorithm for result in comparison] == [
+        "full",
+        "anchors at 0.7",
+        "anchors at 0.95",
+    ]
+    found = ms.Index(items, math.dist, "anchors", recall=0.7).nearest_batch(queries, 5)
+    true = np.argsort(cdist(queries, items))[:, :5]
+    shared = sum(len({*row.ids} & {*ids}) for row, ids in zip(found, true, strict=True))
+    result = comparison["anchors at 0.7"]
+    assert (result.recall, result.asked_recall) == (shared / true.size, 0.7)
+    assert result.recall < 1 == comparison["full"].recall
+    assert comparison.ok
+    assert f"recall {result.recall:.3f}" in comparison.table()
+
+
+def test_recall_is_plotted_against_calls(traded):
+    comparison = traded[2]
+    curves = {
+        line.get_label(): line.get_xydata().tolist() for line in comparison.plot().axes[-1].lines
+    }
+    points = [[result.query_calls, result.recall] for result in comparison]
+    assert curves == {"full": points[:1], "anchors": points[1:]}
+
+
+def test_a_bad_recall_is_refused_before_any_call():
+    with pytest.raises(ms.InvalidValueError, match="recall"):
+        compare(ITEMS, QUERIES, lambda a, b: pytest.fail("measured"), recall=[0.9, 95])
