@@ -2,13 +2,21 @@
 PYTHON ?= python3
 PLUGINS := $(wildcard plugins/*)
 
-.PHONY: demo test hunt lint clean
+.PHONY: demo test wheel hunt lint clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/metricspace demo
 
+# Compiling first, on all cores, spares each test process from compiling the same functions.
 test: .venv/ready
+	.venv/bin/metricspace compile --this-processor
 	.venv/bin/pytest -n auto --dist loadfile $(PYTEST_ARGS)
+
+# Wheels for this version of Python, with machine code for every path and every level of x86-64.
+WHEEL := METRICSPACE_PRECOMPILE=all .venv/bin/pip wheel --quiet --no-deps --no-build-isolation
+wheel: .venv/ready
+	$(WHEEL) --wheel-dir dist .
+	$(WHEEL) --wheel-dir dist/plugins $(PLUGINS:%=./%)
 
 # The property tests on many more seeds, with every array access in compiled code checked.
 ROUNDS ?= 20

@@ -25,6 +25,7 @@ COMMANDS = (
     "compare",
     "check",
     "plugins",
+    "compile",
     "spell",
     "demo",
     "paper",

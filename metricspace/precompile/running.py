@@ -114,14 +114,15 @@ def run_exercises(exercises: Iterable[Exercise], *, every_level: bool = False) -
         available_cores(), context, signal.signal, (signal.SIGINT, signal.SIG_DFL)
     )
     try:
-        futures = [pool.submit(_run, exercise, every_level) for exercise in exercises]
+        futures = [pool.submit(run_here, exercise, every_level) for exercise in exercises]
         for future in as_completed(futures):
             yield future.result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _run(exercise: Exercise, every_level: bool) -> Outcome:
+def run_here(exercise: Exercise, every_level: bool = False) -> Outcome:
+    """Run one exercise in this process, in a temporary folder and with its output hidden."""
     outcome, used = Outcome(exercise), _used_variants()
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -151,8 +152,7 @@ def _used_variants() -> list[Variant]:
 def _gather(variant: Variant, every_level: bool, outcome: Outcome) -> None:
     processor, function = jit.module("processor"), variant.function
     others = processor.LEVELS if every_level and processor.is_x86() else ()
-    package = function.__module__.partition(".")[0]
-    outcome.reached.update(variant.reached())
+    outcome.reached.update((each.__module__, each.__qualname__) for each in variant.reached)
     for target in dict.fromkeys((processor.chosen(), *others)):
         if variant.key and variant.stored(target) is None:
             variant.compile(target)
@@ -160,6 +160,6 @@ def _gather(variant: Variant, every_level: bool, outcome: Outcome) -> None:
             outcome.unstored.append(function.__qualname__)
             return
         name = variant.file_name(target)
-        path = f"{package}/{store.SHIPPED}/{target.name}/{name}"
+        path = f"{variant.package}/{store.SHIPPED}/{target.name}/{name}"
         outcome.files[path] = store.sealed(name, content)
     outcome.compiled += variant.compilations

@@ -13,6 +13,7 @@ import functools
 import hashlib
 import sys
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -24,7 +25,7 @@ from metricspace.core.native.jit import Compiled, Intrinsic, is_compiled
 # What numba knows how to compile from these is settled by their versions, which are in every key.
 _LIBRARIES = frozenset({"numba", "numpy", *sys.stdlib_module_names})
 _CONSTANTS = (type(None), type(...), bool, int, float, complex, str, bytes)
-_GLOBAL_READS = frozenset({"LOAD_GLOBAL", "LOAD_NAME"})
+_LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 
 _FIRST_DESCRIPTIONS: weakref.WeakKeyDictionary[FunctionType, str] = weakref.WeakKeyDictionary()
 
@@ -33,22 +34,16 @@ class Unfingerprintable(Exception):
     """The code depends on something that cannot be described, so it must not be stored."""
 
 
-def fingerprint(function: Compiled) -> str:
-    """Return the hash of `function`, its options, and all that it reads or calls."""
+def fingerprint(function: Compiled) -> tuple[str, list[FunctionType]]:
+    """Return the hash of `function`, its options, and all that it reads or calls.
+
+    With it come the Python functions behind `function` and behind each that it may call.
+    """
     describer = _Describer()
     parts = [describer.value(function)]
     for reached in describer.functions:  # The list grows as callees are found.
         parts.append(describer.function(reached))
-    return digest(repr(parts).encode())
-
-
-def callees(function: Compiled) -> list[FunctionType]:
-    """Return the Python function behind `function`, and behind each that it may call."""
-    describer = _Describer()
-    describer.value(function)
-    for reached in describer.functions:
-        describer.function(reached)
-    return describer.functions
+    return digest(repr(parts).encode()), describer.functions
 
 
 def digest(content: bytes) -> str:
@@ -146,7 +141,7 @@ class _Describer:
 def _read_code(code: CodeType) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     """Return a hash of the bytecode, the names of the globals that it reads, and all its names."""
     inner = [_read_code(each) for each in code.co_consts if isinstance(each, CodeType)]
-    global_names = {op.argval for op in dis.get_instructions(code) if op.opname in _GLOBAL_READS}
+    global_names = set(_global_names(code))
     global_names = global_names.union(*(names for _, names, _ in inner))
     all_names = set(code.co_names).union(*(names for _, _, names in inner))
     constants = list(map(_constant, code.co_consts))
@@ -154,6 +149,15 @@ def _read_code(code: CodeType) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     body = code.co_code, code.co_exceptiontable, code.co_flags, code.co_names, constants
     hashed = digest(repr((arguments, body)).encode())
     return hashed, tuple(sorted(global_names)), tuple(sorted(all_names))
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    """Yield the names that a function reads as globals. `dis` would take ten times as long."""
+    high = 0
+    for operation, low in zip(code.co_code[::2], code.co_code[1::2], strict=True):
+        if operation == _LOAD_GLOBAL:
+            yield code.co_names[(high | low) >> 1]  # The lowest bit is a flag.
+        high = (high | low) << 8 if operation == dis.EXTENDED_ARG else 0
 
 
 def _constant(value: Any) -> str:

@@ -18,7 +18,6 @@ from metricspace.core.errors import PluginError
 from metricspace.core.native import jit, layout, linker, processor, signatures, store
 from metricspace.core.native.fingerprint import (
     Unfingerprintable,
-    callees,
     digest,
     fingerprint,
     source_digest,
@@ -44,6 +43,10 @@ class Variant:
     ----------
     key
         A hash of all that the code depends on, but for the processor; None if it cannot be stored.
+    reached
+        The Python functions that the code is made from.
+    package
+        Whose wheel carries the code: a plugin's, if any of those functions is a plugin's.
     """
 
     def __init__(self, function: Compiled, arguments: tuple[Any, ...], form: Form) -> None:
@@ -52,15 +55,13 @@ class Variant:
         self._assemble: Any = None
         self.compilations = 0
         try:
-            parts = fingerprint(function), signatures.describe(arguments), form.name, _toolchain()
+            source, self.reached = fingerprint(function)
+            parts = source, signatures.describe(arguments), form.name, _toolchain()
             self.key: str | None = digest(repr(parts).encode())
         except (Unfingerprintable, signatures.Unusual):
-            self.key = None
-
-    def reached(self) -> list[tuple[str, str]]:
-        """Return the module and qualified name of the function, and of all that it may call."""
-        functions = callees(self.function) if self.key else []
-        return [(each.__module__, each.__qualname__) for each in functions]
+            self.key, self.reached = None, []
+        packages = ((each.__module__ or "").partition(".")[0] for each in self.reached)
+        self.package = next((name for name in packages if name != store.CORE), store.CORE)
 
     def file_name(self, target: Processor) -> str:
         model = target.name
@@ -69,7 +70,7 @@ class Variant:
         return f"{self.function.__name__.strip('<>')[:40]}-{self.key}.{model}.code"
 
     def stored(self, target: Processor) -> bytes | None:
-        shipped = store.shipped_folder(self.function.__module__, target.name)
+        shipped = store.shipped_folder(self.package, target.name)
         folders = [shipped, *self._cached] if shipped else self._cached
         return store.read(folders, self.file_name(target)) if self.key else None
 

@@ -9,14 +9,15 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+CORE = __name__.partition(".")[0]
 SHIPPED = "_machine_code"
 """The folder, at the top of a package, in which its wheel has a folder for each level."""
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def shipped_folder(module: str | None, level: str) -> str | None:
+def shipped_folder(module: str, level: str) -> str | None:
     """Return where a module's package has the code for a level that it was installed with."""
-    package = sys.modules.get((module or "").partition(".")[0])
+    package = sys.modules.get(module.partition(".")[0])
     folders = (os.path.join(root, SHIPPED, level) for root in getattr(package, "__path__", ()))
     return next(filter(os.path.isdir, folders), None)
 
