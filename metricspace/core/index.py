@@ -150,8 +150,14 @@ class Index(Generic[Item]):
             Stop after this many distance calls, with the best found so far. The result's ``exact``
             says whether the search had finished.
         """
-        snapshot, k = self._snapshot, whole_number(k, "k")
-        request = make_request(snapshot, None, k, max_distance, ties, where, max_calls)
+        snapshot = self._snapshot
+        is_plain = max_distance is None and where is None and max_calls is None and not ties
+        last_k, request = snapshot.last_request
+        if not is_plain or k is not last_k:
+            asked = whole_number(k, "k"), max_distance, ties, where, max_calls
+            request = make_request(snapshot, None, *asked)
+            if is_plain:
+                snapshot.last_request = k, request
         return self._engine.one(snapshot, query, request)
 
     def within(

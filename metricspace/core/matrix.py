@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -28,7 +29,7 @@ from metricspace.core.runtime.settings import Settings
 from metricspace.core.runtime.threads import Worker, spread
 
 _TILE = 32
-_FIRST_PAIRS = 1 << 14
+_FIRST_PAIRS, _FILLER_ROWS = 1 << 14, 128
 
 
 def distance_matrix(
@@ -69,14 +70,12 @@ def distance_matrix(
     if queries is not None:
         caching.tag_queries(prepared)
     metric = preparer.metric
-    mirrors = queries is None and reaches(metric.pruning_geometry, "symmetric")
     job = _Job(preparer, caching, settings, prepared, stored, table)
     try:
-        job.fill(only_later=mirrors)
-        if mirrors:
-            is_metric = reaches(metric.pruning_geometry, "metric")
-            np.fill_diagonal(table, 0.0 if is_metric else job.diagonal())
-            job.mirror()
+        if queries is None and reaches(metric.pruning_geometry, "symmetric"):
+            job.fill_symmetric(is_metric=reaches(metric.pruning_geometry, "metric"))
+        else:
+            job.fill(only_later=False)
     finally:
         caching.commit()
     return table
@@ -107,7 +106,11 @@ class _Job:
         self._preparer, self._cache, self._settings = preparer, cache, settings
         self._queries, self._items, self._table = queries, items, table
         self._compiled = preparer.kernel is not None and cache.store is None
-        self._bulk = None
+        self._bulk = self._filler = None
+        if self._compiled and preparer.kernel is not None:
+            assert queries.packed is not None and items.packed is not None
+            filler = preparer.kernel.table_filler(queries.packed, items.packed)
+            self._filler = filler if filler and 2 * filler[0].sum() > items.size else None
         if measures_in_bulk(preparer, settings):
             stored = [Parcel.of(items, 0, items.size)]
             asked = stored if queries is items else [Parcel.of(queries, 0, queries.size)]
@@ -119,36 +122,58 @@ class _Job:
         evaluator.set_queries(self._queries)
         return evaluator
 
+    def fill_symmetric(self, is_metric: bool) -> None:
+        # A filler is quicker than copying across the diagonal.
+        self.fill(only_later=self._filler is None)
+        if self._filler is None:
+            np.fill_diagonal(self._table, 0.0 if is_metric else self._diagonal())
+            mirror = contextlib.nullcontext(functools.partial(_mirror, self._table))
+            workers = self._settings.threads(compiled=True)
+            spread(len(self._table), lambda _: mirror, workers, first=8 * _TILE, fixed=True)
+
     def fill(self, only_later: bool) -> None:
-        table, (rows, columns) = self._table, self._table.shape
+        rows, columns = self._table.shape
+        with Progress("Measuring", rows, "rows", self._settings.progress, columns) as bar:
+            if self._bulk is not None:
+                self._fill_in_bulk(self._bulk, only_later, bar)
+            else:
+                first = 1 + _FIRST_PAIRS // columns if self._compiled else 1
+                first = max(first, _FILLER_ROWS if self._filler else 1)
+                workers = self._settings.threads(self._compiled)
+                worker = functools.partial(self._worker, only_later)
+                spread(rows, worker, workers, bar.advance, first=first, fixed=bool(self._filler))
 
-        @contextlib.contextmanager
-        def open_worker(cancel: threading.Event) -> Iterator[Worker]:
-            evaluator = self._evaluator()
-            evaluator.cancel = cancel
+    @contextlib.contextmanager
+    def _worker(self, only_later: bool, cancel: threading.Event) -> Iterator[Worker]:
+        evaluator, table = self._evaluator(), self._table
+        evaluator.cancel = cancel
 
-            def work(first: int, stop: int) -> None:
+        def work(first: int, stop: int) -> None:
+            if self._filler is None:
                 evaluator.entry(measure_rows)(evaluator.probe, first, stop, only_later, table)
                 evaluator.raise_failure()
-
-            yield work
-            evaluator.settle()
-
-        with Progress("Measuring", rows, "rows", self._settings.progress, columns) as bar:
-            if self._bulk is None:
-                first = 1 + _FIRST_PAIRS // columns if self._compiled else 1
-                workers = self._settings.threads(self._compiled)
-                spread(rows, open_worker, workers, bar.advance, first=first)
                 return
-            for some in np.array_split(np.arange(rows), min(rows, 1 + table.size // PAIRS_A_TRIP)):
-                wanted = np.arange(columns) > (
-                    some[:, None] if only_later else some[:, None] - rows
+            served, fill = self._filler
+            fill(first, stop, table)
+            if len(others := np.flatnonzero(~served)):
+                pairs = (
+                    np.repeat(np.arange(first, stop), len(others)),
+                    np.tile(others, stop - first),
                 )
-                places, targets = np.nonzero(wanted)
-                table[some[places], targets] = self._bulk.between(some[places], targets)[0]
-                bar.advance(len(some))
+                table[pairs] = evaluator.between(*pairs, convert=False)
 
-    def diagonal(self) -> np.ndarray:
+        yield work
+        evaluator.settle()
+
+    def _fill_in_bulk(self, bulk: BulkEvaluator, only_later: bool, bar: Progress) -> None:
+        table, (rows, columns) = self._table, self._table.shape
+        for some in np.array_split(np.arange(rows), min(rows, 1 + table.size // PAIRS_A_TRIP)):
+            skipped = some[:, None] if only_later else np.full((len(some), 1), -1)
+            places, targets = np.nonzero(np.arange(columns) > skipped)
+            table[some[places], targets] = bulk.between(some[places], targets)[0]
+            bar.advance(len(some))
+
+    def _diagonal(self) -> np.ndarray:
         own = np.arange(len(self._table))
         if self._bulk is not None:
             return self._bulk.between(own, own)[0]
@@ -156,11 +181,6 @@ class _Job:
         distances = evaluator.between(own, own, convert=False)
         evaluator.settle()
         return distances
-
-    def mirror(self) -> None:
-        work = contextlib.nullcontext(lambda first, stop: _mirror(self._table, first, stop))
-        workers = self._settings.threads(compiled=True)
-        spread(len(self._table), lambda _: work, workers, first=8 * _TILE, fixed=True)
 
 
 @compiled(allocates=False)

@@ -80,13 +80,12 @@ class Plugin:
 
     def make(self, params: dict[str, Any]) -> Any:
         ready = isinstance(self.source, _TYPES[self.kind])
+        factory, params = (lambda: self.source) if ready else self.source, _frozen(params)
         try:
-            inspect.signature((lambda: None) if ready else self.source).bind(**params)
-        except TypeError as error:
-            takes = ", ".join(self.parameters) or "no parameters"
-            raise InvalidTypeError(f"{self.name}: {error}; it takes {takes}") from None
-        params = _frozen(params)
-        made = self.source if ready else self.source(**params)
+            made = factory(**params)
+        except TypeError:
+            self._refuse_wrong_names(factory, params)
+            raise
         if not isinstance(made, _TYPES[self.kind]):
             raise PluginError(f"the {self.kind} factory {self.name!r} returned {brief(made)}")
         if isinstance(made, Metric):
@@ -94,6 +93,13 @@ class Plugin:
                 made = attrs.evolve(made, name=self.name, params={**made.params, **params})
             object.__setattr__(made, "origin", Origin(self.name, params, self.package))
         return made
+
+    def _refuse_wrong_names(self, factory: Callable[..., Any], params: dict[str, Any]) -> None:
+        try:
+            inspect.signature(factory).bind(**params)
+        except TypeError as error:
+            takes = ", ".join(self.parameters) or "no parameters"
+            raise InvalidTypeError(f"{self.name}: {error}; it takes {takes}") from None
 
 
 def _frozen(value: Any) -> Any:
@@ -174,7 +180,7 @@ class _Registry:
         return failures
 
     def named(self, kind: str, name: str) -> list[Plugin]:
-        return [plugin for plugin in self.plugins if (plugin.kind, plugin.name) == (kind, name)]
+        return [plugin for plugin in self.plugins if plugin.name == name and plugin.kind == kind]
 
     def find(self, kind: str, name: str) -> Plugin:
         found = self.named(kind, name)

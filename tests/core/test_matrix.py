@@ -33,12 +33,22 @@ def test_vectors_match_scipy(name, shape):
 
 
 @pytest.mark.parametrize(
-    ("name", "scorer"), [("levenshtein", distance.Levenshtein), ("osa", distance.OSA)]
+    ("name", "scorer"),
+    [
+        ("levenshtein", distance.Levenshtein.distance),
+        ("osa", distance.OSA.distance),
+        ("indel", distance.Indel.distance),
+        ("normalized_levenshtein", distance.Levenshtein.normalized_distance),
+        ("normalized_indel", distance.Indel.normalized_distance),
+        ("damerau_levenshtein", distance.DamerauLevenshtein.distance),
+    ],
 )
 def test_strings_match_rapidfuzz(name, scorer):
-    expected = process.cdist(WORDS, WORDS, scorer=scorer.distance)
+    expected = process.cdist(WORDS, WORDS, scorer=scorer, dtype=np.float64)
     assert np.array_equal(ms.distance_matrix(WORDS, name), expected)
-    assert np.array_equal(ms.distance_matrix(WORDS, name, WORDS[::-1]), expected[::-1])
+    queries = ["", "z\0", *WORDS[::-1]]
+    expected = process.cdist(queries, WORDS[3:], scorer=scorer, dtype=np.float64)
+    assert np.array_equal(ms.distance_matrix(WORDS[3:], name, queries), expected)
 
 
 @pytest.mark.parametrize(("geometry", "calls"), [("none", 25), ("symmetric", 15), ("metric", 10)])

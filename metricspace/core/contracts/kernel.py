@@ -93,6 +93,17 @@ class Kernel(abc.ABC):
         """Estimate one call on rows of this mean length, or return None to have it timed."""
         return 6e-9 + 0.3e-9 * length
 
+    def table_filler(
+        self, queries: Rows, items: Rows
+    ) -> tuple[np.ndarray, Callable[[int, int, np.ndarray], None]] | None:
+        """Offer a quicker way to measure many queries against many items, for `distance_matrix`.
+
+        Return a mask of the items that it serves, and ``fill(first, stop, table)``, which writes
+        their columns in the rows from `first` up to `stop`, on any thread. The values must be
+        exactly those of `distance`.
+        """
+        return None
+
     def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Entries:
         """Compile the functions for rows of these dtypes."""
         query, item = example_row(query_dtype), example_row(item_dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
@@ -18,7 +19,7 @@ from metricspace.core.measure.parcels import Outcome, Parcel, Side, task
 from metricspace.core.runtime.limits import available_cores
 from metricspace.core.runtime.threads import spread
 
-_FIRST_RUN = 16
+_FIRST_RUN, _RUN_SECONDS = 16, 0.1
 _FUNCTIONS: weakref.WeakKeyDictionary[Metric, Parcel] = weakref.WeakKeyDictionary()
 
 
@@ -30,6 +31,7 @@ class Remote:
         self._function = _FUNCTIONS.setdefault(metric, Parcel(lambda: function))
         self._executor, self._is_batched = executor, metric.batched is not None
         self._workers = workers or getattr(executor, "_max_workers", None) or available_cores()
+        self._run = _FIRST_RUN
 
     def measure(
         self,
@@ -42,12 +44,14 @@ class Remote:
         one_at_a_time = threading.Lock()
 
         def run(start: int, stop: int) -> None:
+            began = time.perf_counter()
             outcome = self._submit((sources[start:stop], targets[start:stop]), parcels)
+            self._run = 1 + int(_RUN_SECONDS * (stop - start) / (time.perf_counter() - began))
             with one_at_a_time:
                 receive(start, stop, outcome)
 
         # Each thread keeps one worker busy, and does nothing but wait for it.
-        first = min(-(-len(sources) // self._workers), _FIRST_RUN)
+        first = min(-(-len(sources) // self._workers), self._run)
         worker = contextlib.nullcontext(run)
         spread(len(sources), lambda _: worker, self._workers, first=first, at_once=True)
 

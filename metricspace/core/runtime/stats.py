@@ -29,7 +29,8 @@ class Counter:
 
     def __init__(self, start: Stats) -> None:
         self._lock = fork_safe_lock()
-        self.build_calls, self.query_calls, self.cache_hits, self.queries = attrs.astuple(start)
+        self.build_calls, self.query_calls = start.build_calls, start.query_calls
+        self.cache_hits, self.queries = start.cache_hits, start.queries
 
     def add(self, build_calls: int, query_calls: int, cache_hits: int, queries: int) -> None:
         with self._lock:

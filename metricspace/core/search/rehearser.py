@@ -26,15 +26,11 @@ from metricspace.core.search.snapshot import Snapshot
 
 _NEAR = 1e-300
 # A lone query's trip adds as many likely candidates as it has distances. Many queries share the
-# cost of a trip, so each adds only a quarter as many.
-_MANY_QUERIES, _SHARED_GROWTH = 16, 4
+# cost of a trip, so each adds only a quarter as many; on an executor a call is the dearer.
+_MANY_QUERIES, _SHARED_GROWTH, _EXECUTOR_GROWTH = 16, 4, 16
 _MOST_QUERIES, _MOST_PAIRS = 1024, 1 << 22
 _SCANS_A_TRIP = 4
 _FEW_PIVOTS, _A_FIXED_GROUP, _SOME = 3, 16, 64
-
-
-def _among(slots: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.isin(slots, others, kind="table")
 
 
 @attrs.define
@@ -63,6 +59,8 @@ class Rehearser(Searcher):
             snapshot.preparer, snapshot.cache, snapshot.settings, queries, items, parcels, joining
         )
         self._known, self._wanted = np.full(items.size, np.nan), np.empty(items.size, np.int64)
+        self._marks = np.zeros(items.size, bool)
+        self._growth = _SHARED_GROWTH if snapshot.settings.executor is None else _EXECUTOR_GROWTH
         self._set_rehearsal = layout.REHEARSAL.writer(self.probe)
 
     def settle(self) -> tuple[int, int]:
@@ -98,19 +96,25 @@ class Rehearser(Searcher):
         self, answer: Rehearsed, listed: np.ndarray, is_shared: bool
     ) -> np.ndarray:
         """Choose among the slots that far guesses `listed`: the sure ones, and some likely ones."""
-        extra = len(answer.slots) // (_SHARED_GROWTH if is_shared else 1)
+        extra = len(answer.slots) // (self._growth if is_shared else 1)
         began_with_pivot, likely = self.probe[layout.GUESSED_PIVOT], listed
         near = -1 / _NEAR if self.metric.signed else float(self.metric.integer) or _NEAR
-        sure = listed[_among(listed, self._rehearse(answer, near, may_guess=True))]
+        sure = listed[self._among(listed, self._rehearse(answer, near, may_guess=True))]
         if began_with_pivot:
             # What follows a pivot depends on its distance, and both extremes may mislead alike.
             likely = self._rehearse(answer, self._typical(answer), may_guess=True)
-            sure = sure[_among(sure, likely)]
+            sure = sure[self._among(sure, likely)]
             if is_shared and len(sure) < _A_FIXED_GROUP:
                 return sure[: max(extra, 2)]  # A few may agree by chance, and trips are cheap.
             if len(sure) > _FEW_PIVOTS:
                 return sure
-        return np.append(sure, likely[:extra][~_among(likely[:extra], sure)])
+        return np.append(sure, likely[:extra][~self._among(likely[:extra], sure)])
+
+    def _among(self, slots: np.ndarray, others: np.ndarray) -> np.ndarray:
+        self._marks[others] = True
+        found = self._marks[slots]
+        self._marks[others] = False
+        return found
 
     def _typical(self, answer: Rehearsed) -> float:
         """Return a distance of the usual size: this query's, or one that the build measured."""

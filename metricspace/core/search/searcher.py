@@ -30,6 +30,7 @@ from metricspace.core.search.snapshot import Snapshot
 _FIRST_CAPACITY = 2 * MAX_RANKED
 _KEPT_CAPACITY = 1 << 16
 _WORTH_SCHEDULING = 128
+_NO_REQUEST = Request(0)
 _LONGEST_RUN, _RUN_SECONDS = 4096, 2e-3
 
 
@@ -56,7 +57,7 @@ class Searcher(Evaluator):
         self._hints: list[Rows | None] = []
         self._table = np.zeros((0, layout.SEGMENT_WIDTH), np.int64)
         self._seen = np.zeros(0, np.int64)
-        self._was_filtered = False
+        self._request, self._holds_arrays, self._was_filtered = _NO_REQUEST, False, False
         self._landmarks: Landmarks | None = None
         self._progress: Progress | None = None
         self._resize(_FIRST_CAPACITY)
@@ -66,17 +67,15 @@ class Searcher(Evaluator):
         return self.entry(answer).specialized(self.probe, 0)
 
     def _resize(self, capacity: int) -> None:
-        self._workspace = np.empty((4, capacity), np.int64)
+        self._workspace, self._capacity = np.empty((4, capacity), np.int64), capacity
+        self._first_found = 0, self._workspace[1, :0], self._workspace[0, :0].view(np.float64)
         self.distances, self.ids = self._workspace[0].view(np.float64), self._workspace[1]
         layout.WORKSPACE.writer(self.probe)(*map(address_of, self._workspace), capacity)
 
     def _bind(self, snapshot: Snapshot) -> None:
         self.set_items(snapshot.items)
-        self._snapshot, size, removals = (
-            snapshot,
-            snapshot.items.size,
-            (snapshot.removals, snapshot.removed),
-        )
+        self._snapshot = snapshot
+        size, removals = snapshot.items.size, (snapshot.removals, snapshot.removed)
         if snapshot.segments is not self._segments:
             self._table = np.array([each.row for each in snapshot.segments], np.int64)
             for row in self._table:
@@ -113,9 +112,12 @@ class Searcher(Evaluator):
         if snapshot is not self._snapshot:
             self._bind(snapshot)
         self.set_queries(queries)
+        if request is self._request:
+            return
         self._request = request
         limit, own, where = request.max_distance, request.own_slots, request.filter
         limits = 0 if isinstance(limit, float) else address_of(limit)
+        self._holds_arrays = bool(limits) or own is not None or where is not None
         own_slots = 0 if own is None else address_of(own)
         self._set_request(
             request.k,
@@ -136,11 +138,13 @@ class Searcher(Evaluator):
 
     def rest(self) -> None:
         """Let go of what the last search held, before waiting for the next."""
-        del self._queries, self._request
+        del self._queries
+        if self._holds_arrays:
+            self._request = _NO_REQUEST
         if self._hints:
             self._hints = []
             self._table[:, layout.HINTS : layout.WORDS] = 0
-        if len(self.ids) > _KEPT_CAPACITY:
+        if self._capacity > _KEPT_CAPACITY:
             self._resize(_FIRST_CAPACITY)
 
     def settle(self) -> tuple[int, int]:
@@ -154,7 +158,10 @@ class Searcher(Evaluator):
         count = self._answer(self.probe, number)
         if self.failures:
             self.raise_failure()
-        return self.ids[:count].copy(), self.distances[:count].copy()
+        if count != self._first_found[0]:  # Slicing takes as long as copying.
+            self._first_found = count, self.ids[:count], self.distances[:count]
+        _, ids, distances = self._first_found
+        return ids.copy(), distances.copy()
 
     def begin_block(self, start: int, stop: int) -> np.ndarray:
         """Let the algorithms see a block of queries; return the order to answer them in."""

@@ -42,6 +42,8 @@ class Snapshot:
     next_id: int
     removals: Removals = attrs.field(factory=Removals)
     removed: int = 0
+    last_request: Any = attrs.field(default=(object(), None), init=False)
+    """The latest k that was asked for with no other option, and its `Request`, to use again."""
 
     @property
     def compiled(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import metricspace as ms
 from metricspace import costs
-from metricspace.metrics.strings import pattern
+from metricspace.metrics.strings import bitparallel, pattern, table
 from metricspace.metrics.strings.symbols import Alphabet
 from metricspace.views import Symbols, code_points, declare
 
@@ -37,7 +37,7 @@ class SequenceKernel(ms.Kernel):
         self.distance = distance
         self.constants = view.rule(SUM_TOLERANCE)
         self.views = declare(view)
-        self.alphabet = Alphabet()
+        self.alphabet, self._view = Alphabet(), view
         self._cell_steps = cell_steps
 
     def pack(self, items: Any) -> ms.Ragged:
@@ -47,6 +47,12 @@ class SequenceKernel(ms.Kernel):
         if len(queries) == 1 and type(text := queries[0]) is str:
             return code_points(text)[None]
         return self.alphabet.pack(queries, learn=False)
+
+    def table_filler(self, queries: Any, items: Any) -> Any:
+        is_bit_parallel = self.distance.__module__ == bitparallel.__name__
+        if is_bit_parallel and isinstance(queries, ms.Ragged):
+            return table.filler(self._view, queries, items)
+        return None
 
     def seconds(self, length: float) -> float:
         # A column is one word of 64 cells, and about half of a longer column is in the band.
