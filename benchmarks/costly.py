@@ -44,10 +44,11 @@ def service() -> None:
             found = search()
             assert [each.ids.tolist() for each in found] == expected.to_arrays()[1].tolist()
             trips, calls = remote.trips / 100, sum(each.calls for each in found) / 100
+            seconds = duration(run(search, 1).seconds / 100)
             print(
                 f"| a service, {algorithm} ({index.algorithm.name}), {label} "
                 f"| {expected.calls.mean():.0f} calls, one a trip "
-                f"| {calls:.0f} calls in {trips:.2f} trips, {duration(run(search, 1).seconds / 100)} |"
+                f"| {calls:.0f} calls in {trips:.2f} trips, {seconds} |"
             )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import metricspace as ms
 from metricspace.kernels import compiled, stack
 from metricspace.lanes import convert, load, popcounts, store
-from metricspace.views import Symbols
+from metricspace.views import Alignments, Symbols
 
 _LANES = 32
 _LANE_DTYPES = np.uint16, np.uint32, np.uint64
@@ -26,6 +26,7 @@ def filler(
     view: Symbols, queries: ms.Ragged, items: ms.Ragged
 ) -> tuple[np.ndarray, Callable[[int, int, np.ndarray], None]]:
     """Return the items that fit a lane, and a function that fills their columns for some rows."""
+    assert isinstance(view, Alignments)
     kind = _INDELS if view.substitution == 2 else _EDITS_AND_SWAPS if view.transposes else _EDITS
     form = {"per_longer": _PER_LONGER, "per_total": _PER_TOTAL}.get(view.form, _PLAIN)
     # Symbols are numbered from 1 among the items' own, so that a block's table stays small.
