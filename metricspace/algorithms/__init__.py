@@ -23,6 +23,7 @@ from metricspace.algorithms.quantized import Quantized
 from metricspace.algorithms.refine import FilterAndRefine
 from metricspace.algorithms.simplex import SimplexSearch
 from metricspace.algorithms.strings import Subsequences, Words
+from metricspace.algorithms.terms import TermIndex
 from metricspace.algorithms.vptree import VPTree
 
 
@@ -38,6 +39,7 @@ def register_algorithms(register: Callable[..., None]) -> None:
     register(VPTree)
     register(Words)
     register(Subsequences)
+    register(TermIndex)
     register(BallTree)
     register(BKTree)
     register(Annulus)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import metricspace as ms
-from metricspace.metrics import geo, records, sets, strings, vectors
+from metricspace.metrics import geo, records, sets, strings, tfidf, vectors
 
 
 @ms.hookimpl
@@ -13,5 +13,6 @@ def register_metrics(register: Callable[..., None]) -> None:
     vectors.register_metrics(register)
     geo.register_metrics(register)
     strings.register_metrics(register)
+    tfidf.register_metrics(register)
     sets.register_metrics(register)
     records.register_metrics(register)

@@ -20,6 +20,7 @@ describes the metric that algorithms prune in, which differs from the reported o
 from metricspace.views.dense import Vectors
 from metricspace.views.sets import Overlap
 from metricspace.views.strings import Alignments, Symbols, code_points
+from metricspace.views.terms import Terms
 from metricspace.views.vectors import (
     Coordinates,
     Directions,
@@ -39,6 +40,7 @@ __all__ = [
     "SparseProducts",
     "Symbols",
     "Vectors",
+    "Terms",
     "View",
     "code_points",
     "declare",

@@ -134,7 +134,7 @@ _PLAIN = {
     degrees: "great_circle",
     radians: "haversine",
     strings: "levenshtein indel damerau_levenshtein osa jaro_winkler normalized_levenshtein "
-    "normalized_indel",
+    "normalized_indel tfidf",
     sets: "jaccard dice",
     bits: "jaccard dice hamming",
     series: "dtw msm",
@@ -152,6 +152,7 @@ CASES = [(name, {}, draw) for draw, names in _PLAIN.items() for name in names.sp
     ("hamming", {"count": True}, sets),
     ("hamming", {"packed": True}, hashes),
     ("jaccard", {"packed": True}, hashes),
+    ("tfidf", {"directed": True, "weights": {"name": 3, "size": 1}}, records),
     ("dtw", {"window": 2}, series),
     ("fields", {"metrics": _FIELDS, "weights": [3, 0.01, 1], "missing": 5}, records),
     ("precomputed", {"table": _LINE, "geometry": "hilbert"}, labels),

@@ -30,6 +30,7 @@ def collections(size):
         ("euclidean", scipy.sparse.csr_array(table * (table > 60))),
         ("dtw", table / 8),
         ("hamming", table > 50),
+        ("tfidf", words),
     ]
 
 

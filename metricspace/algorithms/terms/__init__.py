@@ -1,0 +1,75 @@
+"""An inverted index for bags of weighted terms, such as ``tfidf`` makes of text.
+
+Each term has a list of the items that hold it. A query adds up its lists, a window of ids at a
+time, and skips the longest, after Turtle and Flood's MaxScore: if the skipped terms have the length
+``r``, they add at most ``r`` to a cosine (Cauchy-Schwarz). For the items that could still be near
+enough, a *sketch* tightens that: terms are hashed into buckets, and the inequality holds in each.
+Weights are rounded up to bytes, so the sums only filter.
+"""
+
+from __future__ import annotations
+
+import attrs
+import numpy as np
+
+import metricspace as ms
+from metricspace import costs
+from metricspace.algorithms.terms.search import search
+from metricspace.algorithms.terms.tables import BUCKETS, Tables, fill
+from metricspace.views import Terms
+from metricspace.views.terms import count_terms
+
+
+def _flag(space: ms.Space) -> np.ndarray:
+    return np.array([Terms.of(space).directed], np.uint8)
+
+
+def _rows(space: ms.Space) -> ms.Ragged:
+    assert isinstance(space.rows, ms.Ragged)
+    return space.rows
+
+
+@attrs.frozen
+class TermIndex(ms.Algorithm):
+    """Lists the items that hold each term, and skips the common terms; for ``tfidf``."""
+
+    name = "terms"
+    needs = ms.Needs(view=Terms.name)
+    search = search
+
+    def check(self, space: ms.Space) -> None:
+        super().check(space)
+        if len(space) >= 2**32:
+            raise ms.LimitError("terms takes fewer than 2**32 items")
+
+    def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
+        directed, rows = _flag(space), _rows(space)
+        terms, counts = count_terms(rows.values, rows.offsets)
+        starts = np.append(0, np.cumsum(counts))
+        ids, weights = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.uint8)
+        sketches = np.empty(len(space) * BUCKETS, np.uint8)
+        tables = Tables(directed, terms, starts, ids, weights, sketches)
+        fill(tables, starts.copy(), rows.values, rows.offsets)
+        return tables
+
+    def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
+        size, length = len(space), float(_rows(space).lengths.mean())
+        return ms.Estimate(
+            build_seconds=10 * costs.PYTHON + size * length * costs.JUMP,
+            query_calls=min(size, 8),
+            query_seconds=length * 4 * costs.JUMP + size * length / 100 * costs.STEP,
+        )
+
+    def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
+        terms = saved.array("terms", np.int64, (None,))
+        is_table = len(terms).bit_count() == 1 and not terms.all()
+        saved.require(is_table, "the terms are not a hash table with room in it")
+        ids = saved.array("ids", np.uint32, (None,), (0, len(space)))
+        return Tables(
+            directed=_flag(space),
+            terms=terms,
+            starts=saved.array("starts", np.int64, (len(terms) + 1,), (0, len(ids) + 1)),
+            ids=ids,
+            weights=saved.array("weights", np.uint8, ids.shape),
+            sketches=saved.array("sketches", np.uint8, (len(space) * BUCKETS,)),
+        )
