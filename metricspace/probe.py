@@ -6,6 +6,7 @@ code and from plain Python.
 """
 
 from metricspace.core.native.host import Probe
+from metricspace.core.native.jit import compiled
 from metricspace.core.native.measure import pulse
 from metricspace.core.native.probe import (
     calls_left,
@@ -44,6 +45,7 @@ __all__ = [
     "hint_row",
     "is_guessing",
     "lower_bound",
+    "most_ineligible",
     "offer",
     "offer_all",
     "pulse",
@@ -56,3 +58,11 @@ __all__ = [
     "visit",
     "wanted",
 ]
+
+
+@compiled(inline=True)
+def most_ineligible(probe: Probe) -> int:
+    """Return how many items at most are not `eligible`: usually none, or the query's own."""
+    if probe.mask or probe.verdicts or probe.floor:
+        return probe.size
+    return probe.removed + (probe.own >= 0)

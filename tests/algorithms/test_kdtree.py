@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from vector_checks import assert_agrees
 
 import metricspace as ms
@@ -62,3 +63,36 @@ def test_pairs_are_listed_unless_they_are_too_many():
     assert refused == [None, None]
     assert len(firsts) == 2 * 260 * 259 and set(seconds - firsts) == {1, 260}
     assert (np.diff(firsts * 260**2 + seconds) > 0).all()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.integers(6, size=(4000, 3)),
+        lambda rng: rng.integers(999, size=(4000, 3))[rng.zipf(1.5, 4000) % 4000],
+        lambda rng: np.r_[np.ones((400, 3)), rng.integers(9999, size=(100_000, 3))][::-1],
+    ],
+    ids=["a grid", "a few of very many", "too few for a sample to show"],
+)
+def test_copies_are_met_in_order_and_only_as_many_as_needed(draw, tmp_path):
+    points = draw(np.random.default_rng(0)).astype(float)
+    ms.Index(points, "euclidean", "kdtree").save(tmp_path / "index")
+    index, queries = ms.load(tmp_path / "index"), np.r_[points[-3:], points[-3:] + 0.5]
+    true = cdist(queries, points)
+    found = index.nearest_batch(queries, 100)
+    assert (found.to_arrays()[1] == np.argsort(true, kind="stable")[:, :100]).all()
+    assert found.calls.max() < 1500
+    tied, odd = index.nearest(queries[0], 2, ties=True), np.arange(len(points)) % 2 == 1
+    assert set(tied.ids) == set(np.flatnonzero(true[0] <= np.sort(true[0])[1]))
+    expected = np.argsort(np.where(odd, true[0], np.inf), kind="stable")[:9]
+    assert index.nearest(queries[0], 9, where=odd).ids.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("removed", [0, 3, 500])
+def test_a_guess_at_the_kth_distance_allows_for_items_that_are_left_out(removed):
+    points = np.random.default_rng(0).random((1500, 2))
+    index = ms.Index(points, "euclidean", "kdtree")
+    index.remove(range(removed))
+    true = cdist(points[removed:], points[removed:])
+    for k in (1, 7, 250):
+        assert (index.graph(k).to_arrays()[1] == removed + np.argsort(true)[:, 1 : k + 1]).all()

@@ -14,10 +14,11 @@ import numpy as np
 import metricspace as ms
 from metricspace import costs
 from metricspace.algorithms.kdtree.build import build
+from metricspace.algorithms.kdtree.copies import NO_COPIES, group_copies, has_many_copies
 from metricspace.algorithms.kdtree.pairs import close_pairs
 from metricspace.algorithms.kdtree.search import leaf_order
 from metricspace.algorithms.kdtree.search import search as search_tree
-from metricspace.algorithms.kdtree.tables import BLOCK, FLAT, Tables
+from metricspace.algorithms.kdtree.tables import BLOCK, ERROR, IS_TIGHT, Tables
 from metricspace.views import Coordinates, Vectors
 from metricspace.views.dense import DIRECTION_ERROR, as_points
 
@@ -28,7 +29,14 @@ def _filter_norm(space: ms.Space) -> np.ndarray:
     """Return `Tables.norm`, with the tightest of the three quick norms that will do."""
     view = Vectors.of(space)
     norm = min(norm for norm in (1.0, 2.0, math.inf) if norm >= view.p)
-    return np.array([norm, DIRECTION_ERROR * view.directions])
+    return np.array([norm, norm == view.p, DIRECTION_ERROR * view.directions])
+
+
+def _has_a_flat_node(tables: Tables) -> bool:
+    """Tell whether two neighboring leaves hold nothing but one point."""
+    leaves = len(tables.axes)
+    parents = tables.boxes[max(leaves // 2, 1) : leaves]
+    return bool((parents[:, 0] == parents[:, 1]).all(axis=1).any())
 
 
 @attrs.frozen
@@ -54,17 +62,24 @@ class KDTree(ms.Algorithm):
             raise ms.LimitError("a kdtree holds fewer than 2**32 points")
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
-        return build(space, self.leaf_size, _filter_norm(space))
+        rows, norm = space.rows, _filter_norm(space)
+        if not has_many_copies(rows, rng):
+            tables = build(space, rows, self.leaf_size, norm)
+            if not _has_a_flat_node(tables):  # A sample can miss a few large groups.
+                return tables
+        starts, copies = group_copies(rows)
+        tables = build(space, rows[copies[starts[:-1]]], self.leaf_size, norm)
+        return tables._replace(starts=starts, copies=copies)
 
     def schedule(self, tables: Tables, queries: Any) -> np.ndarray:
-        return leaf_order(tables, as_points(queries, True) if tables.norm[1] else queries)
+        return leaf_order(tables, as_points(queries, True) if tables.norm[ERROR] else queries)
 
     def candidate_pairs(
         self, space: ms.Space, radius: float, most: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
         # One tree over all the items, however many an index that was updated has.
-        tables = build(space, _PAIRING_LEAF_SIZE, _filter_norm(space))
-        return close_pairs(space, tables, radius + float(tables.norm[1]), most)
+        tables = build(space, space.rows, _PAIRING_LEAF_SIZE, _filter_norm(space))
+        return close_pairs(space, tables, radius + float(tables.norm[ERROR]), most)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, width = space.rows.shape
@@ -74,21 +89,29 @@ class KDTree(ms.Algorithm):
         return ms.Estimate(
             build_seconds=40 * costs.PYTHON + size * math.log2(size) * (3 + width) * costs.STEP,
             # Other norms are filtered loosely.
-            query_calls=1 if _filter_norm(space)[0] == Vectors.of(space).p else points / 20,
+            query_calls=1 if _filter_norm(space)[IS_TIGHT] else points / 20,
             query_seconds=8 * costs.JUMP + points * (1.7 + 0.4 * width) * costs.STEP,
         )
 
-    def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
+    def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables | None:
         size, width, real = len(space), len(space.rows[0]), (np.float32, np.float64)
-        blocks = saved.array("blocks", real, (-(-size // BLOCK), width, BLOCK))
-        axes = saved.array("axes", np.int32, (None,), (FLAT, width))
+        starts = copies = NO_COPIES
+        if (points := len(saved.array("ids", np.uint32, (None,)))) != size:
+            starts = saved.array("starts", np.uint32, (points + 1,), (0, size + 1))
+            copies = saved.array("copies", np.uint32, (size,), (0, size))
+        blocks = saved.array("blocks", real, (-(-points // BLOCK), width, BLOCK))
+        axes = saved.array("axes", np.int32, (None,), (-1, width))
         leaves = len(axes)
         saved.require(leaves.bit_count() == 1 and leaves <= len(blocks), "the tree is misshapen")
+        if axes.min() < 0:  # Format 1 first marked a node of equal points so, and had no groups.
+            return None
         return Tables(
             blocks=blocks,
-            ids=saved.array("ids", np.uint32, (size,), (0, size)),
+            ids=saved.array("ids", np.uint32, (points,), (0, points)),
             axes=axes,
             splits=saved.array("splits", blocks.dtype, (leaves,)),
             boxes=saved.array("boxes", blocks.dtype, (2 * leaves, 2, width)),
             norm=_filter_norm(space),
+            starts=starts,
+            copies=copies,
         )

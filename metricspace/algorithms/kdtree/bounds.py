@@ -6,6 +6,7 @@ again by the metric, which decides.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,13 @@ def last_key(limit: float, width: int, norm: float) -> Any:
     """Return the key beyond which a point is ruled out. It overflows where float32 sums do."""
     limit *= 1.0 + _FLOAT32_STEP * (width + 4)
     return np.float32(accumulate(0.0, limit, norm) + _FLOAT32_UNDERFLOW).view(np.uint32)
+
+
+@compiled(inline=True, allocates=False)
+def farthest(reduced: float, width: int, norm: float) -> float:
+    """Undo `last_key`: return how far a point can be if its key is this float32, or less."""
+    limit = np.float64(reduced) + _FLOAT32_UNDERFLOW
+    return (math.sqrt(limit) if norm == 2.0 else limit) * (1.0 + _FLOAT32_STEP * (width + 4))
 
 
 @compiled(inline=True, allocates=False)

@@ -8,7 +8,8 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import lanes
-from metricspace.algorithms.kdtree.tables import BLOCK, FLAT, Tables, span
+from metricspace.algorithms.kdtree.copies import NO_COPIES
+from metricspace.algorithms.kdtree.tables import BLOCK, Tables, span
 from metricspace.kernels import compiled, popcount, stack, trailing_zeros
 from metricspace.views import Vectors
 
@@ -116,7 +117,7 @@ def _grow(tables: Tables, work: _Work, root: int, height: int, levels: int) -> N
         keys = columns[longest][start:stop]
         half = span(tables, 2 * node, above - 1, depth)[1] * BLOCK - start
         split, below = _select(keys, half, scratch)
-        tables.axes[node] = longest if box[1, longest] > box[0, longest] else FLAT
+        tables.axes[node] = longest
         tables.splits[node] = split
         _mark_left(keys, split, half - below, marks)
         for axis in range(len(columns)):
@@ -133,9 +134,9 @@ def depth_for(size: int, leaf_size: int) -> int:
     return max(size // max(leaf_size, BLOCK), 1).bit_length() - 1
 
 
-def build(space: ms.Space, leaf_size: int, norm: np.ndarray) -> Tables:
+def build(space: ms.Space, rows: np.ndarray, leaf_size: int, norm: np.ndarray) -> Tables:
     view = Vectors.of(space)
-    rows = view.points(space.rows) if view.directions else space.rows
+    rows = view.points(rows) if view.directions else rows
     (size, width), blocks = rows.shape, -(-len(rows) // BLOCK)
     dtype = np.promote_types(rows.dtype, np.float32)
     depth, padded = depth_for(size, leaf_size), blocks * BLOCK
@@ -154,6 +155,8 @@ def build(space: ms.Space, leaf_size: int, norm: np.ndarray) -> Tables:
         splits=np.zeros(1 << depth, dtype),
         boxes=np.zeros((2 << depth, 2, width), dtype),
         norm=norm,
+        starts=NO_COPIES,
+        copies=NO_COPIES,
     )
 
     def grow_level(level: int, levels: int) -> None:

@@ -1,8 +1,10 @@
-"""Searches a KD-tree, the nearer child first."""
+"""Searches a KD-tree, the nearer child first.
+
+The walk prunes by a guess at the k-th distance, which it makes from its own keys, and measures the
+few candidates that are left at the end. If the guess proves short, it walks again without one.
+"""
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
@@ -11,108 +13,102 @@ from metricspace.algorithms.kdtree.bounds import (
     accumulate,
     box_reach,
     drift_of,
+    farthest,
     last_key,
     to_block,
     to_box,
 )
-from metricspace.algorithms.kdtree.tables import BLOCK, FLAT, Tables, span
-from metricspace.kernels import compiled, prefetch, stack, trailing_zeros
+from metricspace.algorithms.kdtree.candidates import (
+    LENGTH,
+    NEVER,
+    ROOM,
+    append,
+    drop_beyond,
+    near_kth,
+    rank,
+)
+from metricspace.algorithms.kdtree.tables import BLOCK, ERROR, IS_TIGHT, NORM, Tables, span
+from metricspace.kernels import compiled, prefetch, stack, trailing_zeros, wide_vectors
 from metricspace.probe import (
     Probe,
     confirm_row,
+    eligible,
     excludes,
     first_eligible,
-    offer,
+    most_ineligible,
     query_row,
     radius,
     ranks,
     tally,
     tolerance,
-    visit,
+    wanted,
 )
 from metricspace.views.dense import as_point
 
 _SHORT_ROW = 16
-_WINDOW = 128
-_PLACE_BITS = np.uint32(_WINDOW - 1)
-_NEVER = np.uint32(0xFFFF_FFFF)
+_LARGEST_GUESSED_K = ROOM // 4
+_FEW_INELIGIBLE = 4
+_ORDER_LENGTH = LENGTH + BLOCK
 
 
 @compiled(inline=True, allocates=False)
 def _limit(tables: Tables, probe: Probe) -> float:
-    return radius(probe) * (1.0 + tolerance(probe)) + tables.norm[1]
-
-
-@compiled(inline=True, allocates=False)
-def _confirm(tables: Tables, probe: Probe, point: Any) -> None:
-    # A short row is gathered from the block, which is in the processor's cache.
-    row, width = stack(_SHORT_ROW, tables.blocks.dtype), tables.blocks.shape[1]
-    row = row[: width if width <= _SHORT_ROW and not tables.norm[1] else 0]
-    for axis in range(len(row)):
-        row[axis] = tables.blocks[point // np.uint64(BLOCK), axis, point % np.uint64(BLOCK)]
-    confirm_row(probe, np.int64(tables.ids[point]), row)
-
-
-@compiled(inline=True, allocates=False)
-def _scan_within(
-    tables: Tables, probe: Probe, first: int, last: int, query: np.ndarray, drift: float
-) -> None:
-    """Offer the points of up to four blocks, in a search whose radius cannot shrink."""
-    near, norm = np.uint64(0), tables.norm[0]
-    limit = last_key(_limit(tables, probe) + drift, len(query), norm)
-    for block in range(last - first):
-        keys = to_block(tables, first + block, query, norm)
-        near |= lanes.bits(keys <= limit) << np.uint64(block * BLOCK)
-    while near:
-        point, near = np.uint64(first * BLOCK + trailing_zeros(near)), near & (near - np.uint64(1))
-        if point < np.uint64(len(tables.ids)) and tables.ids[point] >= first_eligible(probe):
-            _confirm(tables, probe, point)
-
-
-@compiled(inline=True, allocates=False)
-def _scan_nearest(
-    tables: Tables, probe: Probe, first: int, last: int, query: np.ndarray, drift: float
-) -> None:
-    """Measure up to a window of blocks at once, then offer their points, nearest first."""
-    # With a point's place in the lowest bits of its key, one minimum finds both.
-    window, leasts = stack(_WINDOW, np.uint32), lanes.splat(_NEVER, BLOCK)
-    places, norm = lanes.places(BLOCK, np.uint32), tables.norm[0]
-    for block in range(last - first):
-        keys = to_block(tables, first + block, query, norm) & ~_PLACE_BITS | places + block * BLOCK
-        lanes.store(window, block * BLOCK, keys)
-        leasts = lanes.lesser(leasts, keys)
-    key = lanes.least(leasts)
-    while key <= last_key(_limit(tables, probe) + drift, len(query), norm) | _PLACE_BITS:
-        point = first * BLOCK + np.int64(key & _PLACE_BITS)
-        if point >= len(tables.ids):  # The padding comes last.
-            break
-        # Keys up to this one wrap around to the top, so the minimum is the next.
-        leasts = lanes.splat(_NEVER, BLOCK)
-        for block in range(last - first):
-            leasts = lanes.lesser(leasts, lanes.load(window, block * BLOCK, BLOCK) - (key + 1))
-        following = np.uint32(lanes.least(leasts) + key + 1)
-        _confirm(tables, probe, np.uint64(point))
-        if following <= key:
-            break
-        key = following
-
-
-@compiled
-def _offer_equals(probe: Probe, ids: np.ndarray, error: float) -> None:
-    distance = visit(probe, np.int64(ids[0])) - 2.0 * error
-    for place in range(1, len(ids)):
-        id = np.int64(ids[place])
-        if excludes(probe, distance, id):
-            break
-        offer(probe, id)
+    return radius(probe) * (1.0 + tolerance(probe)) + tables.norm[ERROR]
 
 
 @compiled(allocates=False)
-def _walk(tables: Tables, probe: Probe, query: np.ndarray) -> None:
-    norm, depth = tables.norm[0], trailing_zeros(len(tables.axes))
+def _confirm_copies(probe: Probe, ids: np.ndarray, row: np.ndarray) -> None:
+    """Confirm equal items, whose ids rise. They tie, so once k are in, the rest can only lose."""
+    passed = done = 0
+    while done < len(ids):
+        id = np.int64(ids[done])
+        if passed >= wanted(probe) and excludes(probe, radius(probe), id):
+            break
+        if eligible(probe, id):
+            passed += 1
+            confirm_row(probe, id, row)
+        done += 1
+    tally(probe, max(passed - 1, 0))
+
+
+@compiled(allocates=False)
+def _measure(
+    tables: Tables, probe: Probe, keys: np.ndarray, points: np.ndarray, count: int, drift: float
+) -> None:
+    """Confirm the candidates: nearest first, if that can rule out the rest."""
+    wide_vectors()
+    order, room = stack(_ORDER_LENGTH, np.uint32), stack(_SHORT_ROW, tables.blocks.dtype)
+    width, in_order = tables.blocks.shape[1], ranks(probe) and count > 1
+    # A short row is gathered from its block, which is in the processor's cache.
+    row = room[: width if width <= _SHORT_ROW and not tables.norm[ERROR] else 0]
+    if in_order:
+        rank(keys, count, order)
+    for turn in range(count):
+        place = order[turn] if in_order else np.uint32(turn)
+        last = last_key(_limit(tables, probe) + drift, width, tables.norm[NORM])
+        if in_order and keys[place] > last | (ROOM - 1):
+            break
+        point = np.uint64(points[place])
+        for axis in range(len(row)):
+            row[axis] = tables.blocks[point // np.uint64(BLOCK), axis, point % np.uint64(BLOCK)]
+        id = np.int64(tables.ids[point])
+        if len(tables.starts):
+            copies = tables.copies[tables.starts[id] : tables.starts[id + 1]]
+            _confirm_copies(probe, copies, row)
+        elif id >= first_eligible(probe):
+            confirm_row(probe, id, row)
+
+
+@compiled(allocates=False)
+def _walk(tables: Tables, probe: Probe, query: np.ndarray, k: int) -> float:
+    """Search within a guess at the k-th distance, unless `k` is 0, and return the guess."""
+    wide_vectors()
+    norm, depth, width = tables.norm[NORM], trailing_zeros(len(tables.axes)), len(query)
     nodes, heights, bounds = stack(64, np.int64), stack(64, np.int64), stack(64, np.float64)
     nodes[0], heights[0], bounds[0], waiting = 1, depth, 0.0, 1
-    reach, drift = box_reach(_limit(tables, probe), norm), drift_of(tables, query)
+    keys, points, count = stack(LENGTH, np.uint32), stack(LENGTH, np.uint32), 0
+    guess, limit, drift = np.inf, _limit(tables, probe), drift_of(tables, query)
+    reach, last = box_reach(limit, norm), last_key(limit + drift, width, norm)
     while waiting:
         waiting -= 1
         if bounds[waiting] > reach:
@@ -121,11 +117,11 @@ def _walk(tables: Tables, probe: Probe, query: np.ndarray) -> None:
         if reach < np.inf and to_box(tables, node, query, norm) > reach:
             continue
         popped = node
-        while height > 0 and tables.axes[np.uint64(node)] != FLAT:
+        while height > 0:
             axis = np.uint64(tables.axes[np.uint64(node)])
             beyond = query[axis] - tables.splits[np.uint64(node)]
             node, height = 2 * node, height - 1
-            if beyond >= 0.0:
+            if beyond > 0.0:
                 # The fetch also keeps this a branch, which sorted queries predict well.
                 node += 1
                 prefetch(tables.splits.ctypes.data + 8 * node * tables.splits.itemsize)
@@ -134,25 +130,44 @@ def _walk(tables: Tables, probe: Probe, query: np.ndarray) -> None:
             waiting += bound <= reach
         if node != popped and reach < np.inf and to_box(tables, node, query, norm) > reach:
             continue
-        first, last = span(tables, node, height, depth)
-        if height:
-            _offer_equals(probe, tables.ids[first * BLOCK : last * BLOCK], tables.norm[1])
+
+        first, stop = span(tables, node, 0, depth)
+        tally(probe, min(stop * BLOCK, len(tables.ids)) - first * BLOCK)
+        before = count
+        for block in range(first, stop):
+            if count > ROOM - BLOCK:
+                _measure(tables, probe, keys, points, count, drift)
+                count, before = 0, -1
+            their = lanes.places(BLOCK, np.uint32) + block * BLOCK
+            some = lanes.choose(
+                their < len(tables.ids), to_block(tables, block, query, norm), NEVER
+            )
+            count = append(keys, points, count, some, their, last)
+        if count == before or count < k:
+            continue
+        if k:
+            kth = farthest(near_kth(keys, count, k), width, norm)
+            guess = min(guess, kth + drift + 3.0 * tables.norm[ERROR])
         else:
-            tally(probe, min(last * BLOCK, len(tables.ids)) - first * BLOCK)
-        while first < last and not height:
-            if ranks(probe):
-                stop = min(first + _WINDOW // BLOCK, last)
-                _scan_nearest(tables, probe, first, stop, query, drift)
-            else:
-                stop = min(first + 4, last)
-                _scan_within(tables, probe, first, stop, query, drift)
-            first = stop
-        reach = box_reach(_limit(tables, probe), norm)
+            _measure(tables, probe, keys, points, count, drift)
+            count = 0
+        limit = min(guess, _limit(tables, probe))
+        reach, last = box_reach(limit, norm), last_key(limit + drift, width, norm)
+        count = drop_beyond(keys, points, count, last)
+    _measure(tables, probe, keys, points, count, drift)
+    return guess
 
 
 @compiled
 def search(tables: Tables, probe: Probe) -> None:
-    _walk(tables, probe, as_point(query_row(probe, np.float64), tables.norm[1] != 0))
+    query = as_point(query_row(probe, np.float64), tables.norm[ERROR] != 0)
+    # Each point of a tree of copies stands for several items.
+    points = -(-2 * wanted(probe) * len(tables.ids) // max(len(tables.copies), 1))
+    k = min(wanted(probe), points) + most_ineligible(probe)
+    guesses = ranks(probe) and tables.norm[IS_TIGHT] and most_ineligible(probe) <= _FEW_INELIGIBLE
+    guess = _walk(tables, probe, query, k if guesses and k <= _LARGEST_GUESSED_K else 0)
+    if _limit(tables, probe) > guess:
+        _walk(tables, probe, query, 0)
 
 
 @compiled
@@ -166,7 +181,7 @@ def leaf_order(tables: Tables, queries: np.ndarray) -> np.ndarray:
         for _ in range(level):
             for number in range(len(some)):
                 node = some[number]
-                axis = np.uint32(max(tables.axes[node], 0))
+                axis = np.uint32(tables.axes[node])
                 some[number] = 2 * node + (rows[number, axis] >= tables.splits[node])
     starts = np.zeros((2 << level) + 1, np.uint32)
     for node in nodes:

@@ -14,8 +14,8 @@ import numpy as np
 from metricspace.kernels import compiled
 
 BLOCK = 16
-FLAT = -1
-"""The axis of a node whose points are all equal. They are in order of id."""
+NORM, IS_TIGHT, ERROR = range(3)
+"""Places in `Tables.norm`."""
 
 
 class Tables(NamedTuple):
@@ -29,8 +29,12 @@ class Tables(NamedTuple):
     boxes: np.ndarray
     """(node, low or high, axis): the tight box around each node's points."""
     norm: np.ndarray
-    """1, 2 or infinity: the norm to filter in, which is never above the metric's. Then the absolute
-    error to allow for if the points are the directions of the rows, and else 0."""
+    """1, 2 or infinity: the norm to filter in, which is never above the metric's. Whether it is the
+    metric's. The absolute error to allow for, which is 0 unless rows stand for their directions."""
+    starts: np.ndarray
+    copies: np.ndarray
+    """Empty, unless many items are equal. Then each point stands for a group of them, `ids` holds
+    the number of its group, and the group's ids are ``copies[starts[group]:starts[group + 1]]``."""
 
 
 @compiled(inline=True, allocates=False)

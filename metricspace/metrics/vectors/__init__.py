@@ -30,16 +30,15 @@ def _chord_of_cosine(distance: float) -> float:
     return math.sqrt(2.0 * distance)
 
 
-@functools.cache
+@compiled
+def _chord_of_angle(angle: float) -> float:
+    # The sine flattens toward the antipode, so it never magnifies an error in the angle.
+    return 2.0 * math.sin(0.5 * min(angle, math.pi))
+
+
 def by_chord(radius: float) -> ms.Monotone:
     """Declare that arcs on a sphere of this radius grow with the chords of the unit sphere."""
-
-    @compiled
-    def chord(arc: float) -> float:
-        # The sine flattens toward the antipode, so it never magnifies an error in the arc.
-        return 2.0 * math.sin(0.5 * min(arc / radius, math.pi))
-
-    return ms.Monotone("hilbert", chord)
+    return ms.Monotone("hilbert", _chord_of_angle, unit=radius)
 
 
 def _norm(p: float, weights: np.ndarray | None, summary: str) -> ms.Metric:
