@@ -26,12 +26,14 @@ from metricspace.algorithms.projection.sift import BLOCK, sift
 from metricspace.algorithms.projection.tables import (
     CACHE_BYTES,
     DIRECTIONS,
+    LONGEST,
     MOST_AXES,
     NORM,
     PAIR,
     SIFTS,
     STAGE,
     Tables,
+    longest_square,
     panels_for,
 )
 from metricspace.algorithms.projection.timings import rotation_seconds, scan_seconds, tree_seconds
@@ -114,10 +116,11 @@ class Projection(ms.Algorithm):
         saved.require(length > 0 and fits, "the codes do not fit the leaves")
         facts = saved.array("facts", np.float64, (None,))
         saved.require(len(facts) >= DIRECTIONS, "the grid is incomplete")
-        facts = np.append(facts[:DIRECTIONS], Vectors.of(space).directions)
+        facts = np.r_[facts[:DIRECTIONS], Vectors.of(space).directions, 0]
         ids = saved.array("ids", np.uint32, (size,), (0, size))
         saved.require(facts[NORM] in (1, 2, math.inf) and (facts >= 0).all(), "the grid is invalid")
         saved.require(np.bincount(ids, minlength=size).all(), "an item is missing")
+        facts[LONGEST] = longest_square(leaves)
         return Tables(
             facts=facts,
             center=saved.array("center", np.float64, (width,)),

@@ -12,6 +12,7 @@ from metricspace.algorithms.projection.grid import plan_grid
 from metricspace.algorithms.projection.search import to_boxes, to_leaf
 from metricspace.algorithms.projection.tables import (
     FAR,
+    LONGEST,
     PAIR,
     PANEL,
     SIFTS,
@@ -19,6 +20,7 @@ from metricspace.algorithms.projection.tables import (
     Tables,
     as_panels,
     fill_panels,
+    longest_square,
     panels_for,
     read_only,
     select,
@@ -57,7 +59,7 @@ def build(space: ms.Space, rng: np.random.Generator) -> Tables:
     space.in_parallel(fill_chunk, len(chunks))
     tables = Tables(*map(read_only, grid._replace(leaves=leaves, ids=ids, boxes=_boxes(leaves))))
     facts = grid.facts.copy()
-    facts[SIFTS] = _blocks_pay(tables, rng)
+    facts[SIFTS], facts[LONGEST] = _blocks_pay(tables, rng), longest_square(leaves)
     return tables._replace(facts=facts)
 
 

@@ -91,7 +91,7 @@ def plan_grid(space: ms.Space, rng: np.random.Generator) -> Tables:
     slack += DIRECTION_ERROR * scale * view.directions
     return Tables(
         facts=np.array(
-            [norm, scale * stretch, slack, lost, 1.0 if lost else kept, 0, view.directions]
+            [norm, scale * stretch, slack, lost, 1.0 if lost else kept, 0, view.directions, 0]
         ),
         center=center,
         gains=gains,

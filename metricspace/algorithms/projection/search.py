@@ -16,6 +16,7 @@ from metricspace.algorithms.projection.tables import (
     EDGE,
     FAR,
     KEPT,
+    LONGEST,
     LOST,
     NORM,
     PAIR,
@@ -106,20 +107,38 @@ def to_leaf(tables: Tables, leaf: int, code: np.ndarray, reach: int) -> tuple[An
 
 
 @compiled(inline=True, allocates=False)
-def _seen_from_afar(tables: Tables, leaf: int, totals: Any, steps: float, shrink: float) -> Any:
-    """Tell which of a leaf's items may be within `steps` of a query outside the ball.
+def _view_from_afar(tables: Tables, probe: Probe, shrink: float) -> tuple[float, float, float]:
+    """Return `limit`, `weight` and `pulled_in`, for a query outside the ball.
 
     Its code is that of ``s q``, on the edge E, and all items look too near from there. But for
     those that were not pulled in themselves, ``s |q - x|² = |s q - x|² + (1 - s) (E² / s - |x|²)``.
+    So a code whose square is below `pulled_in` is within ``limit + weight * square``, or ruled out.
     """
-    slack, kept = tables.facts[SLACK], tables.facts[KEPT]
-    row = lanes.load(tables.leaves, ((leaf + 1) * tables.leaves.shape[1] - 1) * PAIR, PAIR)
-    squares = lanes.convert(lanes.reinterpret(row, np.int32), np.float32)
-    sums = lanes.convert(totals, np.float32) - squares * ((1.0 - shrink) / (kept * kept))
+    slack, kept, steps = tables.facts[SLACK], tables.facts[KEPT], _steps(tables, probe)
     rounding = 8.0 * slack * EDGE
     limit = shrink * steps * steps * (1.0 + 1e-9) - (1.0 / shrink - 1.0) * EDGE * EDGE + rounding
-    pulled_in = kept * EDGE - slack
-    return (sums <= limit) | (squares >= pulled_in * pulled_in)
+    return limit, (1.0 - shrink) / (kept * kept), max(kept * EDGE - slack, 0.0) ** 2
+
+
+@compiled(inline=True, allocates=False)
+def _reach_from(tables: Tables, probe: Probe, shrink: float) -> int:
+    """Return `_reach`, or less for a query that was pulled in to the edge."""
+    reach = _reach(tables, probe)
+    if shrink < 1.0:
+        limit, weight, pulled_in = _view_from_afar(tables, probe, shrink)
+        limit += weight * tables.facts[LONGEST]
+        if tables.facts[LONGEST] < pulled_in and limit < reach:
+            return int(max(limit, 0.0))
+    return reach
+
+
+@compiled(inline=True, allocates=False)
+def _seen_from_afar(tables: Tables, probe: Probe, leaf: int, totals: Any, shrink: float) -> Any:
+    """Tell which of a leaf's items may be within the radius of a query outside the ball."""
+    limit, weight, pulled_in = _view_from_afar(tables, probe, shrink)
+    row = lanes.load(tables.leaves, ((leaf + 1) * tables.leaves.shape[1] - 1) * PAIR, PAIR)
+    squares = lanes.convert(lanes.reinterpret(row, np.int32), np.float32)
+    return (lanes.convert(totals, np.float32) - squares * weight <= limit) | (squares >= pulled_in)
 
 
 @compiled(inline=True)
@@ -191,7 +210,7 @@ def _scan_group(
     """Search 64 leaves for the items whose reduced distance is above `settled`."""
     wide_vectors()
     leaves, items = stack(PANEL, np.int32), stack(PANEL, np.int32)
-    complete, reach = not tables.facts[LOST], _reach(tables, probe)
+    complete, reach = not tables.facts[LOST], _reach_from(tables, probe, shrink)
     count = len(tables.leaves) - group * PANEL
     lanes.store(leaves, 0, _as_keys(to_boxes(tables, group, code), count, reach))
     for _ in range(PANEL):
@@ -204,14 +223,14 @@ def _scan_group(
         if complete and settled == _UNSIFTED and pairs == tables.leaves.shape[1] - 1:
             tally(probe, len(ids))
         if shrink < 1.0:
-            near = _seen_from_afar(tables, leaf, totals, _steps(tables, probe), shrink)
+            near = _seen_from_afar(tables, probe, leaf, totals, shrink)
             totals = lanes.choose(near, totals, FAR)
         if not lanes.bits(totals <= reach):
             continue
         unsettled = lanes.choose(totals > settled, totals, FAR)
         lanes.store(items, 0, _as_keys(unsettled, len(ids), reach))
         _measure_leaf(tables, probe, ids, items)
-        reach = _reach(tables, probe)
+        reach = _reach_from(tables, probe, shrink)
 
 
 @compiled
@@ -233,7 +252,7 @@ def search(tables: Tables, probe: Probe) -> None:
     shrink = encode(tables, query, code)
     _rank_groups(tables, code, keys, _reach(tables, probe))
     for _ in range(len(keys)):
-        group = _take_group(keys, _reach(tables, probe))
+        group = _take_group(keys, _reach_from(tables, probe, shrink))
         if group < 0:
             break
         _scan_group(tables, probe, code, shrink, group, settled)

@@ -37,7 +37,7 @@ MOST_AXES = 3 * PANEL
 CACHE_BYTES = 1 << 20
 """Leaves of up to this size are taken to stay in a core's own cache."""
 
-NORM, SCALE, SLACK, LOST, KEPT, SIFTS, DIRECTIONS = range(7)
+NORM, SCALE, SLACK, LOST, KEPT, SIFTS, DIRECTIONS, LONGEST = range(8)
 """Places in `Tables.facts`."""
 
 
@@ -46,7 +46,8 @@ class Tables(NamedTuple):
     """The codes' norm: 1, 2 or infinity. Grid steps in a unit of distance. The most that rounding
     adds to a distance. The reduced distance that shortening may hide, or 0 if codes are complete.
     The least share of a vector's length that its code keeps, rounding apart. Whether a batch is
-    quicker in blocks than through the tree. Whether rows stand for their directions."""
+    quicker in blocks than through the tree. Whether rows stand for their directions. The
+    greatest squared length of a code."""
     center: np.ndarray
     gains: np.ndarray
     """Grid steps in a unit of each column."""
@@ -67,6 +68,10 @@ def filter_norm(p: float, width: int) -> tuple[float, float]:
     if p == 1 or p > 6:
         return (1.0 if p == 1 else math.inf), 1.0
     return 2.0, max(width ** (0.5 - 1 / p), 1.0)
+
+
+def longest_square(leaves: np.ndarray) -> float:
+    return float(leaves[:, -1].view(np.int32).max(initial=0))
 
 
 def panels_for(count: int) -> int:

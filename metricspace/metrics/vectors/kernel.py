@@ -137,6 +137,9 @@ class VectorKernel(ms.Kernel):
     def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Any:
         return super().entries(_readable(query_dtype), _readable(item_dtype))
 
+    def block_entry(self, query_dtype: np.dtype, item_dtype: np.dtype, length: float) -> int:
+        return super().block_entry(_readable(query_dtype), _readable(item_dtype), length)
+
     def seconds(self, length: float) -> float:
         return costs.JUMP + self.recipe.term_steps * costs.STEP * length
 
