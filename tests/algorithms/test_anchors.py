@@ -152,7 +152,7 @@ def test_batched_distances_take_few_trips_and_waste_no_calls():
     trips.clear()
     found = index.nearest_batch(ASKED[:60], 10)
     assert recall_of(found, table[SIZE : SIZE + 60, :SIZE], 10) >= 0.88
-    assert len(trips) < len(found) / 3
+    assert len(trips) <= 12
     assert found.calls.mean() < 250
 
 

@@ -108,6 +108,30 @@ def test_pivots_take_far_fewer_calls_than_a_tree_on_words(words):
     assert index.stats.build_calls <= 64 * len(words[0])
 
 
+@pytest.mark.parametrize("k", [1, 10])
+def test_batched_pivots_take_few_trips_and_few_more_calls(words, k):
+    trips = []
+
+    def in_bulk(queries, items):
+        trips.append(len(queries))
+        return list(map(edits, queries, items))
+
+    metric = ms.Metric(edits, batched=in_bulk, geometry="metric", integer=True)
+    index = ms.Index(words[0], metric, "pivots", cache=False)
+    one_by_one = ms.Index(words[0], "levenshtein", "pivots").nearest_batch(words[1], k).calls.mean()
+    assert exact_calls(index, *words, k) <= 1.3 * one_by_one + 10
+    trips.clear()
+    index.nearest(words[1][0], k)
+    assert len(trips) <= 14
+
+
+def test_a_cap_on_calls_leaves_pivots_most_of_the_neighbors(words):
+    index = ms.Index(words[0], "levenshtein", "pivots")
+    whole, capped = (index.nearest_batch(words[1], 10, max_calls=cap) for cap in (None, 200))
+    assert whole.calls.mean() > 500
+    assert np.mean(capped.to_arrays()[0] <= whole.to_arrays()[0][:, -1:]) > 0.9
+
+
 def test_links_save_calls(words):
     plain, linked = (
         ms.Index(words[0], "levenshtein", ms.get_algorithm("pivots", pivots=24, links=links))

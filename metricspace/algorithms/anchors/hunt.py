@@ -38,7 +38,7 @@ class Tables(NamedTuple):
     """A row for each item: its level from each anchor, and then 1. Empty if items are scanned."""
     settings: np.ndarray
     """At `POWER`, that of the levels; at `NOISE`, the variance that guesses cannot explain; and at
-    `GROWTH`, the size of a group as a share of all before it."""
+    `GROWTH`, the size of a group as a share of all before it, with which it was calibrated."""
     calibration: np.ndarray
 
 

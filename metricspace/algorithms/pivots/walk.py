@@ -25,7 +25,18 @@ from metricspace.algorithms.pivoting import (
     survivors,
 )
 from metricspace.kernels import compiled
-from metricspace.probe import Probe, excludes, gap, offer, radius, ranks, visit, wanted
+from metricspace.probe import (
+    Probe,
+    excludes,
+    gap,
+    in_bulk,
+    is_guessing,
+    offer,
+    radius,
+    ranks,
+    visit,
+    wanted,
+)
 
 _NOISE = 3e-3
 _FIRST_GROUP, _CONVINCING_GROUP = 8, 40
@@ -56,6 +67,9 @@ class Knowledge(NamedTuple):
 def search(tables: Tables, probe: Probe) -> None:
     size = len(tables.starts) - 1
     items = Knowledge(np.zeros(size), np.zeros(size), np.full(size, UNMEASURED))
+    if in_bulk(probe):
+        _search_in_groups(tables, probe, items, eligible_ids(probe, size))
+        return
     live = _try_pivots(tables, probe, items, eligible_ids(probe, size))
     group = _FIRST_GROUP
     while len(live) > _WORTH_GUESSING + wanted(probe) * ranks(probe) and len(tables.pivots):
@@ -70,22 +84,51 @@ def search(tables: Tables, probe: Probe) -> None:
 
 
 @compiled
+def _search_in_groups(tables: Tables, probe: Probe, items: Knowledge, live: np.ndarray) -> None:
+    """Where distances are measured in bulk, ask for few groups, each chosen before it is known."""
+    used, gain, group = 0, np.inf, max(wanted(probe) * ranks(probe), _FIRST_GROUP // 2)
+    while used < len(tables.pivots) and another_pivot_pays(probe, len(live), used, gain):
+        for row in range(used, min(2 * used + _FIRST_GROUP, len(tables.pivots))):
+            before, live = len(live), _try_pivot(tables, probe, items, live, row)
+            used, gain = used + 1, recent_gain(gain, before, len(live))
+        if ranks(probe) and not is_guessing(probe):
+            _try_likeliest(tables, probe, items, live, group)
+        if is_guessing(probe):
+            return
+        live = survivors(probe, live, items.bounds, items.known)
+    while len(live):
+        _guess_distances(tables, items, live)
+        _try_likeliest(tables, probe, items, live, group if ranks(probe) else len(live))
+        if is_guessing(probe):
+            return
+        live, group = survivors(probe, live, items.bounds, items.known), 2 * group
+
+
+@compiled
 def _try_pivots(tables: Tables, probe: Probe, items: Knowledge, live: np.ndarray) -> np.ndarray:
     """Measure pivots for as long as they pay, and return what is left of `live`."""
-    (bounds, mismatches, known), gain = items, np.inf
-    for used, pivot in enumerate(tables.pivots):
-        before = len(live)
-        if not another_pivot_pays(probe, before, used, gain):
+    gain = np.inf
+    for used in range(len(tables.pivots)):
+        if not another_pivot_pays(probe, len(live), used, gain):
             break
-        distance, stored = distance_to(probe, pivot, known), tables.distances[used]
-        for id in live:
-            difference = gap(probe, distance, stored[id])
-            bounds[id] = max(bounds[id], difference)
-            mismatches[id] += difference * difference
-        live = survivors(probe, live, bounds, known)
+        before, live = len(live), _try_pivot(tables, probe, items, live, used)
         gain = recent_gain(gain, before, len(live))
-        live = guess(probe, live, bounds, mismatches, known, used + 1)
+        live = guess(probe, live, items.bounds, items.guesses, items.known, used + 1)
     return live
+
+
+@compiled
+def _try_pivot(
+    tables: Tables, probe: Probe, items: Knowledge, live: np.ndarray, row: int
+) -> np.ndarray:
+    """Bound the `live` items by one pivot, and return those that are left."""
+    bounds, mismatches, known = items
+    distance, stored = distance_to(probe, tables.pivots[row], known), tables.distances[row]
+    for id in live:
+        difference = gap(probe, distance, stored[id])
+        bounds[id] = max(bounds[id], difference)
+        mismatches[id] += difference * difference
+    return survivors(probe, live, bounds, known)
 
 
 @compiled(allocates=False)
@@ -104,7 +147,7 @@ def _try_likeliest(
     heap, before, is_last = heap_of(live, items.guesses), radius(probe), count >= len(live)
     for popped in range(len(heap)):
         item = pop(heap, popped)
-        if excludes(probe, items.bounds[item], item):
+        if excludes(probe, items.bounds[item], item) and not in_bulk(probe):
             continue
         if is_last and tables.starts[item] == tables.starts[item + 1]:
             items.known[item] = np.inf

@@ -58,6 +58,8 @@ TO_LANDMARKS, BREACH = Group("to_landmarks").start, Group("breach").start
 # With `known`, a search measures nothing and lists what it wants: see `Rehearser`.
 REHEARSAL = Group("known wanted guess:d")
 WANTED_COUNT, GUESSED_PIVOT = Group("wanted_count").start, Group("guessed_pivot").start
+WHOLE_GROUP = 2
+"""In place of `guessed_pivot`: the search returned after a group that it had fixed beforehand."""
 # The rest belongs to compiled code, and describes the query being answered.
 NUMBER = Group("number").start
 Group("query query_length context context_length context_step countdown second pulses")

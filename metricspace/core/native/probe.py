@@ -15,7 +15,7 @@ from metricspace.core.native.blocks import has_block_form, measure_block
 from metricspace.core.native.collector import collect
 from metricspace.core.native.host import Probe, ask_host
 from metricspace.core.native.jit import compiled, prefetch, stack, view
-from metricspace.core.native.layout import ADMITTED, HINTS, UNKNOWN, UNLIMITED
+from metricspace.core.native.layout import ADMITTED, HINTS, UNKNOWN, UNLIMITED, WHOLE_GROUP
 from metricspace.core.native.measure import (
     cheap_bound,
     checked,
@@ -128,9 +128,18 @@ def offer_all(probe: Probe, start: int, stop: int) -> None:
 def is_guessing(probe: Probe) -> bool:
     """Tell whether any distance was only a guess, as when they are to be measured in bulk.
 
-    The search may then return at once. It is run again when those distances are known.
+    A search that is told so must return. Just the distances that it asked for are then measured,
+    in one trip, and it is run again.
     """
+    if probe.wanted_count:
+        probe.guessed_pivot = WHOLE_GROUP
     return probe.wanted_count > 0
+
+
+@compiled(inline=True)
+def in_bulk(probe: Probe) -> bool:
+    """Tell whether distances are measured many at a trip, so that it pays to ask for groups."""
+    return probe.known != 0
 
 
 @compiled(inline=True)

@@ -87,7 +87,7 @@ class Rehearser(Searcher):
         calls_left = (self._request.max_calls or layout.UNLIMITED) - answer.calls
         self._bounds, self._known[answer.slots] = answer.bounds, answer.known
         slots = self._rehearse(answer, math.inf, may_guess=calls_left > 0)
-        if len(slots) > 1:
+        if len(slots) > 1 and self.probe[layout.GUESSED_PIVOT] != layout.WHOLE_GROUP:
             slots = self._worth_measuring(answer, slots, is_shared)
         self._known[answer.slots] = np.nan
         return slots[:calls_left]
