@@ -8,10 +8,10 @@ from metricspace.core.contracts.metric import Metric, reaches
 from metricspace.core.errors import GeometryError
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.measure.geometry import ROUNDING, Violation, contradiction, find_violation
-from metricspace.core.native.triangles import FRACTION, SOUND, record_and_check
+from metricspace.core.native.triangles import FRACTION, LANES, SOUND, record_and_check
 
-_MOST, _MOST_FOR_A_KERNEL, _LEAST = 32, 4, 2
-_MOST_CELLS = 1 << 21
+_MOST = 32
+_MOST_CELLS = 1 << 19
 # An item becomes a landmark once one request measures it against this share of the items.
 _SHARE = 1 / 16
 # A kernel is so quick that only some of its distances can be checked.
@@ -37,7 +37,7 @@ class Landmarks:
     def __init__(self, metric: Metric, items: PreparedItems, start: int, compiled: bool) -> None:
         """The table's rows are for the `items` from the slot `start` on."""
         self._items, self._start, size = items, start, items.size - start
-        width = max(min(_MOST_FOR_A_KERNEL if compiled else _MOST, _MOST_CELLS // size), _LEAST)
+        width = LANES if compiled else min(_MOST, LANES * max(_MOST_CELLS // (LANES * size), 1))
         self.table = np.full((size, width), np.nan)
         self.columns = np.full(size, -1, np.int8)
         self.integer = bool(metric.integer and metric.monotone is None)

@@ -18,7 +18,7 @@ from metricspace.core.native.jit import (
     view,
 )
 from metricspace.core.native.layout import OUT_OF_CALLS, RUNNING, UNLIMITED
-from metricspace.core.native.triangles import SOUND, first_breach
+from metricspace.core.native.triangles import SOUND, fetch_row, first_breach
 
 _CALLS_A_PULSE = 16
 # So many pulses of each second reach Python, and so many more follow every call.
@@ -143,6 +143,8 @@ def measure(probe: Probe, slot: int, limit: float, copy: int) -> float:
 def _measure_with_care(probe: Probe, slot: int, limit: float, copy: int) -> float:
     """`measure`, with all that most calls of a kernel can do without."""
     _beat(probe)
+    if probe.watching and slot < probe.watched:
+        fetch_row(probe.landmark_table + 8 * probe.landmark_count * slot, probe.landmark_count)
     if probe.known and not probe.stopped:
         distance = _recall(probe, slot, limit)
     elif probe.stopped or probe.calls >= probe.call_limit:

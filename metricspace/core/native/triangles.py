@@ -4,12 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
-from metricspace.core.native.jit import compiled
+from metricspace.core.native.jit import Intrinsic, compiled, prefetch, trailing_zeros
 
 SOUND, FRACTION = -1, -2
+LANES = 8
+"""A row of landmarks' distances has a multiple of this many columns."""
+
+_AHEAD = 8
+_load, _bits = Intrinsic("load", "simd"), Intrinsic("bits", "simd")
 
 
-@compiled(allocates=False)
+@compiled(inline=True, allocates=False)
+def fetch_row(address: int, width: int) -> None:
+    for column in range(0, width, LANES):
+        prefetch(address + 8 * column)
+
+
+@compiled(inline=True, allocates=False)
 def first_breach(
     first: np.ndarray,
     second: np.ndarray,
@@ -25,13 +36,14 @@ def first_breach(
     """
     if integer and distance != np.floor(distance):
         return FRACTION
-    shrink, found = (1.0 - tolerance) / (1.0 + tolerance), SOUND
-    for column in range(len(first)):
-        a, b = first[column], second[column]
-        too_long = distance * shrink > a + b + slack
-        too_short = (a * shrink > b + distance + slack) | (b * shrink > a + distance + slack)
-        found = max(found, column if too_long | too_short else SOUND)
-    return found
+    shrink = 1.0 - 2.0 * tolerance
+    least, most = distance * shrink - slack, distance + slack
+    for column in range(0, len(first), LANES):
+        a, b = _load(first, column, LANES), _load(second, column, LANES)
+        broken = _bits((a + b < least) | (a * shrink > b + most) | (b * shrink > a + most))
+        if broken:
+            return column + trailing_zeros(broken)
+    return SOUND
 
 
 @compiled(allocates=False)
@@ -57,6 +69,8 @@ def record_and_check(
         if columns[target] >= 0 and np.isnan(table[source, columns[target]]):
             table[source, columns[target]] = distances[pair]
     for pair in range(0, len(sources), stride):
+        ahead = targets[min(pair + _AHEAD * stride, len(targets) - 1)]
+        fetch_row(table.ctypes.data + ahead * table.strides[0], table.shape[1])
         first, second = table[sources[pair]], table[targets[pair]]
         breach = first_breach(first, second, distances[pair], tolerance, slack, integer)
         if breach != SOUND:
