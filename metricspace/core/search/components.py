@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from metricspace.core.errors import InvalidValueError
@@ -16,15 +18,21 @@ class Components:
 
     def link(self, firsts: np.ndarray, seconds: np.ndarray) -> None:
         """Add an edge from each of `firsts` to the node at the same place in `seconds`."""
-        ends = np.array([firsts, seconds], np.int64)
-        if ends.size and not 0 <= ends.min() <= ends.max() < len(self._parents):
-            raise InvalidValueError(f"the nodes must be from 0 up to {len(self._parents)}")
+        ends = self._checked([firsts, seconds])
         _unite(self._parents, ends[0], ends[1])
 
-    def roots(self) -> np.ndarray:
-        """Return, for each node, the lowest node of its component."""
-        _flatten(self._parents)
-        return self._parents.copy()
+    def roots(self, nodes: np.ndarray) -> np.ndarray:
+        """Return, for each of `nodes`, the lowest node of its component."""
+        found = self._checked(nodes)
+        _replace_by_roots(self._parents, found.reshape(-1))
+        return found
+
+    def _checked(self, nodes: Any) -> np.ndarray:
+        """Return a copy of `nodes` that compiled code can index by."""
+        copy = np.array(nodes, np.int64, order="C")
+        if copy.size and not 0 <= copy.min() <= copy.max() < len(self._parents):
+            raise InvalidValueError(f"the nodes must be from 0 up to {len(self._parents)}")
+        return copy
 
 
 @compiled(inline=True)
@@ -43,6 +51,6 @@ def _unite(parents: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> None
 
 
 @compiled
-def _flatten(parents: np.ndarray) -> None:
-    for node in range(len(parents)):
-        parents[node] = parents[parents[node]]  # A parent is never later than its child.
+def _replace_by_roots(parents: np.ndarray, nodes: np.ndarray) -> None:
+    for place in range(len(nodes)):
+        nodes[place] = _root(parents, nodes[place])

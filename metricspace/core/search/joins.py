@@ -154,7 +154,7 @@ def groups(engine: Engine, snapshot: Snapshot, radius: float) -> np.ndarray:
         zero = zero[np.unique(second[zero], return_index=True)[1]]
         copies = _are_copies(snapshot, first_slots[zero], second_slots[zero])
         wanted[second[zero[copies]]] = False
-    return np.unique(components.roots()[snapshot.live_slots()], return_inverse=True)[1]
+    return np.unique(components.roots(snapshot.live_slots()), return_inverse=True)[1]
 
 
 def _are_copies(snapshot: Snapshot, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
