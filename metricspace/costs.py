@@ -3,22 +3,31 @@
 An algorithm's ``estimate`` and a kernel's ``seconds`` count their operations and multiply by these,
 so that ``auto`` compares like with like. They are constants, not timed at run time, so that a
 choice repeats. ``benchmarks/unit_costs.py`` measures them.
+
+``BYTE``
+    Streaming one byte through vector instructions.
+``PRODUCT``
+    One multiply-add of a float64 matrix product.
+``STEP``
+    One turn of a short compiled loop, or one element of a NumPy operation.
+``JUMP``
+    A read at an unforeseen place, or a branch that goes either way: a node, a heap, a candidate.
+``SORT``
+    One comparison in a sort.
+``PYTHON``
+    One call from Python into NumPy or compiled code, apart from its elements.
 """
 
 import math
 
+__all__ = ["BYTE", "JUMP", "PRODUCT", "PYTHON", "SORT", "STEP", "sorting"]
+
 BYTE = 7e-12
-"""Streaming one byte through vector instructions."""
 PRODUCT = 4e-11
-"""One multiply-add of a float64 matrix product."""
 STEP = 6e-10
-"""One turn of a short compiled loop, or one element of a NumPy operation."""
 JUMP = 1.2e-8
-"""A read at an unforeseen place, or a branch that goes either way: a node, a heap, a candidate."""
 SORT = 4e-9
-"""One comparison in a sort."""
 PYTHON = 1.3e-6
-"""One call from Python into NumPy or compiled code, apart from its elements."""
 
 
 def sorting(count: float) -> float:

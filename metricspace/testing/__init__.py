@@ -9,7 +9,14 @@ With pytest::
 """
 
 from metricspace.testing.conformance import Conformance
-from metricspace.testing.oracle import assert_exact, expected_neighbors
+from metricspace.testing.oracle import assert_exact, assert_true, expected_neighbors
 from metricspace.testing.scenarios import SCENARIOS, Scenario
 
-__all__ = ["SCENARIOS", "Conformance", "Scenario", "assert_exact", "expected_neighbors"]
+__all__ = [
+    "SCENARIOS",
+    "Conformance",
+    "Scenario",
+    "assert_exact",
+    "assert_true",
+    "expected_neighbors",
+]

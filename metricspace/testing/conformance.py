@@ -13,8 +13,14 @@ import attrs
 import numpy as np
 
 import metricspace as ms
-from metricspace.testing.oracle import assert_exact, expected_neighbors
+from metricspace.testing.oracle import assert_exact, assert_true, expected_neighbors
 from metricspace.testing.scenarios import SCENARIOS, Scenario
+from metricspace.testing.watching import WatchedFunction, WatchedKernel
+
+_USUAL_RECALL = 0.9
+_RECALL_QUERIES = 40
+# A few dozen queries show a recall only roughly.
+_RECALL_SLACK = 0.15
 
 
 @attrs.define
@@ -25,6 +31,7 @@ class _Trial:
     rng: np.random.Generator
     index: ms.Index[Any]
     stored: dict[int, Any]
+    recall: float | None
 
     def draw(self, count: int) -> Any:
         return self.scenario.draw(self.rng, count)
@@ -33,9 +40,31 @@ class _Trial:
         metric = self.index.metric
         return [(float(metric(query, item)), id) for id, item in self.stored.items()]
 
+    def require_answer(
+        self,
+        found: ms.Neighbors[Any],
+        row: list[tuple[float, int]],
+        note: str,
+        k: int | None,
+        limit: float | None = None,
+        ties: bool = False,
+        capped: bool = False,
+    ) -> None:
+        """An answer that says it is exact is the oracle's. Any other holds only true neighbors."""
+        if found.exact:
+            return assert_exact(found, expected_neighbors(row, k, limit, ties), note)
+        _require(capped or self.recall is not None, f"{note}: the answer is not proven exact")
+        if k is not None and not ties:
+            least = 0 if capped or limit is not None else min(k, len(row))
+            _require(least <= len(found) <= k, f"{note}: there are {len(found)} neighbors")
+        assert_true(found, expected_neighbors(row, None, limit), note)
+
     def check(self, queries: int, where: Any = None, kept: Callable[[int], Any] = bool) -> None:
         """Compare every kind of query, singly and in a batch, with the oracle."""
-        asked = [*self.draw(queries), *list(self.stored.values())[:1]]
+        # The first item is often a root or a pivot. Any other will do for the rest.
+        stored = list(self.stored.values())
+        other = self.rng.integers(len(stored) + 1)
+        asked = [*self.draw(queries), *stored[:1], *stored[other : other + 1]]
         rows = [[p for p in self.distances(q) if where is None or kept(p[1])] for q in asked]
         # Radii that are exactly some item's distance test the boundary.
         radii = [sorted(row)[self.rng.integers(len(row)) // 4][0] if row else 1.0 for row in rows]
@@ -60,8 +89,8 @@ class _Trial:
                 *zip(batch, rows, radii, strict=True),
             ]:
                 limit = radius if limited else None
-                expected = expected_neighbors(row, k, limit, ties)
-                assert_exact(found, expected, f"{note}, k={k}, limit={limit}, ties={ties}")
+                asking = f"{note}, k={k}, limit={limit}, ties={ties}"
+                self.require_answer(found, row, asking, k, limit, ties)
 
     def change(self, add: int, remove: int) -> None:
         gone = self.rng.permutation(list(self.stored))[:remove].tolist()
@@ -89,24 +118,33 @@ class Conformance:
         What to run it on. Those whose metric it refuses are passed over, but one must remain.
     size, seed
         The largest index to build, and the seed of all the data.
+    recall
+        What to pass as ``recall=``; by default 0.9 for an approximate algorithm, and else nothing.
     """
 
     algorithm: ClassVar[str | ms.Algorithm]
     scenarios: ClassVar[Sequence[Scenario]] = SCENARIOS
     size: ClassVar[int] = 200
     seed: ClassVar[int] = 0
+    recall: ClassVar[float | None] = None
 
     def _trials(self, size: int, **options: Any) -> Iterator[_Trial]:
-        served = 0
+        algorithm, recall, served = self.algorithm, self.recall, 0
+        if isinstance(algorithm, str) and algorithm != "auto":
+            algorithm = ms.get_algorithm(algorithm)
+        if recall is None and isinstance(algorithm, ms.Algorithm) and algorithm.approximate:
+            recall = _USUAL_RECALL
         for number, scenario in enumerate(self.scenarios):
             rng = np.random.default_rng([self.seed, number, size])
             try:
-                ms.Index(scenario.draw(rng, 1), scenario.metric, self.algorithm)
+                ms.Index(scenario.draw(rng, 1), scenario.metric, algorithm, recall=recall)
             except ms.GeometryError:
                 continue
             items, served = scenario.draw(rng, size), served + 1
-            index = ms.Index(items, scenario.metric, self.algorithm, seed=self.seed, **options)
-            yield _Trial(scenario, rng, index, dict(enumerate(items)))
+            index = ms.Index(
+                items, scenario.metric, algorithm, seed=self.seed, recall=recall, **options
+            )
+            yield _Trial(scenario, rng, index, dict(enumerate(items)), recall)
         _require(served, "the algorithm refuses every scenario; add one that it can serve")
 
     def test_every_query_kind_matches_a_sort(self) -> None:
@@ -140,12 +178,15 @@ class Conformance:
             }
             radius = sorted(p[0] for row in rows.values() for p in row)[len(rows)]
             for found, row in zip(index.graph(3), rows.values(), strict=True):
-                assert_exact(found, expected_neighbors(row, 3), f"{name}, graph(3)")
+                trial.require_answer(found, row, f"{name}, graph(3)", 3)
             for found, row in zip(index.graph(radius=radius), rows.values(), strict=True):
-                assert_exact(found, expected_neighbors(row, None, radius), f"{name}, graph")
+                trial.require_answer(found, row, f"{name}, graph", None, radius)
             if index.metric.geometry == "none":
                 continue
             pairs = [(i, j, d) for i, row in rows.items() for d, j in row if i < j and d <= radius]
+            if trial.recall is not None:
+                _require(set(index.pairs(radius)) <= set(pairs), f"{name}: a pair is false")
+                continue
             _require(list(index.pairs(radius)) == pairs, f"{name}: pairs({radius}) is wrong")
             labels = {id: id for id in rows}
             for i, j, _ in pairs:
@@ -171,7 +212,10 @@ class Conformance:
         for trial in self._trials(self.size // 2):
             # Counts repeat only for a named algorithm: auto's choice may rest on a clock.
             recipe = list(trial.stored.values()), trial.scenario.metric, trial.index.algorithm
-            one, many = (ms.Index(*recipe, cache=False, workers=count) for count in (1, 3))
+            one, many = (
+                ms.Index(*recipe, cache=False, workers=count, recall=trial.recall)
+                for count in (1, 3)
+            )
             queries = trial.draw(20)
             expected = one.nearest_batch(queries, 3)
             with ThreadPoolExecutor(3) as pool:
@@ -183,35 +227,79 @@ class Conformance:
             counts = (single.build_calls, 3 * single.query_calls)
             _require(counts == (triple.build_calls, triple.query_calls), "the totals differ")
 
+    def test_a_cap_on_calls_holds(self) -> None:
+        for trial in self._trials(self.size // 2, cache=False):
+            queries = trial.draw(2)
+            rows = list(map(trial.distances, queries))
+            for cap in (1, 4, 30, 10**9):
+                note = f"{trial.scenario.name}, max_calls={cap}"
+                batch = trial.index.nearest_batch(queries, 3, max_calls=cap)
+                _require(batch.calls.max() <= cap, f"{note}: took {batch.calls.max()} calls")
+                for found, row in zip(batch, rows, strict=True):
+                    trial.require_answer(found, row, note, 3, capped=cap < 10**9)
+
+    def test_the_recall_is_reached(self) -> None:
+        """An exact algorithm finds every nearest item. A tie is as good as the item itself."""
+        for trial in self._trials(self.size):
+            queries = trial.draw(1 if trial.recall is None else _RECALL_QUERIES)
+            least = [min(trial.distances(query))[0] for query in queries]
+            batch = trial.index.nearest_batch(queries)
+            share = np.mean(
+                [[a] == b.distances.tolist() for a, b in zip(least, batch, strict=True)]
+            )
+            wanted = (trial.recall or 1.0) - _RECALL_SLACK
+            _require(share >= wanted, f"{trial.scenario.name}: the recall is {share:.2f}")
+
     def test_calls_are_counted_and_errors_surface(self) -> None:
         for trial in self._trials(self.size // 4):
-            if trial.index.metric.kernel is None and trial.index.metric.vectorized is None:
-                _check_a_watched_function(trial, self.algorithm)
+            _check_a_failing_filter(trial)
+            if trial.index.metric.vectorized is None:
+                _check_a_watched_metric(trial)
 
 
-def _check_a_watched_function(trial: _Trial, algorithm: str | ms.Algorithm) -> None:
-    metric, queries, calls = trial.index.metric, trial.draw(3), []
-    broken: list[BaseException] = []
-    real = set(map(id, [*trial.stored.values(), *queries]))
-
-    def watched(query: Any, item: Any) -> float:
-        calls.append(item)
-        _require({id(query), id(item)} <= real, "the function was given something not an item")
-        if broken:
-            raise broken.pop()
-        return metric.distance(query, item)
-
-    watching = attrs.evolve(metric, distance=watched, bounded=None)
-    trial.index = ms.Index(list(trial.stored.values()), watching, algorithm, cache=False)
-    broken.append(interrupt := KeyboardInterrupt())
+def _raised(work: Callable[[], Any], lost: str) -> BaseException:
     try:
-        trial.index.nearest(queries[0])
-    except KeyboardInterrupt as error:
-        _require(error is interrupt, "the function's exception was replaced")
-    else:
-        raise AssertionError("the function's exception was lost")
-    batch, stats = trial.index.nearest_batch(queries, 2), trial.index.stats
-    _require(stats.build_calls + stats.query_calls == len(calls), "the counts are not the calls")
-    for found, query in zip(batch, queries, strict=True):
-        distances = [(metric(query, item), id) for id, item in trial.stored.items()]
-        assert_exact(found, expected_neighbors(distances, 2), "after an exception")
+        work()
+    except (Exception, KeyboardInterrupt) as error:
+        return error
+    raise AssertionError(lost)
+
+
+def _check_a_failing_filter(trial: _Trial) -> None:
+    interrupt, (query,) = KeyboardInterrupt(), trial.draw(1)
+
+    def broken(item: Any) -> bool:
+        raise interrupt
+
+    error = _raised(lambda: trial.index.nearest(query, where=broken), "the filter's error was lost")
+    _require(error is interrupt, f"the filter's error was replaced by {error!r}")
+
+
+def _check_a_watched_metric(trial: _Trial) -> None:
+    """Set the index's counts beside the metric's own, before and after the metric fails."""
+    metric, name = trial.index.metric, trial.scenario.name
+    items, queries = list(trial.stored.values()), list(trial.draw(3))
+    rows = list(map(trial.distances, queries))
+    watch = WatchedKernel(metric) if metric.kernel else WatchedFunction(metric, items + queries)
+    options: dict[str, Any] = {"cache": False, "workers": 1, "recall": trial.recall}
+    index = ms.Index(items, watch.metric, trial.index.algorithm, **options)
+    _require(index.stats.build_calls == watch.calls, f"{name}: the build's calls are miscounted")
+
+    for search in (lambda: index.nearest(queries[0]), lambda: index.nearest_batch(queries)):
+        watch.fail_once()
+        error = _raised(search, f"{name}: the metric's error was lost")
+        _require(watch.is_the_failure(error), f"{name}: its error was replaced by {error!r}")
+    if metric.kernel is None:
+        counted = index.stats.build_calls + index.stats.query_calls
+        _require(counted == watch.calls, f"{name}: the calls of a failed search are miscounted")
+
+    for cap in (None, 5):
+        made, counted = watch.calls, index.stats.query_calls
+        batch = index.nearest_batch(queries, 2, max_calls=cap)
+        made, counted = watch.calls - made, index.stats.query_calls - counted
+        # With a kernel, an algorithm may also tally what it computes by itself, once for each item.
+        own = len(items) * len(queries) if metric.kernel and cap is None else 0
+        problem = f"{name}: {counted} calls were counted, and the metric got {made}"
+        _require(made <= counted == batch.calls.sum() <= made + own, problem)
+        for found, row in zip(batch, rows, strict=True):
+            trial.require_answer(found, row, f"{name}, after an error", 2, capped=cap is not None)

@@ -23,6 +23,17 @@ def expected_neighbors(
     return [pair for pair in ranked if pair[0] <= ranked[k - 1][0]] if ties else ranked[:k]
 
 
+def assert_true(
+    found: ms.Neighbors[Any], distances: Iterable[tuple[float, int]], note: str = ""
+) -> None:
+    """Require of an answer that may lack neighbors that it holds only these pairs, in order."""
+    actual = list(zip(found.distances.tolist(), found.ids.tolist(), strict=True))
+    if false := set(actual).difference(distances):
+        raise AssertionError(f"{note}: found (distance, id) {min(false)}, which is not expected")
+    if actual != sorted(set(actual)):
+        raise AssertionError(f"{note}: expected distinct neighbors in order, found {actual[:9]}")
+
+
 def assert_exact(
     found: ms.Neighbors[Any], expected: list[tuple[float, int]], note: str = ""
 ) -> None:

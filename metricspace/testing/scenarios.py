@@ -43,6 +43,13 @@ def _scales(rng: Rng, count: int) -> np.ndarray:
     return rng.normal(size=(count, 2)) * 10.0 ** rng.choice([-170, -8, 0, 8, 170], (count, 1))
 
 
+def _sentinels(rng: Rng, count: int) -> np.ndarray:
+    """Ordinary points, a cluster far smaller than their rounding, and codes for "no value"."""
+    points = rng.random((count, 4)) * rng.choice([1e-19, 1], (count, 1))
+    points[rng.random(count) < 0.05] = -9999999
+    return points
+
+
 def _far_and_near(rng: Rng, count: int) -> np.ndarray:
     """Points on a line, so that every triangle is flat, of such sizes that subtracting rounds."""
     return rng.normal(size=(count, 1)) * 10.0 ** rng.integers(-3, 4, (count, 1))
@@ -110,6 +117,7 @@ SCENARIOS = (
     Scenario("small gaps, large offset", "euclidean", _grid(3, 9, 1e-3, 1.7e9)),
     Scenario("a plane in many dimensions", "euclidean", _flat),
     Scenario("points at every scale", "euclidean", _scales),
+    Scenario("tiny points and sentinels", "euclidean", _sentinels),
     Scenario("words", "levenshtein", _strings("abcde", 0, 8)),
     Scenario("any Unicode", "levenshtein", _strings("aé\u0301中😀\U00010061", 0, 12)),
     Scenario("long strings", "levenshtein", _variants),
@@ -130,8 +138,8 @@ SCENARIOS = (
         "float32 arithmetic", ms.Metric(_in_float32, geometry="hilbert"), _tuples(_grid(2, 9, 0.3))
     ),
     Scenario(
-        "a pseudometric",
-        ms.Metric(lambda a, b: abs(a[0] - b[0]), geometry="hilbert", integer=True),
+        "a pseudometric, on prepared items",
+        ms.Metric(lambda a, b: abs(a[0] - b[0]), prepare=list, geometry="hilbert", integer=True),
         _tuples(_grid(2, 7)),
     ),
     Scenario(
