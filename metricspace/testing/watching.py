@@ -71,7 +71,8 @@ class WatchedKernel:
             self._counting.append(counting := _Counting(self._ledger, own_entries(*dtypes)))
             return counting.entries(*dtypes)
 
-        kernel.entries = entries
+        # With no block form, every call passes through the counter.
+        kernel.entries, kernel.block_entry = entries, lambda *_: 0
         return kernel
 
     @property
