@@ -141,6 +141,15 @@ def test_no_call_is_spent_where_it_could_not_pay():
     assert ms.Index(uniform(100, 2), "euclidean").stats.build_calls == 0
 
 
+def test_a_job_shorter_than_planning_is_scanned_until_it_grows(offering):
+    asked = []
+    offering(asked.append)
+    index = ms.Index(uniform(100, 2), "euclidean")
+    assert index.algorithm.name == "full" and not asked
+    index.add(uniform(5000, 2))
+    assert index.algorithm.name == "kdtree"
+
+
 def test_it_admits_when_a_scan_wins():
     index = ms.Index(uniform(300, 64), attrs.evolve(COSTLY, geometry="metric"))
     assert index.algorithm.name == "full"

@@ -24,6 +24,8 @@ from metricspace.core.measure.space import Space
 from metricspace.core.search.plan import Plan
 
 _SAMPLE_SHARES = SHARE_OF_A_SCAN, 0.1
+# Asking every algorithm for its estimate, and the smallest of builds.
+_PLANNING_SECONDS = 5e-4
 # Taking a sample and asking again costs about a millisecond, apart from the calls.
 _LEAST_SCAN_SECONDS, _LEAST_JOB_SECONDS = 2e-3, 2e-2
 
@@ -40,6 +42,14 @@ def named_plan(algorithm: Algorithm, space: Space) -> Plan:
 
 def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
     """Choose the algorithm with the least estimated time for the build and all the queries."""
+    if not len(space):
+        return Plan(_scan(), f"{_facts(space)}\nThe choice waits for the first items.")
+    seconds = space.known_call_seconds if space.metric.proven else None
+    if seconds and len(space) * space.expected_queries * seconds < _PLANNING_SECONDS:
+        scan, queries = _scan(), space.expected_queries
+        reason = f"Chose {scan.name} for {queries:,} expected queries: they take less than a build."
+        return Plan(scan, f"{_facts(space)}\n{reason}", Estimate(query_calls=len(space)), seconds)
+
     candidates, notes = [], {}
     for algorithm in registry.default_algorithms():
         try:
@@ -49,18 +59,10 @@ def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
             notes[algorithm.name] = f"needs {algorithm.needs}"
         except MetricSpaceError as error:
             notes[algorithm.name] = str(error)
-    if not len(space):
-        plain = [
-            algorithm
-            for algorithm in candidates
-            if algorithm.needs == Needs() and not algorithm.approximate
-        ]
-        return Plan(plain[0], f"{_facts(space)}\nThe choice waits for the first items.")
-
     plans: list[Plan] = []
     sample = no_sample(space)
     count, larger = (sample_size(space, share) * (len(candidates) > 1) for share in _SAMPLE_SHARES)
-    if space.known_call_seconds and space.metric.proven:
+    if seconds:
         # There is nothing to time or to audit, so a sample must repay itself by a better choice.
         plans, passed_over = _rank(candidates, space, sample, None)
     if not plans or _is_worth_a_sample(plans[0], space, count):
@@ -71,6 +73,12 @@ def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
             sample, doubt = take_sample(space, larger, rng)
             plans, passed_over = _rank(candidates, space, sample, doubt)
     return attrs.evolve(plans[0], explanation=_explain(space, sample, plans, notes | passed_over))
+
+
+def _scan() -> Algorithm:
+    """Return the first exact algorithm that needs nothing of a metric."""
+    algorithms = registry.default_algorithms()
+    return next(each for each in algorithms if each.needs == Needs() and not each.approximate)
 
 
 def _is_worth_a_sample(plan: Plan, space: Space, count: int) -> bool:
