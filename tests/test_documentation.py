@@ -15,7 +15,6 @@ import io
 import os
 import re
 import subprocess
-import sys
 import sysconfig
 import tokenize
 from pathlib import Path
