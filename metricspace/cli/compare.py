@@ -32,6 +32,14 @@ from metricspace.cli.terminal import printable, say
     help="One to compare, or auto; repeat it.  [default: all that apply]",
 )
 @click.option(
+    "--recall",
+    "recalls",
+    metavar="SHARE",
+    type=shared.RECALL,
+    multiple=True,
+    help="Also run the approximate algorithms, asked for this recall; repeat it.",
+)
+@click.option(
     "--sample",
     metavar="N",
     type=click.IntRange(1),
@@ -77,6 +85,7 @@ def compare(algorithms: tuple[str, ...], sample: int, plot: str | None, **option
             chosen,
             k=options["k"],
             radius=options["radius"],
+            recall=options["recalls"] or None,
             progress=False if options["quiet"] else None,
         )
         _write(comparison, writer, options)

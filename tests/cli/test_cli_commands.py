@@ -340,6 +340,18 @@ def test_compare_reports_calls_and_draws_them(cli, write):
     assert "5 items, 2 queries" in table and table.count("exact") == 2
 
 
+def test_recall_allows_an_approximate_index_with_true_distances(cli, write, functions):
+    write("p.txt", "".join(f"{n}\n" for n in range(0, 3000, 10)))
+    options = ("p.txt", "--as=number", "-m", "my_distances:squared", "-a", "anchors")
+    assert "recall" in cli("build", *options, "-o", "saved").mistake
+    assert cli("build", *options, "--recall", "0.9", "-o", "saved").status == 0
+    (row,) = cli("search", "saved", "1234", "-m", "my_distances:squared", *JSON).rows
+    assert (row["exact"], row["distance"]) == (False, (1234 - row["item"]) ** 2)
+    rows = cli("compare", *options, "--recall=0.8", "--recall=0.9", "--sample=20", *JSON).rows
+    assert [row["asked_recall"] for row in rows] == [0.8, 0.9]
+    assert all(row["recall"] >= 0.7 and row["query_calls"] < 280 for row in rows)
+
+
 def test_plugins_lists_needs_and_packages(cli):
     rows = {row["name"]: row for row in cli("plugins").rows}
     assert rows.keys() == {*ms.list_metrics(), *ms.list_algorithms()}
