@@ -142,5 +142,7 @@ def _segment(snapshot: Snapshot, space: Space) -> Segment:
         progress.announce(plan.build_seconds * share)
         with space.building(progress, check=relies_on_geometry) as landmarks:
             tables = algorithm.build(space, np.random.default_rng(settings.seed))
+    if landmarks is not None and not landmarks.serves_searches:
+        landmarks = None
     parcel = space.parcel if space.bulk else None
-    return Segment(algorithm, tables, stop - len(space), stop, landmarks or None, parcel)
+    return Segment(algorithm, tables, stop - len(space), stop, landmarks, parcel)

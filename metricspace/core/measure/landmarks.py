@@ -49,8 +49,10 @@ class Landmarks:
     def are_needed(metric: Metric) -> bool:
         return reaches(metric.pruning_geometry, "metric") and not metric.proven
 
-    def __bool__(self) -> bool:
-        return bool(self._ids)
+    @property
+    def serves_searches(self) -> bool:
+        """Whether to keep the table. Beside a kernel's rows, a long one would double the memory."""
+        return bool(self._ids) and (self._stride == 1 or self.table.size <= _MOST_CELLS)
 
     def _name(self, id: int) -> str:
         return self._items.name(self._start + id)

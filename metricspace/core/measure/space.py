@@ -155,7 +155,7 @@ class Space:
             self._landmarks = Landmarks(self.metric, self._items, self._start, self._compiled)
         try:
             yield self._landmarks
-            if self._landmarks:
+            if self._landmarks is not None:
                 self._landmarks.check_embedding()
         finally:
             self._landmarks = None

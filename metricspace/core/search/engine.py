@@ -27,6 +27,7 @@ from metricspace.core.search.snapshot import Snapshot
 
 # Once a batch holds this many neighbors, its size is forecast from a trial of its other queries.
 _WORTH_A_FORECAST = 1 << 19
+_FIRST_CHUNK_SECONDS = 4e-4
 _TRIAL_QUERIES, _LEAST_TRIAL_QUERIES = 64, 2
 
 
@@ -154,7 +155,7 @@ class Engine:
         block = snapshot.segments[0].sift_block if snapshot.segments else 0
         if not request.max_calls:
             bar.announce(queries.size * snapshot.plan.query_seconds / workers)
-        first = block or (16 if compiled else 1)
+        first = block or (_first_chunk(snapshot) if compiled else 1)
         spread(queries.size, open_worker, workers, bar.advance, first=first, fixed=bool(block))
 
     def _refuse_if_hopeless(
@@ -198,6 +199,12 @@ def _fill_in_bulk(
     finally:
         snapshot.settings.counter.add(0, *rehearser.settle(), answers.answered)
         snapshot.cache.commit()
+
+
+def _first_chunk(snapshot: Snapshot) -> int:
+    """Return how many queries to time before any thread is started. A tiny job takes one chunk."""
+    scan_seconds = snapshot.items.size * snapshot.plan.call_seconds
+    return max(int(_FIRST_CHUNK_SECONDS / scan_seconds), 16) if scan_seconds else 16
 
 
 def _rehearses(snapshot: Snapshot) -> bool:
