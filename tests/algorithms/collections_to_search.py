@@ -13,7 +13,7 @@ ROUNDS = [int(number) for number in os.environ.get("METRICSPACE_ROUNDS", "0").sp
 
 
 def _points(rng, count, width):
-    style = rng.integers(6)
+    style = rng.integers(8)
     points = rng.normal(size=(count, width))
     if style == 0:  # Ties.
         return rng.integers(4, size=(count, width)) * rng.choice([1, 0.1])
@@ -24,6 +24,10 @@ def _points(rng, count, width):
         return points[:, :2] @ rng.normal(size=(min(width, 2), width))
     if style == 3:  # Heavy tails.
         return points * np.exp(3 * rng.normal(size=(count, 1))) * np.exp(rng.normal(size=width))
+    if style == 6:  # Codes for "no value", in whole rows and in single cells.
+        points[rng.integers(count)], points[rng.integers(count), -1] = -9999999, 1e20
+    if style == 7:  # Mixed scales, in rows and in columns.
+        return points * rng.choice([1e-19, 1, 1e9], (count, 1)) * rng.choice([1e-6, 1], width)
     return points + (1e6 if style == 4 else 0)
 
 

@@ -1,8 +1,12 @@
-"""Every metric under every algorithm that accepts it gives what a sort of all distances gives."""
+"""Every metric under every algorithm that accepts it gives what a sort of all distances gives.
+
+Another library, or plain arithmetic, first confirms each of those distances.
+"""
 
 import numpy as np
 import pytest
 from collections_to_search import CASES, ROUNDS, case_name, indexes
+from reference_distances import CHECKED_APART, REFERENCES, assert_agrees
 
 import metricspace as ms
 from metricspace.testing import assert_exact, expected_neighbors
@@ -10,8 +14,8 @@ from metricspace.testing import assert_exact, expected_neighbors
 QUERIES = 6
 
 
-def test_every_metric_has_a_case():
-    assert {name for name, _, _ in CASES} == set(ms.list_metrics())
+def test_every_metric_has_a_case_and_a_reference():
+    assert {name for name, _, _ in CASES} == {*REFERENCES, *CHECKED_APART} == set(ms.list_metrics())
 
 
 @pytest.mark.parametrize("case", CASES, ids=case_name)
@@ -27,6 +31,9 @@ def test_answers_match_a_sort(case, seed):
     stored = list(ms.as_collection(items, "items", own=False))
     asked = list(ms.as_collection(queries, "queries", own=False))
     rows = [[(metric(query, item), id) for id, item in enumerate(stored)] for query in asked]
+    for query, row in zip(asked, rows, strict=True) if name not in CHECKED_APART else ():
+        for distance, id in row:
+            assert_agrees(metric, query, stored[id], distance)
     radii = [sorted(row)[rng.integers(size) // 8][0] for row in rows]
     mask = rng.random(size) < 0.6
 
