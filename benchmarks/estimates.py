@@ -1,7 +1,8 @@
 """Sets each algorithm's estimate beside what it then takes, on varied data and one thread.
 
 Each figure is the estimate over the measurement, so an estimate that is off by one factor on all
-the data is corrected by dividing by its mean in the summary.
+the data is corrected by dividing by its mean in the summary. An algorithm that reads packed rows
+forecasts only the calls that reach the metric, and prices those it tallies as its own work.
 """
 
 from __future__ import annotations

@@ -100,5 +100,5 @@ class Hashes(ms.Algorithm):
             build_seconds=40 * costs.PYTHON + size * (width * costs.STEP + fields * costs.JUMP),
             # A scan confirms each item that is the nearest so far.
             query_calls=min(size, 1 + math.log(size)),
-            query_seconds=size * 8 * width * costs.BYTE,
+            query_seconds=60 * costs.JUMP + 2 * size * 8 * width * costs.BYTE,
         )

@@ -59,5 +59,5 @@ class InvertedIndex(ms.Algorithm):
         return ms.Estimate(
             build_seconds=150 * costs.PYTHON + count * (4 + size) * costs.JUMP,
             query_calls=min(count, 1 + math.log(count)),
-            query_seconds=(25 + math.ceil(count / TILE) * (8 + 2 * size)) * costs.JUMP,
+            query_seconds=(80 + math.ceil(count / TILE) * (8 + 2 * size)) * costs.JUMP,
         )
