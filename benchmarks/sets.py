@@ -80,9 +80,20 @@ def baskets() -> None:
             lambda k=k: index.nearest_batch(queries, k).distances,
             {"SciPy product": functools.partial(product.nearest, k)},
             same_distances,
-            target=10,
             per=len(queries),
         )
+    race(
+        "baskets, build",
+        lambda: ms.Index(stored, "jaccard"),
+        {"SciPy product": lambda: SparseProduct(stored, [])},
+        lambda ours, theirs: len(ours) == len(theirs.sizes),
+    )
+    race(
+        f"baskets, build and {len(queries):,} queries, k = 10",
+        lambda: ms.Index(stored, "jaccard").nearest_batch(queries, 10).distances,
+        {"SciPy product": lambda: SparseProduct(stored, queries).nearest(10)},
+        same_distances,
+    )
 
 
 def baskets_within() -> None:
@@ -90,7 +101,7 @@ def baskets_within() -> None:
     from SetSimilaritySearch import SearchIndex
 
     stored, queries = _split(_baskets())
-    queries = queries[:400]
+    queries = queries[:200]
     index, product = ms.Index(stored, "jaccard"), SparseProduct(stored, queries)
     for radius in (0.125, 0.5):
         peer = SearchIndex(stored, "jaccard", 1 - radius)
@@ -107,14 +118,7 @@ def baskets_within() -> None:
             },
             same_distances,
             per=len(queries),
-            peer_repeats=0,
         )
-    race(
-        "baskets, build",
-        lambda: ms.Index(stored, "jaccard"),
-        {"SciPy product": lambda: SparseProduct(stored, [])},
-        lambda ours, theirs: len(ours) == len(theirs.sizes),
-    )
 
 
 @functools.cache
@@ -161,7 +165,6 @@ def fingerprints() -> None:
             lambda k=k: index.nearest_batch(queries, k).distances,
             peer(functools.partial(engine.top_k, k=k, threshold=0.0)),
             same_distances,
-            target=2,
             per=_QUERIES,
         )
     race(
@@ -174,7 +177,7 @@ def fingerprints() -> None:
 
 
 def _scale(name: str, stored: Any, queries: Any) -> None:
-    build = run(lambda: ms.Index(stored, "jaccard"), repeats=int(len(stored) < 10**5))
+    build = run(lambda: ms.Index(stored, "jaccard"))
     index = build.answer
     batch = run(lambda: index.nearest_batch(queries, 10))
     single = run(lambda: [index.nearest(query, 10) for query in queries])

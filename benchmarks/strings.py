@@ -1,4 +1,4 @@
-"""String search beside RapidFuzz 4's Matcher, symscan and symspellpy.
+"""String search beside RapidFuzz 4's Matcher and symscan.
 
 python-Levenshtein holds this environment at RapidFuzz 3, so version 4 runs in a subprocess:
 
@@ -38,28 +38,32 @@ def held_out(name: str, count: int) -> tuple[list[str], list[str]]:
     return items, [lines[place] for place in sorted(asked)]
 
 
-def _time_matcher(folder: str, items: list[str], queries: Any, number: int, singly: bool) -> Run:
+def _time_matcher(folder: str, items: list[str], queries: Any, number: int, how: str) -> Run:
     sys.path.insert(0, folder)
     from rapidfuzz import distance, process
 
-    matcher = process.Matcher(items, distance.Levenshtein.distance)
+    built = process.Matcher(items, distance.Levenshtein.distance)
 
     def work() -> Any:
+        matcher = process.Matcher(items, distance.Levenshtein.distance) if how == "whole" else built
         if queries is None:
             found = matcher.within(score_cutoff=number, exclude_self=True, workers=THREADS)
             return found.query_indices, found.indices, found.scores
-        if singly:
+        if how == "singly":
             return [matcher.topk([query], number).scores for query in queries]
         return matcher.topk(queries, number, workers=THREADS).scores
 
-    return run(work, repeats=2)
+    return run(work)
 
 
-def matcher(items: list[str], queries: Any, number: int, singly: bool = False) -> dict[str, Run]:
-    """Time the `number` nearest to each query, or with no queries the pairs within `number`."""
+def matcher(items: list[str], queries: Any, number: int, how: str = "batch") -> dict[str, Run]:
+    """Time the `number` nearest to each query, or with no queries the pairs within `number`.
+
+    `how` is "batch", "singly", or "whole" for a batch that includes the build.
+    """
     folder = os.environ.get("METRICSPACE_RAPIDFUZZ4") or sys.exit(__doc__)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        timed = pool.submit(_time_matcher, folder, items, queries, number, singly)
+        timed = pool.submit(_time_matcher, folder, items, queries, number, how)
         return {"RapidFuzz Matcher": timed.result()}
 
 
@@ -68,8 +72,8 @@ def all_pairs(index: ms.Index[str], radius: int) -> Pairs:
 
 
 def same_triples(ours: Pairs, theirs: Pairs) -> bool:
-    first, second = (sorted(np.array(side, np.int64).T.tolist()) for side in (ours, theirs))
-    return first == second
+    first, second = (np.array(side, np.int64)[:, np.lexsort(side[:2])] for side in (ours, theirs))
+    return np.array_equal(first, second)
 
 
 def same_pairs(ours: Pairs, theirs: Pairs) -> bool:
@@ -77,22 +81,26 @@ def same_pairs(ours: Pairs, theirs: Pairs) -> bool:
     return same_triples(ours, tuple(column[theirs[0] < theirs[1]] for column in theirs))
 
 
-def race_nearest(label: str, items: list[str], queries: list[str], k: int, target: Any) -> None:
+def race_nearest(label: str, items: list[str], queries: list[str]) -> None:
     index = ms.Index(items, "levenshtein")
+    for k in (1, 10):
+        race(
+            f"{label}, batch k = {k}",
+            lambda k=k: index.nearest_batch(queries, k).distances,
+            matcher(items, queries, k),
+            same_distances,
+            per=len(queries),
+        )
     race(
-        f"{label}, batch k={k}",
-        lambda: index.nearest_batch(queries, k).distances,
-        matcher(items, queries, k),
+        f"{label}, build and {len(queries):,} queries, k = 10",
+        lambda: ms.Index(items, "levenshtein").nearest_batch(queries, 10).distances,
+        matcher(items, queries, 10, "whole"),
         same_distances,
-        target=target,
-        per=len(queries),
     )
 
 
 def words() -> None:
-    items, queries = dictionary()
-    race_nearest("80,000 words", items, queries, 1, 20)
-    race_nearest("80,000 words", items, queries, 10, None)
+    race_nearest("80,000 words", *dictionary())
 
 
 def radius() -> None:
@@ -105,15 +113,20 @@ def radius() -> None:
         rows = np.repeat(np.arange(len(batch)), np.diff(batch.offsets))
         return same_triples((rows, batch.ids, batch.distances), theirs)
 
-    for edits, target in ((1, None), (2, 2)):
+    for edits in (1, 2):
         cached = symscan.CachedRef(items, edits)
         race(
             f"80,000 words, batch within {edits}",
             lambda edits=edits: index.within_batch(queries, edits),
             {"symscan": lambda c=cached, edits=edits: c.get_neighbors_across(queries, edits)},
             agree,
-            target=target,
             per=len(queries),
+        )
+        race(
+            f"80,000 words, build and {len(queries):,} queries within {edits}",
+            lambda edits=edits: ms.Index(items, "levenshtein").within_batch(queries, edits),
+            {"symscan": lambda edits=edits: symscan.get_neighbors_across(queries, items, edits)},
+            agree,
         )
 
 
@@ -122,35 +135,31 @@ def pairs() -> None:
 
     items, _ = dictionary()
     index, cached = ms.Index(items, "levenshtein"), symscan.CachedRef(items, 1)
-    for edits, target in ((1, 1), (2, None)):
+    for edits in (1, 2):
         race(
             f"80,000 words, build and pairs({edits})",
             lambda edits=edits: all_pairs(ms.Index(items, "levenshtein"), edits),
             {"symscan": lambda edits=edits: symscan.get_neighbors_within(items, edits)},
-            same_pairs if edits == 1 else lambda ours, theirs: len(ours[0]) == len(theirs[0]),
-            target=target,
+            same_pairs,
         )
     race(
         "80,000 words, pairs(1), both built",
         lambda: all_pairs(index, 1),
         {"symscan": cached.get_neighbors_within},
         same_pairs,
-        target=1,
     )
     items = data_lines("names_organisations.txt.gz")
     index = ms.Index(items, "levenshtein")
     peers = matcher(items, None, 3)
-    race("organization names, pairs(3)", lambda: all_pairs(index, 3), peers, same_pairs, target=2)
+    race("organization names, pairs(3)", lambda: all_pairs(index, 3), peers, same_pairs)
 
 
 def names() -> None:
-    for k in (1, 10):
-        race_nearest("organization names", *held_out("names_organisations.txt.gz", 1000), k, 2)
+    race_nearest("organization names", *held_out("names_organisations.txt.gz", 1000))
 
 
 def dna() -> None:
-    for k in (1, 10):
-        race_nearest("18S DNA", *held_out("dna_18s.txt.gz", 100), k, 3)
+    race_nearest("18S DNA", *held_out("dna_18s.txt.gz", 100))
 
 
 def single() -> None:
@@ -160,39 +169,17 @@ def single() -> None:
         "18S DNA": held_out("dna_18s.txt.gz", 30),
     }.items():
         index, queries = ms.Index(items, "levenshtein"), queries[:: 1 + len(queries) // 300]
-        race(
-            f"{label}, one nearest at a time",
-            lambda index=index, queries=queries: [index.nearest(q).distances for q in queries],
-            matcher(items, queries, 1, singly=True),
-            same_distances,
-            per=len(queries),
-        )
-
-
-def build() -> None:
-    import symscan
-    from symspellpy import SymSpell, Verbosity
-
-    items, queries = dictionary()
-
-    def symspell() -> Any:
-        speller = SymSpell()
-        for word in items:
-            speller.create_dictionary_entry(word, 1)
-        return speller.lookup(queries[0], Verbosity.TOP)[0].distance
-
-    race(
-        "80,000 words, build and one query",
-        lambda: ms.Index(items, "levenshtein").nearest(queries[0]).distances[0],
-        {
-            "symspellpy": run(symspell, repeats=0),
-            "symscan": lambda: (
-                symscan.CachedRef(items, 2).get_neighbors_across(queries[:1], 2)[2].min()
-            ),
-        },
-        lambda ours, theirs: ours == theirs,
-    )
+        for k in (1, 10):
+            race(
+                f"{label}, one query at a time, k = {k}",
+                lambda index=index, asked=queries, k=k: [
+                    index.nearest(q, k).distances for q in asked
+                ],
+                matcher(items, queries, k, "singly"),
+                same_distances,
+                per=len(queries),
+            )
 
 
 if __name__ == "__main__":
-    main(words, radius, pairs, names, dna, single, build)
+    main(words, radius, pairs, names, dna, single)

@@ -85,6 +85,6 @@ def python() -> Trials:
 if __name__ == "__main__":
     print("| unit | in use | measured: median | least | most |\n|---|---|---|---|---|")
     for unit in (byte, product, step, jump, sort, python):
-        name, each = unit.__name__.upper(), [run(work, 3).seconds / n for work, n in unit()]
+        name, each = unit.__name__.upper(), [run(work).seconds / n for work, n in unit()]
         figures = getattr(costs, name), statistics.median(each), min(each), max(each)
         print(f"| `{name}` | {' | '.join(map(duration, figures))} |")
