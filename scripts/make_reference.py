@@ -8,13 +8,16 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import pkgutil
 import re
 import sys
 import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-MODULES = "learn spell bench probe views kernels lanes costs testing precompile"
+import metricspace
+
+NOT_PUBLIC = "algorithms cli core data exercises folding metrics textfiles writing"
 HEAD = """# API reference
 
 Every public name, from its docstring. `scripts/make_reference.py` writes this page. Metrics and
@@ -121,6 +124,8 @@ def _module(name: str) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    names = ["metricspace", *(f"metricspace.{name}" for name in MODULES.split())]
+    found = sorted(module.name for module in pkgutil.iter_modules(metricspace.__path__))
+    public = [name for name in found if name[0] != "_" and name not in NOT_PUBLIC.split()]
+    names = ["metricspace", *(f"metricspace.{name}" for name in public)]
     parts = [part for name in names for part in _module(name)]
     sys.stdout.buffer.write("\n\n".join([HEAD.rstrip(), *parts]).encode() + b"\n")

@@ -15,6 +15,7 @@ import io
 import os
 import re
 import subprocess
+import sys
 import sysconfig
 import tokenize
 from pathlib import Path
@@ -181,6 +182,13 @@ def test_docstrings_show_true_output(name, tmp_path, monkeypatch):
     module = importlib.import_module(name)
     results = doctest.testmod(module, extraglobs={"ms": ms}, optionflags=flags, verbose=False)
     assert results.attempted and not results.failed
+
+
+def test_the_reference_is_current():
+    script = [sys.executable, ROOT / "scripts/make_reference.py"]
+    made = subprocess.run(script, capture_output=True, encoding="utf-8", check=True).stdout
+    hint = "run: python scripts/make_reference.py > docs/reference.md"
+    assert made == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), hint
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

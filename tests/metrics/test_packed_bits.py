@@ -90,6 +90,7 @@ def test_bits_gives_room_for_longer_numbers():
         (["00ff", "0a  "], "item 1 .* hexadecimal"),
         (["00ff", None], "item 1 .* not packed bits"),
         ([b"\x00\xff", b"\x0a"], "item 1 .* 8 bits, not 16"),
+        (np.array([b"\x0a\x10", b"\xff\x00"]), "item 1 .* drops trailing zero bytes"),
         ([b""], "item 0 .* no bits"),
         ([1, 2.0], "item 1 .* not packed bits"),
         (np.array([1.0, 2.0]), "item 0 .* not packed bits"),

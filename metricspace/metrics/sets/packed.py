@@ -22,6 +22,7 @@ _HEX = re.compile(r"(0[xX])?([0-9a-fA-F]+)")
 _TEXT = re.compile(rb"[\t\n\r -~]*")
 _WORD_SIZES = (8, 16, 32, 64)
 _ITEMS_TO_JUDGE_BY = 100
+_FIXED_BYTES_HINT = "; a NumPy array of dtype S drops trailing zero bytes, so view it as dtype V"
 
 
 def require_unpacked(name: str, items: Any, declared: bool) -> None:
@@ -140,7 +141,8 @@ class Packed(Bits):
             # Bytes cannot spell a length that is not a multiple of 8, nor digits one of 4.
             unit = 4 if isinstance(item, str) else 8
             if number[1] not in (None, -(-self.width // unit) * unit):
-                raise ms.BadItem(position, f"has {number[1]} bits, not {self.width}")
+                hint = _FIXED_BYTES_HINT if isinstance(item, bytes) else ""
+                raise ms.BadItem(position, f"has {number[1]} bits, not {self.width}{hint}")
             return _unsigned(number[0], self.width, position)
         words, value = _as_words(item, position), 0
         word_size = -(-self.width // (8 * len(words))) * 8
