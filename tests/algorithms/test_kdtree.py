@@ -96,3 +96,10 @@ def test_a_guess_at_the_kth_distance_allows_for_items_that_are_left_out(removed)
     true = cdist(points[removed:], points[removed:])
     for k in (1, 7, 250):
         assert (index.graph(k).to_arrays()[1] == removed + np.argsort(true)[:, 1 : k + 1]).all()
+
+
+def test_heavy_tails_leave_most_leaves_unread():
+    points = np.random.default_rng(0).lognormal(0, 4, (50_000, 8))
+    found = ms.Index(points[50:], "euclidean", "kdtree").nearest_batch(points[:50], 10)
+    assert (found.to_arrays()[1] == np.argsort(cdist(points[:50], points[50:]))[:, :10]).all()
+    assert found.calls.mean() < 1500

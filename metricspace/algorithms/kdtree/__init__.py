@@ -13,12 +13,22 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import costs
-from metricspace.algorithms.kdtree.build import build
+from metricspace.algorithms.kdtree.build import build, least_blocks
 from metricspace.algorithms.kdtree.copies import NO_COPIES, group_copies, has_many_copies
+from metricspace.algorithms.kdtree.order import leaf_order
 from metricspace.algorithms.kdtree.pairs import close_pairs
-from metricspace.algorithms.kdtree.search import leaf_order
 from metricspace.algorithms.kdtree.search import search as search_tree
-from metricspace.algorithms.kdtree.tables import BLOCK, ERROR, IS_TIGHT, Tables
+from metricspace.algorithms.kdtree.tables import (
+    BLOCK,
+    DEEPEST,
+    ERROR,
+    FIRST,
+    IS_TIGHT,
+    RIGHT,
+    STOP,
+    Tables,
+)
+from metricspace.kernels import compiled
 from metricspace.views import Coordinates, Vectors
 from metricspace.views.dense import DIRECTION_ERROR, as_points
 
@@ -32,11 +42,27 @@ def _filter_norm(space: ms.Space) -> np.ndarray:
     return np.array([norm, norm == view.p, DIRECTION_ERROR * view.directions])
 
 
-def _has_a_flat_node(tables: Tables) -> bool:
-    """Tell whether two neighboring leaves hold nothing but one point."""
-    leaves = len(tables.axes)
-    parents = tables.boxes[max(leaves // 2, 1) : leaves]
-    return bool((parents[:, 0] == parents[:, 1]).all(axis=1).any())
+def _has_an_outsized_leaf(tables: Tables, leaf_size: int) -> bool:
+    """Tell whether a node was left whole because its points are all equal."""
+    nodes = tables.nodes
+    large = nodes[:, STOP] - nodes[:, FIRST] >= 2 * least_blocks(leaf_size)
+    return bool((large & (nodes[:, RIGHT] == 0)).any())
+
+
+@compiled
+def _is_a_tree(nodes: np.ndarray, blocks: int, width: int) -> bool:
+    """Tell whether the nodes are a tree of a bounded depth, whose leaves lie within the blocks."""
+    depths = np.zeros(len(nodes), np.int64)
+    for node in range(len(nodes)):
+        axis, left, step, first, stop = nodes[node]
+        right = node + np.int64(step)
+        if axis >= width or not first <= stop <= blocks or depths[node] >= DEEPEST - 1:
+            return False
+        if left or step:
+            if not left == 1 < step or right >= len(nodes) or depths[node + 1] or depths[right]:
+                return False
+            depths[node + 1] = depths[right] = depths[node] + 1
+    return len(nodes) > 0
 
 
 @attrs.frozen
@@ -46,7 +72,7 @@ class KDTree(ms.Algorithm):
     Parameters
     ----------
     leaf_size
-        Leaves hold from this many points, or 16 if that is more, to twice as many.
+        Leaves hold from this many points, rounded down to a multiple of 16, to twice as many.
     """
 
     leaf_size: int = attrs.field(default=48, validator=ms.at_least(1))
@@ -54,6 +80,7 @@ class KDTree(ms.Algorithm):
     name = "kdtree"
     needs = ms.Needs(geometry="metric", view=Coordinates.name)
     search = search_tree
+    table_version = 2
 
     def check(self, space: ms.Space) -> None:
         if not Vectors.has_points(space) or Vectors.of(space).scales is not None:
@@ -65,7 +92,9 @@ class KDTree(ms.Algorithm):
         rows, norm = space.rows, _filter_norm(space)
         if not has_many_copies(rows, rng):
             tables = build(space, rows, self.leaf_size, norm)
-            if not _has_a_flat_node(tables):  # A sample can miss a few large groups.
+            if not _has_an_outsized_leaf(
+                tables, self.leaf_size
+            ):  # A sample can miss a few large groups.
                 return tables
         starts, copies = group_copies(rows)
         tables = build(space, rows[copies[starts[:-1]]], self.leaf_size, norm)
@@ -93,24 +122,21 @@ class KDTree(ms.Algorithm):
             query_seconds=8 * costs.JUMP + points * (1.7 + 0.4 * width) * costs.STEP,
         )
 
-    def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables | None:
+    def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
         size, width, real = len(space), len(space.rows[0]), (np.float32, np.float64)
         starts = copies = NO_COPIES
         if (points := len(saved.array("ids", np.uint32, (None,)))) != size:
             starts = saved.array("starts", np.uint32, (points + 1,), (0, size + 1))
             copies = saved.array("copies", np.uint32, (size,), (0, size))
         blocks = saved.array("blocks", real, (-(-points // BLOCK), width, BLOCK))
-        axes = saved.array("axes", np.int32, (None,), (-1, width))
-        leaves = len(axes)
-        saved.require(leaves.bit_count() == 1 and leaves <= len(blocks), "the tree is misshapen")
-        if axes.min() < 0:  # Format 1 first marked a node of equal points so, and had no groups.
-            return None
+        nodes = saved.array("nodes", np.uint32, (None, 5))
+        saved.require(_is_a_tree(nodes, len(blocks), width), "the tree is misshapen")
         return Tables(
             blocks=blocks,
             ids=saved.array("ids", np.uint32, (points,), (0, points)),
-            axes=axes,
-            splits=saved.array("splits", blocks.dtype, (leaves,)),
-            boxes=saved.array("boxes", blocks.dtype, (2 * leaves, 2, width)),
+            nodes=nodes,
+            splits=saved.array("splits", blocks.dtype, (len(nodes),)),
+            boxes=saved.array("boxes", blocks.dtype, (len(nodes), 2, width)),
             norm=_filter_norm(space),
             starts=starts,
             copies=copies,

@@ -1,4 +1,8 @@
-"""Builds a KD-tree: each node is halved, to the nearest block, across its longest side."""
+"""Builds a KD-tree: each node is cut near the middle of its longest side, between two blocks.
+
+Cutting at the median would leave a far point in every leaf of heavy-tailed data. A child still gets
+an eighth of the points at least, which bounds the depth.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +13,23 @@ import numpy as np
 import metricspace as ms
 from metricspace import lanes
 from metricspace.algorithms.kdtree.copies import NO_COPIES
-from metricspace.algorithms.kdtree.tables import BLOCK, Tables, span
-from metricspace.kernels import compiled, popcount, stack, trailing_zeros
+from metricspace.algorithms.kdtree.tables import (
+    AXIS,
+    BLOCK,
+    DEEPEST,
+    FIRST,
+    LEFT,
+    RIGHT,
+    STOP,
+    Tables,
+    span,
+)
+from metricspace.kernels import compiled, popcount, stack
 from metricspace.views import Vectors
 
 _POINTS_A_THREAD = 16384
-_PARALLEL_LEVELS = 4
+_PARALLEL_PARTS = 16
+_DEEPEST_UNEVEN = DEEPEST - 32
 
 
 class _Work(NamedTuple):
@@ -86,23 +101,36 @@ def _partition(values: np.ndarray, marks: np.ndarray, scratch: np.ndarray) -> No
         lanes.store(values, left + place, lanes.load(scratch, place, BLOCK))
 
 
+@compiled(inline=True, allocates=False)
+def _blocks_below(keys: np.ndarray, value: float) -> int:
+    count = 0
+    for place in range(0, len(keys), BLOCK):
+        count += popcount(lanes.bits(lanes.load(keys, place, BLOCK) < value))
+    return (count + BLOCK // 2) // BLOCK
+
+
 @compiled(allocates=False)
-def _grow(tables: Tables, work: _Work, root: int, height: int, levels: int) -> None:
-    """Split `root` and its descendants down `levels` levels, and fill in the leaves reached."""
-    columns, depth = work.columns, trailing_zeros(len(tables.axes))
+def _grow(tables: Tables, work: _Work, root: int, depth: int, least: int, whole: bool) -> None:
+    """Split `root`, whose range is set, and with `whole` its descendants; fill in the leaves.
+
+    A leaf has `least` blocks or more, so a subtree takes under two nodes for each `least` blocks.
+    """
     # Each thread uses the part of the scratch that lies under its own root.
-    own = span(tables, root, height, depth)[0]
+    columns, own = work.columns, np.int64(tables.nodes[root, FIRST])
     scratch, spare_ids = work.scratch[own * BLOCK :], work.spare_ids[own * BLOCK :]
     marks = work.marks[own:]
-    nodes, heights, waiting = stack(64, np.int64), stack(64, np.int64), 1
-    nodes[0], heights[0] = root, height
+    nodes, depths, waiting = stack(DEEPEST, np.int64), stack(DEEPEST, np.int64), 1
+    nodes[0], depths[0] = root, depth
     while waiting:
         waiting -= 1
-        node, above = nodes[waiting], heights[waiting]
-        first, last = span(tables, node, above, depth)
-        start, stop, box = first * BLOCK, last * BLOCK, tables.boxes[node]
+        node, level = nodes[waiting], depths[waiting]
+        first, last = span(tables, node)
+        start, stop, box, longest = first * BLOCK, last * BLOCK, tables.boxes[node], 0
         _enclose(columns, start, stop, box)
-        if above == 0:
+        for axis in range(len(columns)):
+            if box[1, axis] - box[0, axis] > box[1, longest] - box[0, longest]:
+                longest = axis
+        if last - first < 2 * least or box[0, longest] == box[1, longest]:
             for row in range(first * len(columns), last * len(columns)):
                 block, axis = divmod(row, len(columns))
                 lanes.store(
@@ -110,28 +138,30 @@ def _grow(tables: Tables, work: _Work, root: int, height: int, levels: int) -> N
                 )
             continue
 
-        longest = 0
-        for axis in range(len(columns)):
-            if box[1, axis] - box[0, axis] > box[1, longest] - box[0, longest]:
-                longest = axis
         keys = columns[longest][start:stop]
-        half = span(tables, 2 * node, above - 1, depth)[1] * BLOCK - start
-        split, below = _select(keys, half, scratch)
-        tables.axes[node] = longest
-        tables.splits[node] = split
-        _mark_left(keys, split, half - below, marks)
+        fewest = max(least, (last - first) // (8 if level < _DEEPEST_UNEVEN else 2))
+        left = _blocks_below(keys, 0.5 * box[0, longest] + 0.5 * box[1, longest])
+        left = min(max(left, fewest), last - first - fewest)
+        split, below = _select(keys, left * BLOCK, scratch)
+        _mark_left(keys, split, left * BLOCK - below, marks)
         for axis in range(len(columns)):
             _partition(columns[axis][start:stop], marks, scratch)
         _partition(tables.ids[start:stop], marks, spare_ids)
-        if height - above + 1 < levels:
-            nodes[waiting], nodes[waiting + 1] = 2 * node + 1, 2 * node
-            heights[waiting] = heights[waiting + 1] = above - 1
+
+        right = node + 2 * (left // least)
+        tables.nodes[node, AXIS], tables.nodes[node, LEFT] = longest, 1
+        tables.nodes[node, RIGHT] = right - node
+        tables.nodes[node + 1, FIRST], tables.nodes[node + 1, STOP] = first, first + left
+        tables.nodes[right, FIRST], tables.nodes[right, STOP] = first + left, last
+        tables.splits[node] = split
+        if whole:
+            nodes[waiting], nodes[waiting + 1] = right, node + 1
+            depths[waiting] = depths[waiting + 1] = level + 1
             waiting += 2
 
 
-def depth_for(size: int, leaf_size: int) -> int:
-    """Return the depth at which leaves hold from `leaf_size` points to twice as many."""
-    return max(size // max(leaf_size, BLOCK), 1).bit_length() - 1
+def least_blocks(leaf_size: int) -> int:
+    return max(leaf_size // BLOCK, 1)
 
 
 def build(space: ms.Space, rows: np.ndarray, leaf_size: int, norm: np.ndarray) -> Tables:
@@ -139,7 +169,8 @@ def build(space: ms.Space, rows: np.ndarray, leaf_size: int, norm: np.ndarray) -
     rows = view.points(rows) if view.directions else rows
     (size, width), blocks = rows.shape, -(-len(rows) // BLOCK)
     dtype = np.promote_types(rows.dtype, np.float32)
-    depth, padded = depth_for(size, leaf_size), blocks * BLOCK
+    least, padded = min(least_blocks(leaf_size), blocks), blocks * BLOCK
+    count = 2 * (blocks // least) - 1
     work = _Work(
         columns=np.empty((width, padded), dtype),
         scratch=np.empty(padded, dtype),
@@ -151,20 +182,31 @@ def build(space: ms.Space, rows: np.ndarray, leaf_size: int, norm: np.ndarray) -
     tables = Tables(
         blocks=np.empty((blocks, width, BLOCK), dtype),
         ids=np.arange(padded, dtype=np.uint32),
-        axes=np.zeros(1 << depth, np.int32),
-        splits=np.zeros(1 << depth, dtype),
-        boxes=np.zeros((2 << depth, 2, width), dtype),
+        nodes=np.zeros((count, 5), np.uint32),
+        splits=np.zeros(count, dtype),
+        boxes=np.zeros((count, 2, width), dtype),
         norm=norm,
         starts=NO_COPIES,
         copies=NO_COPIES,
     )
+    tables.nodes[0, STOP] = blocks
 
-    def grow_level(level: int, levels: int) -> None:
-        first, height = 1 << level, depth - level
-        space.in_parallel(lambda node: _grow(tables, work, first + node, height, levels), first)
+    def grow(roots: list[int], depth: int) -> list[int]:
+        """Grow the small subtrees whole, split the others, and return the children of those."""
+        sizes = BLOCK * np.diff(tables.nodes[roots, FIRST:].astype(np.int64))[:, 0]
+        small = (sizes < max(2 * _POINTS_A_THREAD, size // _PARALLEL_PARTS)).tolist()
+        space.in_parallel(
+            lambda i: _grow(tables, work, roots[i], depth, least, small[i]), len(roots)
+        )
+        split = [node for node, whole in zip(roots, small, strict=True) if not whole]
+        return [
+            child
+            for node in split
+            if (right := int(tables.nodes[node, RIGHT]))
+            for child in (node + 1, node + right)
+        ]
 
-    shared = min(depth_for(size, _POINTS_A_THREAD), _PARALLEL_LEVELS, depth)
-    for level in range(shared):
-        grow_level(level, 1)
-    grow_level(shared, depth + 1)
+    roots, depth = [0], 0
+    while roots := grow(roots, depth):
+        depth += 1
     return tables._replace(ids=tables.ids[:size])

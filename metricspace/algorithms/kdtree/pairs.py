@@ -19,7 +19,15 @@ from metricspace.algorithms.kdtree.bounds import (
     last_key,
     to_block,
 )
-from metricspace.algorithms.kdtree.tables import BLOCK, Tables, span
+from metricspace.algorithms.kdtree.tables import (
+    BLOCK,
+    DEEPEST,
+    NORM,
+    RIGHT,
+    STOP,
+    Tables,
+    span,
+)
 from metricspace.kernels import compiled, stack, trailing_zeros
 
 _RUN = 32
@@ -52,8 +60,8 @@ def _join_block(
     tables: Tables, block: int, leaf: int, limit: int, found: np.ndarray, count: int
 ) -> int:
     """Add the pairs of a block's points with the later points of a leaf; return the new count."""
-    ids, norm, one = tables.ids, tables.norm[0], np.uint64(1)
-    first, last = span(tables, leaf, 0, trailing_zeros(len(tables.axes)))
+    ids, norm, one = tables.ids, tables.norm[NORM], np.uint64(1)
+    first, last = span(tables, leaf)
     near = lanes.bits(_block_to_box(tables.blocks[block], tables.boxes[leaf], norm) <= limit)
     while near:
         place, near = trailing_zeros(near), near & (near - one)
@@ -80,29 +88,31 @@ def _join_block(
 @compiled(allocates=False)
 def _join(tables: Tables, leaves: np.ndarray, radius: float, found: np.ndarray) -> int:
     """Pair some leaves with themselves and all later ones, until `found` is full."""
-    norm, depth = tables.norm[0], trailing_zeros(len(tables.axes))
+    norm = tables.norm[NORM]
     count: Any = np.int64(0)
     reach, limit = box_reach(radius, norm), last_key(radius, tables.blocks.shape[1], norm)
-    nodes = stack(64, np.int64)
+    nodes = stack(DEEPEST, np.int64)
     for leaf in leaves:
-        first, last = span(tables, leaf, 0, depth)
-        # What comes after a leaf lies under the right siblings of its ancestors.
-        node, waiting = leaf, 1
-        nodes[0] = leaf
-        while node > 1:
-            nodes[waiting] = node + 1
-            node, waiting = node >> 1, waiting + 1 - (node & 1)
+        first, last = span(tables, leaf)
+        # What comes after a leaf lies under the right children that the way to it passes by.
+        node: Any = 0
+        waiting = 0
+        while node != leaf:
+            right = nodes[waiting] = node + np.int64(tables.nodes[node, RIGHT])
+            node, waiting = (node + 1, waiting + 1) if leaf < right else (right, waiting)
+        nodes[waiting], waiting = leaf, waiting + 1
         while waiting and count < len(found):
             waiting -= 1
             node = nodes[waiting]
             if _between_boxes(tables.boxes[leaf], tables.boxes[node], norm) > reach:
                 continue
-            if node < len(tables.axes):
-                nodes[waiting], nodes[waiting + 1] = 2 * node + 1, 2 * node
+            if tables.nodes[node, RIGHT]:
+                nodes[waiting], nodes[waiting + 1] = node + tables.nodes[node, RIGHT], node + 1
                 waiting += 2
                 continue
             for block in range(first, last):
-                count = _join_block(tables, block, node, limit, found, count)
+                if count < len(found):
+                    count = _join_block(tables, block, node, limit, found, count)
     return count
 
 
@@ -110,10 +120,10 @@ def close_pairs(
     space: ms.Space, tables: Tables, radius: float, most: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Return what `Algorithm.candidate_pairs` does."""
-    count = len(tables.axes)
-    leaves = np.arange(count, 2 * count).reshape(-1, min(_RUN, count))
+    leaves = np.flatnonzero((tables.nodes[:, RIGHT] == 0) & (tables.nodes[:, STOP] > 0))
+    runs = np.split(leaves, range(_RUN, len(leaves), _RUN))
     # Each part takes runs of leaves from all over the tree, so too many pairs show in the first.
-    parts = max(len(leaves) // _RUNS_A_PART, 1)
+    parts = max(len(runs) // _RUNS_A_PART, 1)
     room = min(2 * most // parts, len(space) ** 2) + 1
     pieces: list[np.ndarray] = []
     total = np.zeros(parts, np.int64)
@@ -121,7 +131,7 @@ def close_pairs(
     def join_part(part: int) -> None:
         if total.max() < room and total.sum() <= most:
             found = np.empty(room, np.int64)
-            total[part] = _join(tables, leaves[part::parts].flatten(), radius, found)
+            total[part] = _join(tables, np.concatenate(runs[part::parts]), radius, found)
             pieces.append(found[: total[part]])
 
     space.in_parallel(join_part, parts)

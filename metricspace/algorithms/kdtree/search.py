@@ -6,6 +6,9 @@ few candidates that are left at the end. If the guess proves short, it walks aga
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 
 from metricspace import lanes
@@ -27,8 +30,18 @@ from metricspace.algorithms.kdtree.candidates import (
     near_kth,
     rank,
 )
-from metricspace.algorithms.kdtree.tables import BLOCK, ERROR, IS_TIGHT, NORM, Tables, span
-from metricspace.kernels import compiled, prefetch, stack, trailing_zeros, wide_vectors
+from metricspace.algorithms.kdtree.tables import (
+    AXIS,
+    BLOCK,
+    DEEPEST,
+    ERROR,
+    IS_TIGHT,
+    NORM,
+    RIGHT,
+    Tables,
+    span,
+)
+from metricspace.kernels import compiled, prefetch, stack, wide_vectors
 from metricspace.probe import (
     Probe,
     confirm_row,
@@ -71,12 +84,11 @@ def _confirm_copies(probe: Probe, ids: np.ndarray, row: np.ndarray) -> None:
     tally(probe, max(passed - 1, 0))
 
 
-@compiled(allocates=False)
+@compiled(inline=True, allocates=False)
 def _measure(
     tables: Tables, probe: Probe, keys: np.ndarray, points: np.ndarray, count: int, drift: float
 ) -> None:
     """Confirm the candidates: nearest first, if that can rule out the rest."""
-    wide_vectors()
     order, room = stack(_ORDER_LENGTH, np.uint32), stack(_SHORT_ROW, tables.blocks.dtype)
     width, in_order = tables.blocks.shape[1], ranks(probe) and count > 1
     # A short row is gathered from its block, which is in the processor's cache.
@@ -99,95 +111,101 @@ def _measure(
             confirm_row(probe, id, row)
 
 
-@compiled(allocates=False)
-def _walk(tables: Tables, probe: Probe, query: np.ndarray, k: int) -> float:
-    """Search within a guess at the k-th distance, unless `k` is 0, and return the guess."""
-    wide_vectors()
-    norm, depth, width = tables.norm[NORM], trailing_zeros(len(tables.axes)), len(query)
-    nodes, heights, bounds = stack(64, np.int64), stack(64, np.int64), stack(64, np.float64)
-    nodes[0], heights[0], bounds[0], waiting = 1, depth, 0.0, 1
-    keys, points, count = stack(LENGTH, np.uint32), stack(LENGTH, np.uint32), 0
-    guess, limit, drift = np.inf, _limit(tables, probe), drift_of(tables, query)
-    reach, last = box_reach(limit, norm), last_key(limit + drift, width, norm)
+@compiled(inline=True, allocates=False)
+def _next_leaf(
+    tables: Tables, query: np.ndarray, reach: float, nodes: Any, bounds: Any, waiting: int
+) -> tuple[int, int, int]:
+    """Return the blocks of a leaf in reach, or none; and how many of `nodes` are still waiting."""
+    norm = tables.norm[NORM]
     while waiting:
         waiting -= 1
-        if bounds[waiting] > reach:
+        node = popped = nodes[waiting]
+        if bounds[waiting] > reach or (
+            reach < np.inf and to_box(tables, node, query, norm) > reach
+        ):
             continue
-        node, height = nodes[waiting], heights[waiting]
-        if reach < np.inf and to_box(tables, node, query, norm) > reach:
-            continue
-        popped = node
-        while height > 0:
-            axis = np.uint64(tables.axes[np.uint64(node)])
-            beyond = query[axis] - tables.splits[np.uint64(node)]
-            node, height = 2 * node, height - 1
+        while tables.nodes[node, RIGHT]:
+            beyond = query[tables.nodes[node, AXIS]] - tables.splits[node]
+            node, other = node + np.uint64(1), node + tables.nodes[node, RIGHT]
             if beyond > 0.0:
                 # The fetch also keeps this a branch, which sorted queries predict well.
-                node += 1
-                prefetch(tables.splits.ctypes.data + 8 * node * tables.splits.itemsize)
+                node, other = other, node
+                prefetch(tables.splits.ctypes.data + node * np.uint64(tables.splits.itemsize))
             bound = accumulate(0.0, beyond, norm)
-            nodes[waiting], heights[waiting], bounds[waiting] = node ^ 1, height, bound
+            nodes[np.uint64(waiting)], bounds[np.uint64(waiting)] = other, bound
             waiting += bound <= reach
-        if node != popped and reach < np.inf and to_box(tables, node, query, norm) > reach:
-            continue
+        if node == popped or reach == np.inf or not to_box(tables, node, query, norm) > reach:
+            first, stop = span(tables, node)
+            return first, stop, waiting
+    return 0, 0, 0
 
-        first, stop = span(tables, node, 0, depth)
-        tally(probe, min(stop * BLOCK, len(tables.ids)) - first * BLOCK)
-        before = count
-        for block in range(first, stop):
-            if count > ROOM - BLOCK:
-                _measure(tables, probe, keys, points, count, drift)
-                count, before = 0, -1
+
+@compiled(inline=True, allocates=False)
+def _guess(tables: Tables, keys: np.ndarray, count: int, k: int, drift: float) -> float:
+    """Return a distance that `k` of these keys' points are within."""
+    kth = farthest(near_kth(keys, count, k), tables.blocks.shape[1], tables.norm[NORM])
+    return kth + drift + 3.0 * tables.norm[ERROR]
+
+
+@compiled(inline=True, allocates=False)
+def _reaches(tables: Tables, probe: Probe, guess: float, drift: float) -> tuple[float, Any]:
+    """Return the reduced distance beyond which a box is ruled out, and the key for a point."""
+    limit, norm = min(guess, _limit(tables, probe)), tables.norm[NORM]
+    return box_reach(limit, norm), last_key(limit + drift, tables.blocks.shape[1], norm)
+
+
+@compiled(inline=True, allocates=False)
+def _walk(tables: Tables, probe: Probe, query: np.ndarray, k: int) -> float:
+    """Search within a guess at the k-th distance, unless `k` is 0, and return the guess."""
+    norm, drift = tables.norm[NORM], drift_of(tables, query)
+    nodes, bounds = stack(DEEPEST, np.uint64), stack(DEEPEST, np.float64)
+    keys, points = stack(LENGTH, np.uint32), stack(LENGTH, np.uint32)
+    nodes[0], bounds[0], waiting = 0, 0.0, 1
+    guess, block, stop, count = np.inf, 0, 0, 0
+    reach, last = _reaches(tables, probe, guess, drift)
+    while True:
+        if block == stop:
+            block, stop, waiting = _next_leaf(tables, query, reach, nodes, bounds, waiting)
+            tally(probe, min(stop * BLOCK, len(tables.ids)) - block * BLOCK)
+        is_last, before = block == stop, count
+        while block < stop and count <= ROOM - BLOCK:
+            prefetch(tables.ids.ctypes.data + 4 * BLOCK * block)
             their = lanes.places(BLOCK, np.uint32) + block * BLOCK
             some = lanes.choose(
                 their < len(tables.ids), to_block(tables, block, query, norm), NEVER
             )
-            count = append(keys, points, count, some, their, last)
-        if count == before or count < k:
-            continue
-        if k:
-            kth = farthest(near_kth(keys, count, k), width, norm)
-            guess = min(guess, kth + drift + 3.0 * tables.norm[ERROR])
-        else:
+            count, block = append(keys, points, count, some, their, last), block + 1
+        if count and (is_last or block < stop or not k):
             _measure(tables, probe, keys, points, count, drift)
-            count = 0
-        limit = min(guess, _limit(tables, probe))
-        reach, last = box_reach(limit, norm), last_key(limit + drift, width, norm)
-        count = drop_beyond(keys, points, count, last)
-    _measure(tables, probe, keys, points, count, drift)
-    return guess
+            (reach, last), count = _reaches(tables, probe, guess, drift), 0
+        elif count > before and count >= k:
+            guess = min(guess, _guess(tables, keys, count, k, drift))
+            reach, last = _reaches(tables, probe, guess, drift)
+            count = drop_beyond(keys, points, count, last)
+        if is_last:
+            return guess
+
+
+@compiled(inline=True, allocates=False)
+def _search(tables: Tables, probe: Probe, query: np.ndarray) -> None:
+    k, spare = wanted(probe), most_ineligible(probe)
+    if len(tables.copies):  # Each point stands for several items.
+        k = min(k, math.ceil(2 * k * (len(tables.ids) / len(tables.copies))))
+    guesses = ranks(probe) and tables.norm[IS_TIGHT] and spare <= _FEW_INELIGIBLE
+    k = k + spare if guesses and k <= _LARGEST_GUESSED_K else 0
+    while _walk(tables, probe, query, k) < _limit(tables, probe):
+        k = 0
 
 
 @compiled
+def _search_by_direction(tables: Tables, probe: Probe) -> None:
+    _search(tables, probe, as_point(query_row(probe, np.float64), True))
+
+
+@compiled(allocates=False)
 def search(tables: Tables, probe: Probe) -> None:
-    query = as_point(query_row(probe, np.float64), tables.norm[ERROR] != 0)
-    # Each point of a tree of copies stands for several items.
-    points = -(-2 * wanted(probe) * len(tables.ids) // max(len(tables.copies), 1))
-    k = min(wanted(probe), points) + most_ineligible(probe)
-    guesses = ranks(probe) and tables.norm[IS_TIGHT] and most_ineligible(probe) <= _FEW_INELIGIBLE
-    guess = _walk(tables, probe, query, k if guesses and k <= _LARGEST_GUESSED_K else 0)
-    if _limit(tables, probe) > guess:
-        _walk(tables, probe, query, 0)
-
-
-@compiled
-def leaf_order(tables: Tables, queries: np.ndarray) -> np.ndarray:
-    """Sort queries by where they fall in the tree, to a depth that leaves a few in each node."""
-    nodes, level = np.ones(len(queries), np.uint32), 0
-    while 2 << level <= min(len(tables.axes), len(queries) // 2):
-        level += 1
-    for start in range(0, len(queries), 256):
-        some, rows = nodes[start : start + 256], queries[start : start + 256]
-        for _ in range(level):
-            for number in range(len(some)):
-                node = some[number]
-                axis = np.uint32(tables.axes[node])
-                some[number] = 2 * node + (rows[number, axis] >= tables.splits[node])
-    starts = np.zeros((2 << level) + 1, np.uint32)
-    for node in nodes:
-        starts[node + np.uint32(1)] += 1
-    starts, order = np.cumsum(starts), np.empty(len(queries), np.int64)
-    for number in range(len(nodes)):
-        order[starts[nodes[number]]] = number
-        starts[nodes[number]] += np.uint64(1)
-    return order
+    wide_vectors()
+    if tables.norm[ERROR]:
+        _search_by_direction(tables, probe)
+    else:
+        _search(tables, probe, query_row(probe, np.float64))

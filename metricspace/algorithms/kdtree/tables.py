@@ -1,19 +1,23 @@
 """The layout of a KD-tree.
 
-The tree is perfect and implicit: the root is node 1, and the children of ``n`` are ``2n`` and
-``2n + 1``. The points are stored in tree order, in blocks that hold each coordinate side by side,
-so that a leaf is measured with vector instructions. The leaves share the blocks evenly.
+The root is node 0, and a node's left child comes straight after it. Some places for nodes are
+unused. The points are stored in tree order, in blocks that hold each coordinate side by side, so
+that a leaf is measured with vector instructions.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from metricspace.kernels import compiled
 
 BLOCK = 16
+DEEPEST = 128
+"""No node is this many levels down."""
+AXIS, LEFT, RIGHT, FIRST, STOP = range(5)
+"""Places in a row of `Tables.nodes`."""
 NORM, IS_TIGHT, ERROR = range(3)
 """Places in `Tables.norm`."""
 
@@ -22,8 +26,8 @@ class Tables(NamedTuple):
     blocks: np.ndarray
     """(block, axis, place in the block); the last block is padded."""
     ids: np.ndarray
-    axes: np.ndarray
-    """For each inner node; their number, counting the unused 0, is that of the leaves."""
+    nodes: np.ndarray
+    """For each: the axis of its split; how far on its two children are, or 0; its blocks' range."""
     splits: np.ndarray
     """No point of the left child is above it on the axis, and none of the right is below."""
     boxes: np.ndarray
@@ -38,7 +42,6 @@ class Tables(NamedTuple):
 
 
 @compiled(inline=True, allocates=False)
-def span(tables: Tables, node: int, height: int, depth: int) -> tuple[int, int]:
-    """Return the range of blocks under a node that is `height` levels above the leaves."""
-    leaf, blocks = (node << height) - (1 << depth), len(tables.blocks)
-    return (leaf * blocks) >> depth, ((leaf + (1 << height)) * blocks) >> depth
+def span(tables: Tables, node: Any) -> tuple[Any, Any]:
+    """Return the range of blocks under a node."""
+    return np.int64(tables.nodes[node, FIRST]), np.int64(tables.nodes[node, STOP])

@@ -51,6 +51,8 @@ class PreparedItems:
     def is_packed_as_given(self) -> bool:
         """Whether the packed rows are the very array that holds the items."""
         given, packed = _array_in(self.originals), _array_in(self.packed)
+        if given is packed:
+            return given is not None
         if given is None or packed is None or given.ctypes.data != packed.ctypes.data:
             return False
         return (given.dtype, given.shape[1:]) == (packed.dtype, packed.shape[1:])
@@ -122,7 +124,10 @@ class PreparedItems:
         if not self.is_packed_as_given:
             return appended(old, self.size, new)
         grown, added = _array_in(originals), slice(self.size, self.size + more.size)
-        dtypes = old.dtype, new.dtype
-        if grown is not None and grown.dtype in dtypes and np.array_equal(grown[added], new):
+        if (
+            grown is not None
+            and grown.dtype in (old.dtype, new.dtype)
+            and (more.is_packed_as_given or np.array_equal(grown[added], new))
+        ):
             return grown
         return appended(old[: self.size], self.size, new)  # The spare room is the originals'.
