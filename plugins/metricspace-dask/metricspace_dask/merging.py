@@ -19,9 +19,9 @@ def kth_distances(parts: Sequence[Part], k: int, limits: np.ndarray) -> np.ndarr
 
 
 def merge(
-    parts: Sequence[Part], count: int, k: int | None, ties: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the ids, distances, offsets and calls of a batch of `count` queries."""
+    parts: Sequence[Part], count: int, k: int | None, ties: bool, shards: int
+) -> tuple[np.ndarray, ...]:
+    """Return the ids, distances, offsets, calls and exactness of a batch of `count` queries."""
     none = np.zeros(0, np.int64)
     rows = np.concatenate([none, *(np.repeat(part.numbers, part.counts) for part in parts)])
     ids = np.concatenate([none, *(part.ids for part in parts)])
@@ -34,7 +34,8 @@ def merge(
         if ties:
             kept |= distances == distances[np.minimum(last, len(rows) - 1)]
         rows, ids, distances = rows[kept], ids[kept], distances[kept]
-    calls = np.zeros(count, np.int64)
+    calls, proofs = np.zeros(count, np.int64), np.zeros(count, np.int64)
     for part in parts:
         calls[part.numbers] += part.calls
-    return ids, distances, np.searchsorted(rows, np.arange(count + 1)), calls
+        proofs[part.numbers] += part.exact
+    return ids, distances, np.searchsorted(rows, np.arange(count + 1)), calls, proofs == shards

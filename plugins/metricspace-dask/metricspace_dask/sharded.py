@@ -63,7 +63,8 @@ class ShardedIndex(Generic[Item]):
         A local collection, or a Dask bag, array or DataFrame, which then never passes through the
         client.
     metric, algorithm, **index_options
-        As for `ms.Index`. ``max_build_calls`` is divided among the shards.
+        As for `ms.Index`. ``max_build_calls`` is divided among the shards, as a query's
+        ``max_calls`` is.
     client
         A ``distributed.Client``. Without one, a cluster is started on this machine, and closed by
         `close`, at the end of a ``with`` block, or when the program ends.
@@ -85,6 +86,8 @@ class ShardedIndex(Generic[Item]):
         replicate: bool = False,
         **index_options: Any,
     ) -> None:
+        if index_options.get("executor") is not None:
+            raise ms.InvalidValueError("a ShardedIndex measures on its workers; leave out executor")
         # An empty index checks the arguments here, before any worker is troubled with them.
         self._checker: ms.Index[Any] = ms.Index([], metric, algorithm, **index_options)
         shards = None if shards is None else ms.whole_number(shards, "shards")
@@ -141,9 +144,7 @@ class ShardedIndex(Generic[Item]):
             tasks.submit(client, worker, tasks.build, job, piece, start, self._replicate)
             for worker, piece, start in zip(self._workers(), pieces, self._starts, strict=False)
         ]
-        described = [tasks.submit(client, None, tasks.describe, shard) for shard in self._shards]
-        stats, self._explanations = zip(*client.gather(described), strict=True)
-        self._stats: ms.Stats = sum(stats, ms.Stats())
+        self._stats: ms.Stats = sum(self._ask_each(tasks.stats), ms.Stats())
         self.metric: ms.Metric = metric
         if metric.kernel is not None and options.get("key") is None and type(self._items) is list:
             self._items = None  # The caller's own lists and sets may change; the shards' do not.
@@ -163,6 +164,16 @@ class ShardedIndex(Generic[Item]):
         runs = tasks.runs(len(partitions), min(count, len(partitions)))
         return self._client.compute([dask.delayed(tasks.join)(*partitions[run]) for run in runs])
 
+    def _ask_each(self, task: Callable[[tasks.Shard], Any]) -> list[Any]:
+        self._require_open()
+        return self._client.gather(
+            [tasks.submit(self._client, None, task, shard) for shard in self._shards]
+        )
+
+    def _require_open(self) -> None:
+        if not self._shards:
+            raise ms.InvalidValueError("the index is closed")
+
     def _workers(self) -> Iterable[str | None]:
         return itertools.cycle(list(self._client.nthreads()) or [None])
 
@@ -174,13 +185,17 @@ class ShardedIndex(Generic[Item]):
         max_distance: float | None = None,
         ties: bool = False,
         where: Any = None,
+        max_calls: int | None = None,
     ) -> ms.Neighbors[Item]:
         """As `ms.Index.nearest`."""
-        return self.nearest_batch([query], k, max_distance=max_distance, ties=ties, where=where)[0]
+        options: dict[str, Any] = {"ties": ties, "where": where, "max_calls": max_calls}
+        return self.nearest_batch([query], k, max_distance=max_distance, **options)[0]
 
-    def within(self, query: Any, radius: float, *, where: Any = None) -> ms.Neighbors[Item]:
+    def within(
+        self, query: Any, radius: float, *, where: Any = None, max_calls: int | None = None
+    ) -> ms.Neighbors[Item]:
         """As `ms.Index.within`."""
-        return self.within_batch([query], radius, where=where)[0]
+        return self.within_batch([query], radius, where=where, max_calls=max_calls)[0]
 
     def nearest_batch(
         self,
@@ -190,39 +205,49 @@ class ShardedIndex(Generic[Item]):
         max_distance: Any = None,
         ties: bool = False,
         where: Any = None,
+        max_calls: int | None = None,
     ) -> ms.Batch[Item]:
         """As `ms.Index.nearest_batch`."""
         queries = ms.as_collection(queries, "queries", own=False, fields=self._fields)
-        self._checker.nearest_batch(queries, k, max_distance=max_distance)
+        self._checker.nearest_batch(queries, k, max_distance=max_distance, max_calls=max_calls)
         limit = np.inf if max_distance is None else max_distance
-        return self._search(queries, int(k), limit, ties, where)
+        return self._search(queries, int(k), limit, ties, where, max_calls)
 
     def within_batch(
-        self, queries: Iterable[Any], radius: Any, *, where: Any = None
+        self,
+        queries: Iterable[Any],
+        radius: Any,
+        *,
+        where: Any = None,
+        max_calls: int | None = None,
     ) -> ms.Batch[Item]:
         """As `ms.Index.within_batch`."""
         queries = ms.as_collection(queries, "queries", own=False, fields=self._fields)
-        self._checker.within_batch(queries, radius)
-        return self._search(queries, None, radius, False, where)
+        self._checker.within_batch(queries, radius, max_calls=max_calls)
+        return self._search(queries, None, radius, False, where, max_calls)
 
     def _search(
-        self, queries: Any, k: int | None, limit: Any, ties: bool, where: Any
+        self, queries: Any, k: int | None, limit: Any, ties: bool, where: Any, max_calls: Any
     ) -> ms.Batch[Item]:
-        if not self._shards:
-            raise ms.InvalidValueError("the index is closed")
+        self._require_open()
         numbers, shards = np.arange(len(queries)), range(len(self._shards))
         limits = np.broadcast_to(np.asarray(limit, np.float64), numbers.shape)
         mask = (
             None if where is None or callable(where) else ms.as_mask(where, len(self), self._labels)
         )
 
+        caps: list[int | None] = [None] * len(shards)
+        if max_calls is not None:
+            caps = [run.stop - run.start for run in tasks.runs(int(max_calls), len(shards))]
+
         def ask(jobs: Iterable[tuple[int, np.ndarray, str | None]]) -> list[tasks.Part]:
             futures = []
             for shard, some, worker in jobs:
-                if len(some):
+                if len(some) and caps[shard] != 0:
                     kept = where if mask is None else mask[slice(*self._starts[shard : shard + 2])]
+                    options = {"where": kept, "max_calls": caps[shard]}
                     job = cloudpickle.dumps(
-                        (some, _take(queries, some), k, limits[some], ties, kept)
+                        (some, _take(queries, some), k, limits[some], ties, options)
                     )
                     arguments = self._shards[shard], job, self._items is None
                     futures.append(tasks.submit(self._client, worker, tasks.search, *arguments))
@@ -240,16 +265,18 @@ class ShardedIndex(Generic[Item]):
             limits = kth_distances(parts, k, limits)
             parts += ask((shard, numbers[home != shard], None) for shard in shards)
 
-        ids, distances, offsets, calls = merge(parts, len(numbers), k, ties)
+        ids, distances, offsets, calls, exact = merge(parts, len(numbers), k, ties, len(shards))
         hits = sum(part.cache_hits for part in parts)
         with self._lock:
             self._stats += ms.Stats(0, int(calls.sum()), hits, len(numbers))
         items = self._items
         if items is None:
             items = {id: item for part in parts for id, item in part.items.items()}
-        return ms.Batch(
-            ids, distances, offsets, calls, len(self), lambda ids: [items[i] for i in ids.tolist()]
-        )
+
+        def lookup(some: np.ndarray) -> list[Item]:
+            return [items[id] for id in some.tolist()]
+
+        return ms.Batch(ids, distances, offsets, calls, len(self), lookup, exact)
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -271,7 +298,10 @@ class ShardedIndex(Generic[Item]):
 
     def explain(self) -> str:
         """Say which algorithm each shard uses, and why."""
-        return "\n".join(f"Shard {n}: {text}" for n, text in enumerate(self._explanations))
+        texts, calls = zip(*self._ask_each(tasks.explain), strict=True)
+        with self._lock:
+            self._stats += ms.Stats(sum(calls), 0, 0, 0)
+        return "\n".join(f"Shard {n}: {text}" for n, text in enumerate(texts))
 
     def close(self) -> None:
         """Release the shards, and stop the cluster if this index started it."""

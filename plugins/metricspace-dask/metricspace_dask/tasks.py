@@ -7,13 +7,14 @@ string for a key, and a plugin that the worker lacks fails inside the task, wher
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import itertools
 import pickle
 import re
 import threading
-import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import attrs
@@ -23,8 +24,6 @@ import numpy as np
 from dask.sizeof import sizeof
 
 import metricspace as ms
-
-_WORTH_A_TASK_SECONDS = 0.05
 
 # A Python function may not be thread-safe, and a compiled one brings its own threads.
 _ONE_AT_A_TIME = threading.Lock()
@@ -59,6 +58,7 @@ class Part(NamedTuple):
     ids: np.ndarray
     distances: np.ndarray
     calls: np.ndarray
+    exact: np.ndarray
     cache_hits: int
     items: dict[int, Any]
 
@@ -124,63 +124,59 @@ def build(recipe: bytes, items: Any, start: int, spread: bool) -> Shard:
         options["key"] = functools.partial(_in_columns, columns)
     if metric.kernel is not None and options.get("workers") is None:
         options["workers"] = distributed.get_worker().state.nthreads
-    turn: Any = _ONE_AT_A_TIME
-    if spread and metric.kernel is None and metric.batched is None:
-        metric = attrs.evolve(metric, batched=_Spread(metric.distance))
-        turn = distributed.worker_client()  # Gives up this task's place while it waits for others.
-    with turn, _renumbering(start):
-        return Shard(ms.Index(items, metric, algorithm, **options), start, sizeof(items))
+    if not spread or metric.kernel is not None or metric.batched is not None:
+        with _ONE_AT_A_TIME, _renumbering(start):
+            return Shard(ms.Index(items, metric, algorithm, **options), start, sizeof(items))
+    # This task gives up its place while it waits for others.
+    with distributed.worker_client() as client, _EveryWorker(client) as executor:
+        index = ms.Index(items, metric, algorithm, executor=executor, **options)
+    # A copy has no executor, so each query is measured on the worker that gets it.
+    return Shard(copy.copy(index), start, sizeof(items))
 
 
-@attrs.frozen
-class _Spread:
-    """A metric's ``batched``: measures a build's pairs on every worker."""
+class _EveryWorker(ThreadPoolExecutor):
+    """Hands tasks to the workers in turn. Each runs one at a time, however many threads it has."""
 
-    distance: Callable[[Any, Any], float]
-
-    def __call__(self, queries: list[Any], items: list[Any]) -> list[float]:
-        began = time.perf_counter()
-        with _ONE_AT_A_TIME:
-            first = self.distance(queries[0], items[0])
-        pairs = list(zip(queries, items, strict=True))[1:]
-        if (time.perf_counter() - began) * len(pairs) < _WORTH_A_TASK_SECONDS:
-            return [first, *_measure(self.distance, pairs)]
-        client = distributed.get_client()
+    def __init__(self, client: Any) -> None:
         workers = list(client.nthreads())
-        jobs = [
-            submit(client, worker, _measure_pickled, cloudpickle.dumps((self.distance, pairs[run])))
-            for worker, run in zip(workers, runs(len(pairs), len(workers)), strict=True)
-        ]
-        return [first, *itertools.chain.from_iterable(client.gather(jobs))]
+        super().__init__(len(workers))
+        self._client, self._turns = client, itertools.cycle(workers)
+
+    def submit(self, task: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        job = cloudpickle.dumps(functools.partial(task, *arguments, **keywords))
+        return super().submit(submit(self._client, next(self._turns), _run, job).result)
 
 
-def _measure(distance: Callable[[Any, Any], float], pairs: list[Any]) -> list[float]:
+def _run(job: bytes) -> Any:
     with _ONE_AT_A_TIME:
-        return [distance(*pair) for pair in pairs]
+        return pickle.loads(job)()
 
 
-def _measure_pickled(job: bytes) -> list[float]:
-    return _measure(*pickle.loads(job))
+def stats(shard: Shard) -> ms.Stats:
+    return shard.index.stats
 
 
-def describe(shard: Shard) -> tuple[ms.Stats, str]:
-    return shard.index.stats, shard.index.explain()
+def explain(shard: Shard) -> tuple[str, int]:
+    """Return a shard's explanation, and the calls that it took."""
+    with _ONE_AT_A_TIME:
+        before = shard.index.stats.build_calls
+        return shard.index.explain(), shard.index.stats.build_calls - before
 
 
 def search(shard: Shard, job: bytes, with_items: bool) -> Part:
-    numbers, queries, k, limits, ties, where = pickle.loads(job)
+    numbers, queries, k, limits, ties, options = pickle.loads(job)
     index = shard.index
     with _ONE_AT_A_TIME, _renumbering(shard.start, numbers):
         hits = index.stats.cache_hits
         if k is None:
-            batch = index.within_batch(queries, limits, where=where)
+            batch = index.within_batch(queries, limits, **options)
         else:
-            batch = index.nearest_batch(queries, k, max_distance=limits, ties=ties, where=where)
+            batch = index.nearest_batch(queries, k, max_distance=limits, ties=ties, **options)
         hits = index.stats.cache_hits - hits
     distinct = np.unique(batch.ids).tolist() if with_items else []
     items = {shard.start + id: index[id] for id in distinct}
     counts, ids = np.diff(batch.offsets), shard.start + batch.ids
-    return Part(numbers, counts, ids, batch.distances, batch.calls, hits, items)
+    return Part(numbers, counts, ids, batch.distances, batch.calls, batch.exact, hits, items)
 
 
 def runs(count: int, parts: int) -> list[slice]:

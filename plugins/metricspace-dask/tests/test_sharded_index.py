@@ -124,12 +124,34 @@ def test_every_worker_builds_and_the_counts_add_up(client, tmp_path, replicate):
     metric = logged(tmp_path, 0.001)
     sharded = ShardedIndex(range(200), metric, "vptree", client=client, replicate=replicate)
     assert len([log for log in tmp_path.iterdir() if log.stat().st_size > 100]) == 2
+    assert "vptree" in sharded.explain()
     batch, stats = sharded.nearest_batch([0.2, 150.2, 77.7]), sharded.stats
     assert batch.ids.tolist() == [0, 150, 78]
     assert stats.build_calls + stats.query_calls == sum(
         f.stat().st_size for f in tmp_path.iterdir()
     )
     assert (stats.query_calls, stats.queries) == (batch.calls.sum(), 3)
+
+
+@pytest.mark.parametrize("options", [{"shards": 3}, {"replicate": True}], ids=str)
+def test_a_cap_holds_for_all_the_shards_together(client, options):
+    sharded = ShardedIndex(range(30), lambda a, b: abs(a - b), "full", client=client, **options)
+    for cap in (1, 10, 30):
+        for found in (
+            sharded.nearest(cap + 0.5, 2, max_calls=cap),
+            sharded.within(cap + 0.25, 99, max_calls=cap),
+        ):
+            assert (found.calls, found.exact) == (cap, cap == 30)
+    assert sharded.nearest(3).exact
+
+
+def test_approximate_shards_say_that_they_are(client):
+    points, queries = np.random.default_rng(0).random((2, 600, 2)).tolist()
+    sharded = ShardedIndex(points, math.dist, "anchors", client=client, recall=0.9)
+    found = sharded.nearest_batch(queries[:40])
+    nearest = [min(math.dist(query, point) for point in points) for query in queries[:40]]
+    assert np.mean(found.distances == nearest) >= 0.85
+    assert found.calls.mean() < 300 and not found.exact.any()
 
 
 def test_the_first_round_bounds_the_second(client):
