@@ -44,12 +44,14 @@ FUNCTION = Rule("a function", callable)
 BOOLEAN = Rule("True or False", lambda value: isinstance(value, (bool, np.bool_)))
 COUNT = number("a whole number from 1 up", lambda value: value >= 1, numbers.Integral)
 POSITIVE = number("a number above 0", lambda value: value > 0)
+ANY_NUMBER = number("a number", lambda value: value == value)
 MODE = one_of("connectivity", "distance")
 
 RULES: Mapping[str, Rule] = {
     "contamination": one_of("auto") | number("in (0, 0.5]", lambda value: 0 < value <= 0.5),
     "eps": POSITIVE,
     "leaf_size": COUNT,
+    "max_calls": COUNT | NONE,
     "metric_params": Rule("a dict", lambda value: isinstance(value, Mapping)) | NONE,
     "min_samples": COUNT,
     "mode": MODE,
@@ -58,10 +60,11 @@ RULES: Mapping[str, Rule] = {
     "novelty": BOOLEAN,
     "p": POSITIVE | NONE,
     "radius": number("a number from 0 up", lambda value: value >= 0) | NONE,
+    "recall": number("in (0, 1]", lambda value: 0 < value <= 1) | NONE,
     "tie_break": one_of("label", "nearest"),
     "weights": one_of("uniform", "distance") | FUNCTION | NONE,
 }
-"""By parameter. `metric`, `algorithm` and `cache` are checked by the index."""
+"""By parameter. `metric`, `algorithm`, `cache` and `executor` are checked by the index."""
 
 
 @contextlib.contextmanager

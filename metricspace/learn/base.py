@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
@@ -34,7 +36,14 @@ _SHARED_DOC = """algorithm : str or Algorithm, default="auto"
     n_jobs : int, optional
         Threads, fixed by `fit`. None means 1, and -1 means every core.
     cache : DistanceCache or bool, optional
-        As for `Index`. A `DistanceCache` is shared by all clones of the estimator."""
+        As for `Index`. A `DistanceCache` is shared by all clones of the estimator.
+    executor : Executor or Dask client, optional
+        Where to call a Python function, as for `Index`. Clones share it, and a pickle omits it."""
+_APPROXIMATE_DOC = """
+    recall : float, optional
+        Allow approximate neighbors, which hold this share of the true ones on average.
+    max_calls : int, optional
+        The most distance calls for each query, which then gets the best neighbors found."""
 
 
 class IndexEstimator(BaseEstimator):
@@ -50,10 +59,15 @@ class IndexEstimator(BaseEstimator):
     metric_params: dict[str, Any] | None
     n_jobs: int | None
     cache: ms.DistanceCache | bool | None
+    executor: Any
+    recall: float | None = None
+    max_calls: int | None = None
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", _SHARED_DOC)
+        has_recall = "recall" in inspect.signature(cls.__init__).parameters
+        shared = _SHARED_DOC + _APPROXIMATE_DOC * has_recall
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", shared)
 
     def _store(self, parameters: Mapping[str, Any]) -> None:
         """Keep the parameters of ``__init__``, given as its ``locals()``."""
@@ -64,10 +78,25 @@ class IndexEstimator(BaseEstimator):
     def _begin_fit(self) -> None:
         """Check the parameters, and forget any earlier fit so that none of it outlives this one."""
         for name, rule in self._rules.items():
-            if name in vars(self):
-                rule.check(name, getattr(self, name))
+            if name in vars(self) and not rule.holds(value := getattr(self, name)):
+                is_limit = name in ("radius", "eps") and self._is_signed()
+                (arguments.ANY_NUMBER if is_limit else rule).check(name, value)
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
+
+    def _is_signed(self) -> bool:
+        metric, params = names.effective_metric(self.metric, None, self.metric_params)
+        is_ours = isinstance(metric, ms.Metric) or metric not in names.SKLEARN_METRICS
+        return is_ours and names.make_metric(metric, params).signed
+
+    def _refuse_signed(self, metric: ms.Metric) -> None:
+        """Refuse a metric whose distances may be negative, if the estimator divides by them."""
+        weights = getattr(self, "weights", None)
+        if metric.signed and weights in ("distance", "similarity"):
+            raise ms.InvalidValueError(
+                f"weights={weights!r} needs distances from 0 up, and those of {metric.label} "
+                "may be negative; use 'uniform' or a function"
+            )
 
     def _read_training(self, X: Any) -> Any:
         """Begin a fit, and return `X` as the index will take it."""
@@ -133,7 +162,11 @@ class IndexEstimator(BaseEstimator):
         return names.make_metric(self.effective_metric_, self.effective_metric_params_)
 
     def _make_index(self, items: Any, metric: ms.Metric, **options: Any) -> ms.Index[Any]:
-        options |= {"workers": effective_n_jobs(self.n_jobs), "cache": self.cache}
+        self._refuse_signed(metric)
+        # With an executor, the index's workers are the tasks that it keeps going there.
+        is_unset = self.executor is not None and self.n_jobs is None
+        options |= {"workers": None if is_unset else effective_n_jobs(self.n_jobs)}
+        options |= {"cache": self.cache, "executor": self.executor, "recall": self.recall}
         *preferred, last = names.algorithms_to_try(
             self.algorithm, self.leaf_size, self.effective_metric_, items
         )
@@ -144,8 +177,12 @@ class IndexEstimator(BaseEstimator):
                 continue
         return ms.Index(items, metric, last, **options)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"executor": None}
+
     def __sklearn_clone__(self) -> Self:
-        twin = super().__sklearn_clone__()
+        twin = BaseEstimator.__sklearn_clone__(copy.copy(self))  # The copy has no executor.
+        twin.executor = self.executor
         if isinstance(self.cache, ms.DistanceCache) and not hasattr(self.metric, "get_params"):
             # A cache knows a function by its identity, which a copied callable object would lose.
             twin.metric = self.metric
@@ -210,15 +247,19 @@ class NeighborsBase(IndexEstimator):
             table = self._distances if queries is None else queries
             return search_table(table, k, radius, skip_diagonal=X is None)
         if queries is None:
-            found = index.graph(k, radius=radius)
+            found = index.graph(k, radius=radius, max_calls=self.max_calls)
         elif k is None:
-            found = index.within_batch(queries, radius)
-        elif type(queries) in (np.ndarray, list) and len(queries) == 1:
+            found = index.within_batch(queries, radius, max_calls=self.max_calls)
+        elif type(queries) in (np.ndarray, list) and len(queries) == 1 and not self.max_calls:
             # Setting up a batch takes several times as long as one search.
             only = index.nearest(queries[0], k)
             return Neighborhoods(only.distances, only.ids, np.array([0, k]), k)
         else:
-            found = index.nearest_batch(queries, k)
+            found = index.nearest_batch(queries, k, max_calls=self.max_calls)
+        if k is not None and len(found.ids) < k * len(found):
+            raise ms.InvalidValueError(
+                f"max_calls={self.max_calls} is too few to find {k} neighbors"
+            )
         return Neighborhoods(found.distances, found.ids, found.offsets, k)
 
 

@@ -131,6 +131,9 @@ class KNeighborsClassifier(_Classifier, KNeighborsBase):
         n_jobs: int | None = None,
         tie_break: str = "label",
         cache: ms.DistanceCache | bool | None = None,
+        executor: Any = None,
+        recall: float | None = None,
+        max_calls: int | None = None,
     ) -> None:
         self._store(locals())
 
@@ -169,6 +172,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusNeighborsBase):
         n_jobs: int | None = None,
         tie_break: str = "label",
         cache: ms.DistanceCache | bool | None = None,
+        executor: Any = None,
     ) -> None:
         self._store(locals())
 

@@ -62,6 +62,7 @@ class DBSCAN(ClusterMixin, IndexEstimator):
         p: float | None = None,
         n_jobs: int | None = None,
         cache: ms.DistanceCache | bool | None = None,
+        executor: Any = None,
     ) -> None:
         self._store(locals())
 

@@ -8,25 +8,14 @@ from typing import Any
 import numpy as np
 
 import metricspace as ms
-from metricspace.kernels import compiled
 from metricspace.learn.inputs import take
 
 # Listing every pair of this many items is quicker than dividing them further.
 _FEW_ITEMS = 200
 
 
-class Components:
-    """Disjoint sets of ids, each known by its least."""
-
-    def __init__(self, count: int) -> None:
-        self._leaders = np.arange(count)
-
-    def join(self, firsts: np.ndarray, seconds: np.ndarray) -> None:
-        _join(self._leaders, firsts, seconds)
-
-    def of(self, ids: np.ndarray) -> np.ndarray:
-        """Return the least id in each one's set."""
-        return _least_members(self._leaders, ids)
+class Components(ms.Components):
+    """Sets of ids, each known by its least."""
 
     def complete(
         self, ids: np.ndarray, items: Any, radius: float, make_index: Callable[..., ms.Index[Any]]
@@ -42,18 +31,18 @@ class Components:
             index = make_index(take(items, stored), expected_queries=len(queries))
             found = index.nearest_batch(take(items, queries), 1, max_distance=radius)
             reaching = queries[np.diff(found.offsets) > 0]
-            self.join(reaching, stored[found.ids])
+            self.link(reaching, stored[found.ids])
             return reaching
 
         waiting = [ids]
         while waiting:
             ids = waiting.pop()
-            sets = self.of(ids)
+            sets = self.roots(ids)
             if not len(ids) or sets.min() == sets.max():
                 continue
             if len(ids) <= _FEW_ITEMS:
                 for firsts, seconds, _ in make_index(take(items, ids)).pairs(radius).blocks():
-                    self.join(ids[firsts], ids[seconds])
+                    self.link(ids[firsts], ids[seconds])
                 continue
             smaller, larger = _sides(ids, sets)
             if len(border := linked(larger, smaller)):
@@ -66,28 +55,3 @@ def _sides(ids: np.ndarray, sets: np.ndarray) -> list[np.ndarray]:
     order = np.argsort(sets, kind="stable")
     cuts = np.flatnonzero(np.diff(sets[order])) + 1
     return sorted(np.split(ids[order], [cuts[abs(2 * cuts - len(ids)).argmin()]]), key=len)
-
-
-@compiled(inline=True)
-def _least_member(leaders: np.ndarray, id: int) -> int:
-    least = id
-    while leaders[least] != least:
-        least = leaders[least]
-    while leaders[id] != least:
-        leaders[id], id = least, leaders[id]
-    return least
-
-
-@compiled
-def _least_members(leaders: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    members = np.empty(len(ids), np.int64)
-    for place, id in enumerate(ids):
-        members[place] = _least_member(leaders, id)
-    return members
-
-
-@compiled
-def _join(leaders: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> None:
-    for place, first in enumerate(firsts):
-        one, other = _least_member(leaders, first), _least_member(leaders, seconds[place])
-        leaders[one] = leaders[other] = min(one, other)

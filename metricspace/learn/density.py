@@ -59,7 +59,7 @@ class Clustering:
             borders = self._search_borders()
         cores = np.flatnonzero(self._core)
         labels = np.full(self._count, self._count)
-        labels[cores] = np.unique(self._components.of(cores), return_inverse=True)[1]
+        labels[cores] = np.unique(self._components.roots(cores), return_inverse=True)[1]
         for others, their_cores in borders:
             np.minimum.at(labels, others, labels[their_cores])
         labels[labels == self._count] = NOISE
@@ -104,7 +104,7 @@ class Clustering:
     def _join_cores(self, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
         """Join the pairs of core items, and return the other pairs."""
         both = self._core[firsts] & self._core[seconds]
-        self._components.join(firsts[both], seconds[both])
+        self._components.link(firsts[both], seconds[both])
         return np.stack([firsts[~both], seconds[~both]])
 
     def _find_cores(self) -> None:

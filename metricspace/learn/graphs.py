@@ -47,6 +47,9 @@ class NearestNeighbors(_Unsupervised, KNeighborsBase, RadiusNeighborsBase):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         cache: ms.DistanceCache | bool | None = None,
+        executor: Any = None,
+        recall: float | None = None,
+        max_calls: int | None = None,
     ) -> None:
         self._store(locals())
 
@@ -82,6 +85,9 @@ class KNeighborsTransformer(_Transformer, KNeighborsBase):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         cache: ms.DistanceCache | bool | None = None,
+        executor: Any = None,
+        recall: float | None = None,
+        max_calls: int | None = None,
     ) -> None:
         self._store(locals())
 
@@ -112,6 +118,7 @@ class RadiusNeighborsTransformer(_Transformer, RadiusNeighborsBase):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         cache: ms.DistanceCache | bool | None = None,
+        executor: Any = None,
     ) -> None:
         self._store(locals())
 
@@ -132,6 +139,9 @@ def kneighbors_graph(
     n_jobs: int | None = None,
     algorithm: Any = "auto",
     cache: ms.DistanceCache | bool | None = None,
+    executor: Any = None,
+    recall: float | None = None,
+    max_calls: int | None = None,
 ) -> Any:
     """Return the CSR graph that links each item to its `n_neighbors` nearest.
 
@@ -142,7 +152,7 @@ def kneighbors_graph(
     mode : {"connectivity", "distance"}
     include_self : bool or "auto"
         Whether an item can be its own neighbor; with ``"auto"``, in connectivity mode.
-    metric, p, metric_params, n_jobs, algorithm, cache
+    metric, p, metric_params, n_jobs, algorithm, cache, executor, recall, max_calls
         As for `NearestNeighbors`.
     """
     model, queries = _self_join(KNeighborsBase, locals())
@@ -161,10 +171,11 @@ def radius_neighbors_graph(
     n_jobs: int | None = None,
     algorithm: Any = "auto",
     cache: ms.DistanceCache | bool | None = None,
+    executor: Any = None,
 ) -> Any:
     """Return the CSR graph that links each item to those within `radius`.
 
-    The other parameters are those of `kneighbors_graph`.
+    The other parameters are those of `kneighbors_graph`, but for `recall` and `max_calls`.
     """
     model, queries = _self_join(RadiusNeighborsBase, locals())
     return model.radius_neighbors_graph(queries, radius, mode)

@@ -70,6 +70,9 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsBase):
         novelty: bool = False,
         n_jobs: int | None = None,
         cache: ms.DistanceCache | bool | None = None,
+        executor: Any = None,
+        recall: float | None = None,
+        max_calls: int | None = None,
     ) -> None:
         self._store(locals())
 
@@ -102,6 +105,12 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsBase):
             warnings.warn(message, stacklevel=2)
         return self
 
+    def _refuse_signed(self, metric: ms.Metric) -> None:
+        if metric.signed:
+            raise ms.InvalidValueError(
+                f"a density needs distances from 0 up, and those of {metric.label} may be negative"
+            )
+
     def _widen_crowded(self, distances: np.ndarray, ids: np.ndarray) -> None:
         """Give an item whose neighbors are all its own copies the paper's k-distinct-distance.
 
@@ -119,7 +128,9 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsBase):
             found: Any = search_table(table, None, np.inf, skip_diagonal=False)
         else:
             queries = [self.index_[id] for id in places.tolist()]
-            found = self.index_.nearest_batch(queries, k, where=are_firsts)
+            found = self.index_.nearest_batch(
+                queries, k, where=are_firsts, max_calls=self.max_calls
+            )
         rows = np.split(found.distances, found.offsets[1:-1])
         apart = [row[(row > 0) & (row < np.inf)][: k - 1] for row in rows]
         self._radii[crowded] = np.array([row.max(initial=0.0) for row in apart])[place_of]

@@ -96,6 +96,8 @@ class NeighborRecommender(IndexEstimator):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         cache: ms.DistanceCache | bool | None = None,
+        executor: Any = None,
+        recall: float | None = None,
     ) -> None:
         self._store(locals())
 

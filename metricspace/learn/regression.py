@@ -86,6 +86,9 @@ class KNeighborsRegressor(_Regressor, KNeighborsBase):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         cache: ms.DistanceCache | bool | None = None,
+        executor: Any = None,
+        recall: float | None = None,
+        max_calls: int | None = None,
     ) -> None:
         self._store(locals())
 
@@ -113,6 +116,7 @@ class RadiusNeighborsRegressor(_Regressor, RadiusNeighborsBase):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         cache: ms.DistanceCache | bool | None = None,
+        executor: Any = None,
     ) -> None:
         self._store(locals())
 
@@ -147,6 +151,9 @@ class LocalRegressor(_Regressor, KNeighborsBase):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         cache: ms.DistanceCache | bool | None = None,
+        executor: Any = None,
+        recall: float | None = None,
+        max_calls: int | None = None,
     ) -> None:
         self._store(locals())
 

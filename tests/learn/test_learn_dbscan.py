@@ -115,7 +115,9 @@ def test_a_function_is_called_once_for_a_pair_and_never_again_with_a_cache():
     model = learn.DBSCAN(1, min_samples=3, metric=differences, cache=ms.DistanceCache())
     for _ in range(2):
         assert model.fit_predict(words).tolist() == [0, 0, 0, -1]
-        assert sorted(calls, key=sorted) == list(map(frozenset, itertools.combinations(words, 2)))
+        # One item is measured against itself, to tell a distance from a similarity.
+        pairs = [*itertools.combinations(words, 2), ("dog",)]
+        assert sorted(calls, key=sorted) == list(map(frozenset, pairs))
 
 
 def test_a_metric_that_does_not_declare_symmetry_is_refused():
