@@ -11,6 +11,7 @@ from metricspace.algorithms.annulus import Annulus
 from metricspace.algorithms.balltree import BallTree
 from metricspace.algorithms.bktree import BKTree
 from metricspace.algorithms.clusters import Clusters
+from metricspace.algorithms.fieldwise import Fieldwise
 from metricspace.algorithms.full import FullSearch
 from metricspace.algorithms.hashes import Hashes
 from metricspace.algorithms.inverted import InvertedIndex
@@ -48,6 +49,7 @@ def register_algorithms(register: Callable[..., None]) -> None:
     register(MarkedOrchard)
     register(InvertedIndex)
     register(Hashes)
+    register(Fieldwise)
     register(FilterAndRefine)
     register(Anchors)
     register(Clusters)

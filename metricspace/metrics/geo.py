@@ -31,10 +31,11 @@ _UNNAMED = frozenset({tuple, list, np.ndarray})
 _FLOAT64 = np.dtype(np.float64)
 
 
-@compiled
+@compiled(inline=True)
 def _sine_and_cosine(value: float, right_angle: float) -> tuple[float, float]:
     """Exact at right angles, so that all the names of a pole or a meridian give one point."""
-    value = np.fmod(value, 4.0 * right_angle)
+    if abs(value) >= 4.0 * right_angle:
+        value = np.fmod(value, 4.0 * right_angle)
     quarters = math.floor(value / right_angle + 0.5)
     rest = (value - quarters * right_angle) * (0.5 * math.pi / right_angle)
     sine, cosine = math.sin(rest), math.cos(rest)

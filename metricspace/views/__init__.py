@@ -18,6 +18,7 @@ describes the metric that algorithms prune in, which differs from the reported o
 """
 
 from metricspace.views.dense import Vectors
+from metricspace.views.records import Field, Fields, Labels
 from metricspace.views.sets import Overlap
 from metricspace.views.strings import Alignments, Symbols, code_points
 from metricspace.views.terms import Terms
@@ -34,13 +35,16 @@ __all__ = [
     "Alignments",
     "Coordinates",
     "Directions",
+    "Field",
+    "Fields",
+    "Labels",
     "Overlap",
     "ScaledCoordinates",
     "SparseCoordinates",
     "SparseProducts",
     "Symbols",
-    "Vectors",
     "Terms",
+    "Vectors",
     "View",
     "code_points",
     "declare",

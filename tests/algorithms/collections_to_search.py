@@ -121,6 +121,10 @@ def records(rng, count):
     ]
 
 
+def dates(rng, count):
+    return (np.datetime64("2024-01-01") + rng.integers(-400, 400, count)).tolist()
+
+
 def labels(rng, count):
     return rng.integers(30, size=count).tolist()
 
@@ -144,6 +148,7 @@ _PLAIN = {
     series: "dtw msm",
     records: "gower",
     labels: "discrete",
+    dates: "days",
 }
 CASES = [(name, {}, draw) for draw, names in _PLAIN.items() for name in names.split()] + [
     ("minkowski", {"p": 0.5}, vectors),

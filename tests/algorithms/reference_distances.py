@@ -188,6 +188,7 @@ REFERENCES = {name: _on_rows(f) for names, f in _ON_ROWS.items() for name in nam
     "msm": _msm,
     "fields": _fields,
     "gower": _gower,
+    "days": lambda a, b: abs((a - b).days),
     "discrete": lambda a, b: float(a != b),
     "precomputed": lambda a, b, table, **_: table[a][b],
 }

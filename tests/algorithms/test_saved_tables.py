@@ -31,6 +31,7 @@ def collections(size):
         ("dtw", table / 8),
         ("hamming", table > 50),
         ("tfidf", words),
+        ("gower", list(zip(words, table[:, 0].tolist(), strict=True))),
     ]
 
 

@@ -165,3 +165,37 @@ class TestFields(Conformance):
     algorithm = "vptree"
     size = 50
     scenarios = (Scenario("mixed", fields(MIXED, weights=[0.3, 1, 2, 0.7], missing=2.5), draw),)
+
+
+def test_each_field_may_have_its_own_key_and_cap():
+    items = [{"name": "ANN", "code": "x"}, {"name": "Bartholomew", "code": " "}]
+    for name in ("levenshtein", lambda a, b: ms.get_metric("levenshtein")(a, b)):
+        metric = ms.get_metric(
+            "fields",
+            metrics={"name": name, "code": "discrete"},
+            keys={"name": str.casefold, "code": lambda code: code.strip() or None},
+            caps={"name": 4, "code": 0.5},
+            missing="cap",
+        )
+        index = ms.Index(items, metric, "full")
+        assert index.nearest({"name": "Anna", "code": "x"}, 2).distances.tolist() == [1, 4.5]
+        assert index.nearest({"name": None, "code": ""}, 2).distances.tolist() == [4.5, 4.5]
+    for bad in ({"missing": "cap"}, {"caps": 0}, {"keys": {"name": 7}}):
+        with pytest.raises(ms.MetricSpaceError, match="'name'"):
+            ms.get_metric("fields", metrics={"name": "levenshtein"}, **bad)
+
+
+def test_a_metric_on_records_gets_a_tuple_unless_all_of_it_is_missing():
+    text = ms.get_metric("tfidf", weights=[1, 1])
+    metric = ms.get_metric("fields", metrics={(0, 1): text}, missing=7)
+    index = ms.Index([("maple", "oslo"), (None, None)], metric, "full")
+    near, far = index.nearest(("maple", None), 2).distances
+    assert (0 < near < 1, far) == (True, 7)
+
+
+def test_days_are_counted_between_times_of_one_sort():
+    index = ms.Index(["2024-02-28", "2024-03-01T12:00"], "days", "full")
+    assert index.nearest(np.datetime64("2024-02-29"), 2).distances.tolist() == [1, 1.5]
+    for query, problem in ((7, "not a date"), (None, "not a date"), ("2024-01-01T00:00Z", "zone")):
+        with pytest.raises(ms.InvalidTypeError, match=problem):
+            index.nearest(query)

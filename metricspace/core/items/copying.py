@@ -23,7 +23,9 @@ _MUTABLE = (list, set, dict, bytearray, array.array, collections.deque)
 def copied_items(items: Any, depth: int) -> Any:
     """Copy a collection's items; with a `depth` of 1 their fields too, and so on."""
     if isinstance(items, Frame) and depth and items.values.dtype == object:
-        cells = _copies(items.values.reshape(-1).tolist(), depth - 1)
+        given = items.values.reshape(-1).tolist()
+        if (cells := _copies(given, depth - 1)) is given:
+            return items
         values = np.fromiter(cells, object, len(cells)).reshape(items.values.shape)
         return attrs.evolve(items, values=read_only(values))
     if not isinstance(items, list):
@@ -46,12 +48,12 @@ def copied_as_yielded(items: Iterator[Any]) -> list[Any]:
 
 
 def _copies(values: list[Any], depth: int) -> list[Any]:
+    kinds = set(map(type, values))
+    if not any(map(_copier, kinds)) and not (depth and tuple in kinds):
+        return values
     if depth:
         made: dict[int, Any] = {}
         return [_nested(value, depth, made) for value in values]
-    kinds = set(map(type, values))
-    if not any(map(_copier, kinds)):
-        return values
     copiers = {kind: _copier(kind) for kind in kinds}
     return [make(value) if (make := copiers[type(value)]) else value for value in values]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.kernels import compiled
+from metricspace.views import Labels, declare
 
 _UNKNOWN = -1
 
@@ -18,10 +19,11 @@ def _differ(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: flo
     return 0.0 if query[0] == item[0] else 1.0
 
 
-class Labels(ms.Kernel):
+class LabelKernel(ms.Kernel):
     """Numbers each distinct value. All missing values are one."""
 
     distance = _differ
+    views = declare(Labels())
 
     def __init__(self, items: Any) -> None:
         self._numbers: dict[Hashable, int] = {}
@@ -46,7 +48,7 @@ class Labels(ms.Kernel):
 
 
 DISCRETE = ms.Metric.from_kernel(
-    Labels,
+    LabelKernel,
     name="discrete",
     version=1,
     geometry="hilbert",

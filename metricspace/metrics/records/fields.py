@@ -31,7 +31,7 @@ def plain(given: Any) -> Any:
 
 def by_field(given: Any, names: Sequence[Hashable], what: str, default: Any) -> list[Any]:
     """Return each field's setting, from a mapping, a sequence in their order, or one for all."""
-    if given is None or isinstance(given, (str, numbers.Real)):
+    if given is None or isinstance(given, (str, numbers.Real)) or callable(given):
         return [default if given is None else given] * len(names)
     if isinstance(given := plain(given), Mapping):
         require_known(given, names, what)
@@ -61,14 +61,33 @@ def weights_of(given: Any, names: Sequence[Hashable]) -> list[float]:
     return list(map(float, weights))
 
 
-def _penalty(name: Hashable, rule: Any) -> float | None:
-    if rule is None or rule == "ignore":
-        return None if rule is None else IGNORE
-    if not isinstance(rule, numbers.Real) or not float(rule) > 0:
+def _is_positive(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and float(value) > 0
+
+
+def _part(name: Hashable, metric: ms.Metric, weight: float, rule: Any, cap: Any, key: Any) -> Part:
+    if cap is not None and not _is_positive(cap):
+        raise ms.InvalidValueError(f"the cap of {name!r} must be a distance above 0, not {cap!r}")
+    if key is not None and not callable(key):
+        raise ms.InvalidTypeError(f"the key of {name!r} must be a function, not {key!r}")
+    if not (rule is None or rule in ("ignore", "cap") or _is_positive(rule)):
         raise ms.InvalidValueError(
-            f"missing must be a distance above 0, 'ignore' or None; for {name!r} it is {rule!r}"
+            f"missing must be a distance above 0, 'ignore', 'cap' or None; for {name!r} it is "
+            f"{rule!r}"
         )
-    return float(rule)
+    if rule == "cap" and cap is None:
+        raise ms.InvalidValueError(f"missing='cap' needs a cap for {name!r}; give caps=")
+    penalty = IGNORE if rule == "ignore" else cap if rule == "cap" else rule
+    return Part(
+        name,
+        metric,
+        weight,
+        weight,
+        None if penalty is None else float(penalty),
+        key=key,
+        most=math.inf if cap is None else float(cap),
+        blanks_differ=rule == "cap",
+    )
 
 
 def _prepare(reader: ms.RecordReader, parts: Sequence[Part], record: Any) -> tuple[Value, ...]:
@@ -95,23 +114,23 @@ def _distance(parts: Sequence[Part], query: Sequence[Value], item: Sequence[Valu
             distance = float(part.metric.distance(ours.prepared, theirs.prepared))
             if not distance >= -_ROUNDING:
                 return distance  # It is refused; the other parts must not hide it.
-        one_is_missing = ours.missing != theirs.missing
+        is_charged = ours.missing + theirs.missing in (1, 1 + part.blanks_differ)
         counted += part.share
-        total += part.weight * term.py_func(distance, one_is_missing, part.penalty or 0.0, part.cap)
+        total += part.weight * term.py_func(distance, is_charged, part.penalty or 0.0, part.cap)
     return rescaled.py_func(total, counted, ignored)
 
 
 def _geometry(parts: Sequence[Part]) -> str:
     rungs = [part.metric.geometry for part in parts]
-    if len(parts) > 1 or parts[0].penalty is not None:
+    if len(parts) > 1 or parts[0].penalty is not None or parts[0].cap < math.inf:
         rungs.append("metric")  # A sum of Hilbert metrics need not be one.
-    if any(part.penalty == IGNORE for part in parts):
+    if any(part.penalty == IGNORE or part.blanks_differ for part in parts):
         rungs.append("symmetric")
     return min(rungs, key=ms.GEOMETRIES.index)
 
 
 def _is_whole(part: Part) -> bool:
-    factors = part.weight, part.penalty or 0.0
+    factors = part.weight, part.penalty or 0.0, 0.0 if part.most == math.inf else part.most
     return part.metric.integer and part.penalty != IGNORE and all(x % 1 == 0 for x in factors)
 
 
@@ -136,7 +155,13 @@ def sum_of(parts: Sequence[Part], reader: ms.RecordReader, **declarations: Any) 
     )
 
 
-def fields(metrics: Mapping[Hashable, Any], weights: Any = None, missing: Any = None) -> ms.Metric:
+def fields(
+    metrics: Mapping[Hashable, Any],
+    weights: Any = None,
+    missing: Any = None,
+    caps: Any = None,
+    keys: Any = None,
+) -> ms.Metric:
     """Return a weighted sum of metrics over the fields of a record.
 
     Parameters
@@ -150,20 +175,26 @@ def fields(metrics: Mapping[Hashable, Any], weights: Any = None, missing: Any = 
         What None, NaN, NA or NaT means, for all fields or by field. None refuses them. A number is
         their distance, before the weight, from any present value; present values are then at most
         twice that apart, which keeps a metric a metric. ``"ignore"`` leaves the field out and
-        scales up the others, which is only symmetric.
+        scales up the others. ``"cap"`` puts them at the field's cap from everything, each other
+        included. Those two are only symmetric.
+    caps
+        The most that a field's distance counts for, before the weight; for all fields or by field.
+    keys
+        A function to apply to each present value, for all fields or by field.
     """
     if not isinstance(metrics, Mapping) or not metrics or () in metrics:
         raise ms.InvalidTypeError(
             "metrics must map fields to metrics: {'name': 'levenshtein', ('x', 'y'): 'euclidean'}"
         )
     names = list(metrics)
+    given = {"weights": weights, "missing": missing, "caps": caps, "keys": keys}
     settings = zip(
-        weights_of(weights, names), by_field(missing, names, "missing", None), strict=True
+        names,
+        weights_of(weights, names),
+        *(by_field(given[what], names, what, None) for what in ("missing", "caps", "keys")),
+        strict=True,
     )
-    parts = [
-        Part(name, ms.as_metric(metrics[name]), weight, weight, _penalty(name, rule))
-        for name, (weight, rule) in zip(names, settings, strict=True)
-    ]
+    parts = [_part(name, ms.as_metric(metrics[name]), *rest) for name, *rest in settings]
     if signed := [part.field for part in parts if part.metric.signed]:
         raise ms.InvalidValueError(
             f"the metric of {signed[0]!r} can be negative, and a sum that stops early needs parts "
@@ -174,25 +205,27 @@ def fields(metrics: Mapping[Hashable, Any], weights: Any = None, missing: Any = 
     )
     # The parts' versions belong in a cache's key.
     metric = sum_of(parts, reader, summary=SUMMARY, params={"parts": [p.metric for p in parts]})
-    is_plain = weights is plain(weights) and missing is plain(missing)
+    is_plain = all(each is plain(each) for each in given.values())
     if is_plain and all(part.metric.fit is None for part in parts):
         return metric
-    return attrs.evolve(
-        metric, fit=functools.partial(_fit, reader, parts, plain(weights), plain(missing))
-    )
+    chosen = {what: plain(each) for what, each in given.items() if each is not None}
+    return attrs.evolve(metric, fit=functools.partial(_fit, reader, parts, chosen))
 
 
 def _fit(
-    reader: ms.RecordReader, parts: Sequence[Part], weights: Any, missing: Any, items: Any
+    reader: ms.RecordReader, parts: Sequence[Part], settings: dict[str, Any], items: Any
 ) -> ms.Metric:
     table, metrics = reader.read(items), {}
     for part in parts:
+        if part.metric.fit is None:
+            metrics[part.field] = part.metric
+            continue
         values, absent = part.values(table)
         positions = [position for position, gone in enumerate(absent) if not gone]
-        if part.metric.fit is not None and not positions:
+        if not positions:
             raise ms.InvalidValueError(f"no item has a value of {part.field!r} to learn from")
         try:
             metrics[part.field] = part.metric.fitted(part.items([values[at] for at in positions]))
         except ms.BadItem as bad:
             raise part.blame(bad, positions[bad.position]) from None
-    return ms.get_metric("fields", metrics=metrics, weights=weights, missing=missing)
+    return ms.get_metric("fields", metrics=metrics, **settings)

@@ -1,8 +1,6 @@
 """Measures records in compiled code, by calling each field's own kernel at its address.
 
-A row is int64 words: a heading for each part, then each part's own row, in the form that its
-queries have. A heading holds the word where that row starts (0 if there is none), its length, and
-whether the value is missing.
+Rows are as `metricspace.views.Fields` describes.
 
 The constants are the number of parts, then a block of words for each part. A query's context is a
 copy of them that points to each part's own context, and those follow it.
@@ -19,19 +17,19 @@ import metricspace as ms
 from metricspace import costs
 from metricspace.kernels import call_for_array, call_for_float, compiled, erased, view
 from metricspace.metrics.records.parts import IGNORE, Part, rescaled, term
+from metricspace.views import Field, Fields, declare
+from metricspace.views.records import LONGEST, START_SHIFT, has_row, row_address, row_length
 
 _DISTANCE, _FOCUS, _STEP, _CONTEXT, _CONTEXT_LENGTH, _CONTEXT_STEP = range(6)
-_WEIGHT, _SHARE, _PENALTY, _CAP = range(6, 10)
-_BLOCK = 10
-_START_SHIFT = 32
-_LONGEST = 2**31 - 1
+_WEIGHT, _SHARE, _PENALTY, _CAP, _BLANKS_DIFFER = range(6, 11)
+_BLOCK = 11
+_PARTS_AHEAD = 6
 _UNTOLD_SECONDS = costs.PYTHON
 
 
 @compiled(inline=True)
 def _part_row(row: np.ndarray, part: int, step: int) -> np.ndarray:
-    start = row[part] >> _START_SHIFT
-    return erased(np.int64(row.ctypes.data) + 8 * start, (row[part] >> 1) & _LONGEST, step)
+    return erased(row_address(row, part), row_length(row[part]), step)
 
 
 @compiled(inline=True)
@@ -40,27 +38,38 @@ def _part_context(context: np.ndarray, block: int, origin: int) -> np.ndarray:
     return erased(origin + words[_CONTEXT], words[_CONTEXT_LENGTH], words[_CONTEXT_STEP])
 
 
+@compiled(allocates=False)
+def _copy_bytes(target: int, source: int, count: int) -> None:
+    """Copy between two addresses that do not overlap."""
+    words = count >> 3
+    into, out_of = view(target, words, np.int64), view(source, words, np.int64)
+    for word in range(words):
+        into[np.uint64(word)] = out_of[np.uint64(word)]
+    for byte in range(8 * words, count):
+        view(target, count, np.uint8)[byte] = view(source, count, np.uint8)[byte]
+
+
 @compiled
 def _focus(query: np.ndarray, constants: np.ndarray) -> np.ndarray:
-    context = constants.copy()
+    context, used = constants.copy(), len(constants)
     for part in range(constants[0]):
         block = 1 + part * _BLOCK
-        if not context[block + _FOCUS] or not query[part] >> _START_SHIFT:
+        if not context[block + _FOCUS] or not has_row(query[part]):
             continue
         arguments = _part_row(query, part, context[block + _STEP]), _part_context(context, block, 0)
         own = call_for_array(context[block + _FOCUS], arguments)
-        length, step, used = len(own), own.itemsize, len(context)
-        longer = np.empty(used + (length * step + 7) // 8, np.int64)
-        for word in range(used):
-            longer[word] = context[word]
-        source = view(np.int64(own.ctypes.data), length * step, np.uint8)
-        target = longer[used:].view(np.uint8)
-        for byte in range(len(source)):
-            target[byte] = source[byte]
-        context = longer
+        size = len(own) * own.itemsize
+        words = (size + 7) // 8
+        if used + words > len(context):
+            # With room for the next few parts, if they are like this one.
+            longer = np.empty(2 * used + _PARTS_AHEAD * words, np.int64)
+            _copy_bytes(np.int64(longer.ctypes.data), np.int64(context.ctypes.data), 8 * used)
+            context = longer
+        _copy_bytes(np.int64(context.ctypes.data) + 8 * used, np.int64(own.ctypes.data), size)
         # The last use of `own` must follow the copy, or it is freed too soon.
         context[block + _CONTEXT], context[block + _CONTEXT_LENGTH] = 8 * used, len(own)
-        context[block + _CONTEXT_STEP] = step
+        context[block + _CONTEXT_STEP] = own.itemsize
+        used += words
     return context
 
 
@@ -75,7 +84,7 @@ def _distance(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: f
             ignored += reals[block + _SHARE]
             continue
         distance = 0.0
-        if query[part] >> _START_SHIFT and item[part] >> _START_SHIFT:
+        if has_row(query[part]) and has_row(item[part]):
             # With a margin, so that a part that stops early is sure to take the sum past the limit.
             room = min((limit * (1.0 + 1e-12) - total) / weight, cap)
             step = context[block + _STEP]
@@ -84,7 +93,8 @@ def _distance(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: f
             arguments = _part_row(query, part, step), _part_row(item, part, step), own, room
             distance = call_for_float(context[block + _DISTANCE], arguments, np.float64)
         counted += reals[block + _SHARE]
-        total += weight * term(distance, (query[part] ^ item[part]) & 1 == 1, penalty, cap)
+        charged = query[part] ^ item[part] | query[part] & context[block + _BLANKS_DIFFER]
+        total += weight * term(distance, charged & 1 == 1, penalty, cap)
         if not total <= limit or total == np.inf:
             return total
     return rescaled(total, counted, ignored)
@@ -95,11 +105,10 @@ def _copy_rows(
     target: np.ndarray, starts: np.ndarray, source: np.ndarray, sizes: np.ndarray
 ) -> None:
     """Copy rows of bytes that lie end to end in `source`, each to its own start."""
-    used = 0
+    at = np.int64(source.ctypes.data)
     for row in range(len(starts)):
-        for byte in range(sizes[row]):
-            target[starts[row] + byte] = source[used + byte]
-        used += sizes[row]
+        _copy_bytes(np.int64(target.ctypes.data) + starts[row], at, sizes[row])
+        at += sizes[row]
 
 
 class _PartKernel:
@@ -108,8 +117,25 @@ class _PartKernel:
     def __init__(self, part: Part, block: np.ndarray) -> None:
         self._part, self._block = part, block
         self._kernel: ms.Kernel | None = None
+        self._dtype = np.dtype(np.int64)
         self.seconds: float = 0.0
-        block.view(np.float64)[_WEIGHT:] = part.weight, part.share, part.penalty or 0.0, part.cap
+        reals = part.weight, part.share, part.penalty or 0.0, part.cap
+        block.view(np.float64)[_WEIGHT:_BLANKS_DIFFER] = reals
+        block[_BLANKS_DIFFER] = part.blanks_differ
+
+    def as_field(self) -> Field:
+        part, ignored = self._part, self._part.penalty == IGNORE
+        return Field(
+            metric=part.metric,
+            views={} if self._kernel is None else self._kernel.views,
+            dtype=self._dtype,
+            weight=part.weight,
+            cap=part.cap,
+            penalty=0.0 if ignored else part.penalty or 0.0,
+            blanks_differ=part.blanks_differ,
+            ignored=ignored,
+            share=part.share,
+        )
 
     def _start(self, values: list[Any]) -> None:
         assert self._part.metric.kernel is not None
@@ -125,8 +151,10 @@ class _PartKernel:
 
     def pack(self, values: list[Any], stored: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the positions that get a row, those rows end to end, and their lengths."""
-        positions = [position for position, value in enumerate(values) if value is not None]
-        values = values if len(positions) == len(values) else [values[p] for p in positions]
+        positions = np.arange(len(values))
+        if type(None) in set(map(type, values)):
+            positions = np.flatnonzero([value is not None for value in values])
+            values = [value for value in values if value is not None]
         values = self._part.items(values)
         try:
             if stored and values and self._kernel is None:
@@ -136,14 +164,14 @@ class _PartKernel:
                 return np.zeros(0, np.int64), np.zeros(0, np.uint8), np.zeros(0, np.int64)
             rows = kernel.as_queries(kernel.pack(values)) if stored else kernel.pack_queries(values)
         except ms.BadItem as bad:
-            raise self._part.blame(bad, positions[bad.position]) from None
+            raise self._part.blame(bad, int(positions[bad.position])) from None
         flat, lengths = _flat(rows)
         if not np.can_cast(flat.dtype, self._dtype):
             raise ms.PluginError(
                 f"to be a field's metric, the kernel of {self._part.metric.label} must set a "
                 f"query_dtype: it packed {self._dtype}, and now {flat.dtype}"
             )
-        return np.array(positions), np.ascontiguousarray(flat, self._dtype), lengths
+        return positions, np.ascontiguousarray(flat, self._dtype), lengths
 
 
 def _flat(rows: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -165,7 +193,10 @@ class RecordKernel(ms.Kernel):
         self._kernels = list(map(_PartKernel, parts, self.constants[1:].reshape(-1, _BLOCK)))
 
     def pack(self, items: Any) -> ms.Ragged:
-        return self._pack(items, stored=True)
+        rows = self._pack(items, stored=True)
+        # A part has no kernel, and so no views, until an item has a value for it.
+        self.views = declare(Fields(tuple(kernel.as_field() for kernel in self._kernels)))
+        return rows
 
     def pack_queries(self, queries: Any) -> ms.Ragged:
         return self._pack(queries, stored=False)
@@ -178,10 +209,10 @@ class RecordKernel(ms.Kernel):
             values, heading[:] = part.values(table)
             positions, flat, lengths = kernel.pack(values, stored)
             starts, sizes = words[positions], lengths * flat.itemsize
-            heading[positions] |= starts << _START_SHIFT | lengths << 1
+            heading[positions] |= starts << START_SHIFT | lengths << 1
             words[positions] += (sizes + 7) // 8
             pieces.append((positions, starts, flat, sizes))
-        if len(records) and 8 * words.max() > _LONGEST:
+        if len(records) and 8 * words.max() > LONGEST:
             raise ms.BadItem(int(words.argmax()), "takes more than 2 GB when packed", ms.LimitError)
         rows = ms.Ragged.from_lengths(np.zeros(words.sum(), np.int64), words)
         rows.values[rows.offsets[:-1] + np.arange(count)[:, None]] = headings

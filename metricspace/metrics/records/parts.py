@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
@@ -14,10 +15,18 @@ from metricspace.kernels import compiled
 IGNORE = -1.0
 """In place of a penalty: leave the field out of any pair in which it is missing."""
 
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+
 
 def columns_in(field: Hashable) -> tuple[Hashable, ...]:
     """A field is one column, or a tuple of them."""
     return field if isinstance(field, tuple) else (field,)
+
+
+def _missing(values: list[Any]) -> list[bool]:
+    if _PLAIN.issuperset(map(type, values)):
+        return [value is None or value != value for value in values]
+    return list(map(ms.is_missing, values))
 
 
 class Value(NamedTuple):
@@ -42,6 +51,12 @@ class Part:
         How much the field counts for, when others are scaled up to stand for it.
     penalty
         None refuses missing values.
+    most
+        The user's cap on the distance between present values.
+    blanks_differ
+        Two missing values are at `penalty` too.
+    key
+        The user's function of each present value. What it returns may be missing.
     convert
         Applied to each present value; raises TypeError with the rest of a sentence.
     """
@@ -53,25 +68,35 @@ class Part:
     penalty: float | None = None
     stand_in: Any = None
     convert: Callable[[Any], Any] | None = None
+    key: Callable[[Any], Any] | None = None
+    most: float = math.inf
+    blanks_differ: bool = False
 
     @property
     def cap(self) -> float:
         if self.penalty in (None, IGNORE) or self.stand_in is not None:
-            return math.inf
-        return 2 * (self.penalty or 0.0)
+            return self.most
+        return min(self.most, 2 * (self.penalty or 0.0))
 
     def values(self, table: Mapping[Hashable, list[Any]]) -> tuple[list[Any], list[bool]]:
         """Return the field of each record, with the stand-in if it is missing, and which are."""
         columns = [table[column] for column in columns_in(self.field)]
+        values: list[Any] = list(columns[0])
+        missing = _missing(values)
         if isinstance(self.field, tuple):
-            values: list[Any] = list(zip(*columns, strict=True))
-            missing = [any(map(ms.is_missing, value)) for value in values]
-        else:
-            values, missing = list(columns[0]), list(map(ms.is_missing, columns[0]))
+            values = list(zip(*columns, strict=True))
+            # A metric on records deals with some missing values itself.
+            rule = all if self.metric.kind == "record" else any
+            missing = list(map(rule, zip(*map(_missing, columns), strict=True)))
+        if self.key is not None:
+            pairs = zip(values, missing, strict=True)
+            values = [None if is_absent else self.key(value) for value, is_absent in pairs]
+            missing = _missing(values)
         if self.penalty is None and any(missing):
             problem = f"has no value for {self.field!r}; say what that costs with missing="
             raise ms.BadItem(missing.index(True), problem)
-        for position in range(len(values) if self.convert or any(missing) else 0):
+        every = range(len(values))
+        for position in every if self.convert else itertools.compress(every, missing):
             try:
                 if missing[position]:
                     values[position] = self.stand_in
@@ -98,9 +123,9 @@ class Part:
 
 
 @compiled(inline=True)
-def term(distance: float, one_is_missing: bool, penalty: float, cap: float) -> float:
+def term(distance: float, is_charged: bool, penalty: float, cap: float) -> float:
     """Return what a field adds before its weight; `distance` is 0 where nothing was measured."""
-    return (cap if distance > cap else distance) + (penalty if one_is_missing else 0.0)
+    return (cap if distance > cap else distance) + (penalty if is_charged else 0.0)
 
 
 @compiled(inline=True)
