@@ -138,3 +138,29 @@ def test_disabling_numba_is_explained(empty):
     env = empty | {"NUMBA_DISABLE_JIT": "1"}
     done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
     assert "cannot run with NUMBA_DISABLE_JIT" in done.stderr.splitlines()[-1]
+
+
+def test_a_fork_waits_for_an_import_that_a_search_began(python, tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import time, __main__\n__main__.importing.set()\ntime.sleep(0.3)\nSCALE = 2\n"
+    )
+    program = """
+        import os, signal, threading, metricspace as ms
+        importing = threading.Event()
+
+        def gap(a, b):
+            import slow
+            return slow.SCALE * abs(a - b)
+
+        def search():
+            return int(ms.Index([5, 9], gap, "full").nearest(1).distances[0])
+
+        ms.Index([5, 9], max, "full").nearest(1)
+        threading.Thread(target=search).start()
+        importing.wait()
+        if not os.fork():
+            signal.alarm(60)
+            os._exit(search())
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert python(program) == "8"

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import _imp
+import contextlib
+import importlib
 import os
+import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
@@ -13,6 +19,7 @@ Value = TypeVar("Value")
 _RESET_IN_CHILD: weakref.WeakSet[Any] = weakref.WeakSet()
 _AWAITED: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
 _FORKING = threading.local()
+_IMPORT_SECONDS = 10.0
 
 
 def fork_safe_lock() -> threading.RLock:
@@ -49,14 +56,42 @@ class lazy(Generic[Value]):
 
 
 def _before_fork() -> None:
+    _take_all()
+    # A child would hang on a module that another thread had half imported, such as one of those
+    # that NumPy imports on first use. The limit is for an import that itself waits for this fork.
+    deadline = time.monotonic() + _IMPORT_SECONDS
+    while _another_thread_imports() and time.monotonic() < deadline:
+        _release()
+        time.sleep(0.002)
+        _take_all()
+
+
+def _take_all() -> None:
     _FORKING.held = []
     # The holder of one lock may add another, as importing numba does.
     while pending := [lock for lock in list(_AWAITED) if lock not in _FORKING.held]:
         pending[0].acquire()
         _FORKING.held.append(pending[0])
+    _imp.acquire_lock()  # No import can start without it.
+
+
+def _another_thread_imports() -> bool:
+    """Tell whether some other thread is in an import that began within one of our functions."""
+    frame: FrameType | None
+    for thread, frame in sys._current_frames().items():
+        importing = False
+        while frame is not None and thread != threading.get_ident():
+            module = str(frame.f_globals.get("__name__"))
+            importing |= module in ("importlib._bootstrap", "_frozen_importlib")
+            if importing and module.startswith("metricspace"):
+                return True
+            frame = frame.f_back
+    return False
 
 
 def _release() -> None:
+    with contextlib.suppress(RuntimeError):  # Ctrl-C came before it was taken.
+        _imp.release_lock()
     while _FORKING.held:
         _FORKING.held.pop().release()
 
@@ -71,4 +106,7 @@ def _reset() -> None:
 
 
 if hasattr(os, "register_at_fork"):
+    # The handlers run last first. That of `logging` takes a lock which the threads that we wait
+    # for may need, so it must be registered before ours.
+    importlib.import_module("logging")
     os.register_at_fork(before=_before_fork, after_in_parent=_release, after_in_child=_reset)
