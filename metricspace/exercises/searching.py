@@ -24,7 +24,8 @@ def common_points() -> None:
 def common_embeddings() -> None:
     for dtype in _FLOATS:
         for metric in ("euclidean", "cosine"):
-            search_every_way(vectors(128, dtype), metric, ["auto", "projection"])
+            search_every_way(vectors(128, dtype), metric, ["auto", "projection", "quantized"])
+        search_every_way(vectors(128, dtype), "inner_product", ["auto", "quantized"])
 
 
 def common_strings() -> None:
@@ -81,6 +82,9 @@ def text() -> None:
             search_every_way(strings(length, letters), "levenshtein")
         under_every_metric(strings(8, letters), [text[:5] for text in strings(12, letters)])
     search_every_way(strings(8), "jaro_winkler")
+    for length in (5, 20, 40, 70):
+        for name in ("levenshtein", "indel", "osa", "normalized_levenshtein", "normalized_indel"):
+            ms.distance_matrix(strings(length, count=70), name)
     under_every_metric([tuple(text) for text in strings(8)], [text.encode() for text in strings(8)])
 
 
