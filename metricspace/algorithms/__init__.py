@@ -23,7 +23,7 @@ from metricspace.algorithms.projection import Projection
 from metricspace.algorithms.quantized import Quantized
 from metricspace.algorithms.refine import FilterAndRefine
 from metricspace.algorithms.simplex import SimplexSearch
-from metricspace.algorithms.strings import Subsequences, Words
+from metricspace.algorithms.strings import Subsequences, Trie, Words
 from metricspace.algorithms.terms import TermIndex
 from metricspace.algorithms.vptree import VPTree
 
@@ -40,6 +40,7 @@ def register_algorithms(register: Callable[..., None]) -> None:
     register(VPTree)
     register(Words)
     register(Subsequences)
+    register(Trie)
     register(TermIndex)
     register(BallTree)
     register(BKTree)

@@ -18,6 +18,7 @@ describes the metric that algorithms prune in, which differs from the reported o
 """
 
 from metricspace.views.dense import Vectors
+from metricspace.views.prefixes import Prefixes
 from metricspace.views.records import Field, Fields, Labels
 from metricspace.views.sets import Overlap
 from metricspace.views.strings import Alignments, Symbols, code_points
@@ -39,6 +40,7 @@ __all__ = [
     "Fields",
     "Labels",
     "Overlap",
+    "Prefixes",
     "ScaledCoordinates",
     "SparseCoordinates",
     "SparseProducts",

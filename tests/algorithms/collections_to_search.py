@@ -142,7 +142,7 @@ _PLAIN = {
     degrees: "great_circle",
     radians: "haversine",
     strings: "levenshtein indel damerau_levenshtein osa jaro_winkler normalized_levenshtein "
-    "normalized_indel tfidf",
+    "normalized_indel prefix_levenshtein prefix_osa tfidf",
     sets: "jaccard dice",
     bits: "jaccard dice hamming",
     series: "dtw msm",

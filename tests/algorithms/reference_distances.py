@@ -15,6 +15,10 @@ def _row(item):
     return np.ravel(item.toarray() if scipy.sparse.issparse(item) else item).astype(np.longdouble)
 
 
+def _to_any_beginning(distance):
+    return lambda a, b: min(distance(a, b[:end]) for end in range(len(b) + 1))
+
+
 def _on_rows(function):
     return lambda a, b, **params: function(_row(a), _row(b), **params)
 
@@ -177,6 +181,8 @@ REFERENCES = {name: _on_rows(f) for names, f in _ON_ROWS.items() for name in nam
     "indel": rapidfuzz.Indel.distance,
     "damerau_levenshtein": rapidfuzz.DamerauLevenshtein.distance,
     "osa": rapidfuzz.OSA.distance,
+    "prefix_levenshtein": _to_any_beginning(rapidfuzz.Levenshtein.distance),
+    "prefix_osa": _to_any_beginning(rapidfuzz.OSA.distance),
     "jaro_winkler": rapidfuzz.JaroWinkler.distance,
     "normalized_levenshtein": rapidfuzz.Levenshtein.normalized_distance,
     "normalized_indel": rapidfuzz.Indel.normalized_distance,

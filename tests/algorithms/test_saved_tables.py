@@ -32,6 +32,7 @@ def collections(size):
         ("hamming", table > 50),
         ("tfidf", words),
         ("gower", list(zip(words, table[:, 0].tolist(), strict=True))),
+        ("prefix_osa", words),
     ]
 
 

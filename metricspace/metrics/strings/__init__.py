@@ -10,9 +10,9 @@ from typing import Any
 import attrs
 
 import metricspace as ms
-from metricspace.metrics.strings import bitparallel, damerau, jaro, weighted
+from metricspace.metrics.strings import bitparallel, damerau, jaro, prefix, weighted
 from metricspace.metrics.strings.kernel import SUM_TOLERANCE, SequenceKernel
-from metricspace.views import Alignments, Symbols
+from metricspace.views import Alignments, Prefixes, Symbols
 from metricspace.views.bounds import LONGEST_PREFIX
 
 _ONE_DIVISION = 1e-15
@@ -139,6 +139,20 @@ def register_metrics(register: Callable[..., None]) -> None:
             "Insertions and deletions over the sum of the lengths",
             geometry="symmetric",
             tolerance=_ONE_DIVISION,
+        ),
+        _metric(
+            prefix.prefix_levenshtein,
+            Prefixes(),
+            "Levenshtein distance from the query to the item's nearest beginning",
+            cell_steps=1,
+            integer=True,
+        ),
+        _metric(
+            prefix.prefix_osa,
+            Prefixes(transposes=True),
+            "Like prefix_levenshtein, and swapping two neighbors is one edit",
+            cell_steps=1,
+            integer=True,
         ),
     ):
         register(metric)
