@@ -2,103 +2,206 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from typing import TextIO
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import click
 
-from metricspace.cli.terminal import printable
+from metricspace import MetricSpaceError
+from metricspace.cli.terminal import counted, printable, say, stdin_is_terminal
 from metricspace.spell import Finding, Speller
-from metricspace.spell.prose import Locator
-from metricspace.textfiles import open_text
+from metricspace.spell.wordlist import read_counts
 
-FOUND = 1
+FOUND, FAILED = 1, 2
 
-# Small enough that no block can pass the speller's limits for one text, and longer than any
-# run without a space that it would look into.
-_BLOCK = 90_000
-_UP_TO_LAST_LINE = re.compile(r".*(?:\n|\r(?=[^\n]))", re.DOTALL)  # Never inside a CR LF.
-_UP_TO_LAST_SPACE = re.compile(r".*[^\S\r]", re.DOTALL)
+_FILE_NAME = re.compile(r"\S*[^\s.]{2}\.[^\W\d]\w{0,3}|[.~]*/\S+")
+# How messages from the library name what is an option here.
+_AS_OPTIONS = {
+    "--encoding": "--dictionary-encoding",
+    "counts=True": "--counts",
+    "counts=False": "--no-counts",
+    "from_hunspell": "--dictionary",
+}
 
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[WORD]...")
-@click.option("--file", "path", metavar="FILE", help="A text to check.  [default: standard input]")
+@click.option(
+    "--file", "paths", multiple=True, metavar="PATH",
+    help="A file or folder to check; repeat for more.  [default: standard input]",
+)  # fmt: skip
 @click.option("--fix", is_flag=True, help="Print the corrected words or text.")
-@click.option("--dictionary", metavar="FILE", help="A word a line, with or without counts.")
+@click.option("--in-place", is_flag=True, help="Correct the files themselves.")
+@click.option("--diff", is_flag=True, help="Show what would be corrected, and change nothing.")
+@click.option("--dictionary", metavar="FILE", help="A word list, or Hunspell's .dic file.")
+@click.option("--accept", multiple=True, metavar="FILE", help="More words that are right.")
+@click.option("--counts/--no-counts", default=None, help="Whether lists' numbers are counts.")
+@click.option("--syntax", metavar="NAME", help="Such as python or html.  [default: by file name]")
 @click.option("-k", type=click.IntRange(1), default=5, show_default=True, help="Suggestions each.")
 @click.option("--max-distance", type=click.IntRange(0), help="The most edits to each WORD.")
 @click.option("--encoding", metavar="NAME", help="The text's, such as cp1252.  [default: UTF-8]")
-@click.option("--dictionary-encoding", metavar="NAME", help="The dictionary's.  [default: UTF-8]")
+@click.option("--dictionary-encoding", metavar="NAME", help="The word lists'.  [default: UTF-8]")
 @click.pass_context
 def spell(
     ctx: click.Context,
     words: tuple[str, ...],
-    path: str | None,
+    paths: tuple[str, ...],
     fix: bool,
-    dictionary: str | None,
+    in_place: bool,
+    diff: bool,
+    syntax: str | None,
     k: int,
     max_distance: int | None,
     encoding: str | None,
-    dictionary_encoding: str | None,
+    **lists: Any,
 ) -> None:
-    """Check or correct the spelling of words or a text.
+    """Check or correct the spelling of words, texts or folders.
 
     Each unknown word is reported with its suggestions and, in a text, its line and column. The
-    exit status is 1 if any is reported. With --fix the output is UTF-8, only clear mistakes in a
-    text are changed, and the status is 0.
+    exit status is 1 if any is reported, or if --diff shows a change. Code and markup are never
+    changed: in a program, only comments are.
 
     \b
     Examples:
       metricspace spell recieve wierd
-      metricspace spell --file notes.txt
+      metricspace spell --file docs --file README.md --accept names.txt
       metricspace spell --fix < draft.txt > fixed.txt
+      metricspace spell --in-place --file notes.txt
     """
-    if words and path:
-        raise click.UsageError("give either words or --file, not both")
-    if not words and max_distance is not None:
-        raise click.UsageError("--max-distance applies to words given as arguments, not to a text")
-    if not words and not path and sys.stdin.isatty():
-        raise click.UsageError("give some words, --file, or a text on standard input")
-    if not words and dictionary == (path or "-") == "-":
-        raise click.UsageError("the text and the dictionary cannot both be standard input")
-
+    if words:
+        _check_words(words, bool(paths or in_place or diff or syntax))
+    else:
+        _check_paths(
+            paths, fix, in_place, diff, max_distance, [lists["dictionary"], *lists["accept"]]
+        )
     shown = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
     sys.stdout.reconfigure(  # type: ignore[union-attr]
-        encoding=shown, errors="backslashreplace", newline="" if fix else None
+        encoding=shown, errors="backslashreplace", newline="" if fix or diff else None
     )
+    speller = _speller(**lists)
     if words:
-        speller = _speller(dictionary, dictionary_encoding)
-        found = _fix_or_report_words(speller, words, fix, k, max_distance)
-    else:
-        with open_text(path or "-", encoding) as file:
-            speller = _speller(dictionary, dictionary_encoding)
-            if fix:
-                for block, is_prose in _blocks(file):
-                    sys.stdout.write(speller.correct_text(block) if is_prose else block)
-            found = not fix and _report_text(speller, file, path or "-", k)
-    ctx.exit(FOUND if found else 0)
+        ctx.exit(_fix_or_report_words(speller, words, fix, k, max_distance))
+
+    from metricspace.spell.documents import Document, files_in
+
+    def handle(path: str) -> bool:
+        document = Document(path, encoding, syntax)
+        if in_place:
+            if changed := document.correct_in_place(speller):
+                say(f"{path}: corrected {counted(changed, 'line')}")
+            return False
+        if diff:
+            return _write(document.difference(speller))
+        if fix:
+            _write(document.corrected(speller))
+            return False
+        found = False
+        for finding in document.findings(speller, k):
+            print(printable(f"{path}:{finding.line}:{finding.column}: {_described(finding)}"))
+            found = True
+        return found
+
+    files = files_in(paths or ["-"])
+    if not files:
+        raise click.ClickException(f"found no text or source file in {', '.join(paths)}")
+    ctx.exit(int(handle(files[0])) if len(files) == 1 else _handle_each(files, handle))
 
 
-def _speller(path: str | None, encoding: str | None) -> Speller:
-    if path is None:
-        return Speller()
+def _check_words(words: tuple[str, ...], has_file_options: bool) -> None:
+    if has_file_options:
+        raise click.UsageError("give either words or --file with its options, not both")
+    for word in words:
+        if _FILE_NAME.fullmatch(word) or (os.path.exists(word) and not word.isalpha()):
+            raise click.UsageError(f"{word} is not a word; to check a file, give --file {word}")
+        if os.path.exists(word):
+            say(f"checking the word {word}; for the file or folder, give --file {word}")
+
+
+def _check_paths(
+    paths: tuple[str, ...],
+    fix: bool,
+    in_place: bool,
+    diff: bool,
+    max_distance: int | None,
+    lists: list[str],
+) -> None:
+    reads_input = not paths or "-" in paths
+    are_several = len(paths) > 1 or any(map(os.path.isdir, paths))
+    for is_wrong, problem in (
+        (
+            max_distance is not None,
+            "--max-distance applies to words given as arguments, not to a text",
+        ),
+        (not paths and stdin_is_terminal(), "give some words, --file, or a text on standard input"),
+        (reads_input and "-" in lists, "the text and a word list cannot both be standard input"),
+        (in_place and diff, "give either --in-place or --diff, not both"),
+        (in_place and reads_input, "--in-place needs --file, and cannot change standard input"),
+        (
+            fix and are_several and not (in_place or diff),
+            "--fix prints one text; for several, add --in-place or --diff",
+        ),
+    ):
+        if is_wrong:
+            raise click.UsageError(problem)
+
+
+def _handle_each(files: list[str], handle: Callable[[str], bool]) -> int:
+    """Go on past a file that cannot be handled, and return the worst status."""
+    status = 0
+    for path in files:
+        try:
+            status = max(status, FOUND * handle(path))
+        except BrokenPipeError:
+            raise
+        except (MetricSpaceError, OSError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            say(f"error: {cause if cause.startswith(path) else f'{path}: {cause}'}")
+            status = FAILED
+    return status
+
+
+def _speller(
+    dictionary: str | None,
+    accept: tuple[str, ...],
+    counts: bool | None,
+    dictionary_encoding: str | None,
+) -> Speller:
     try:
-        speller = Speller.from_file(path, encoding=encoding)
+        accepted = [
+            word for path in accept for word in read_counts(path, dictionary_encoding, counts)
+        ]
+        if dictionary is None:
+            speller = Speller()
+        elif os.path.isfile(re.sub(r"(\.dic|\.aff)?$", ".aff", dictionary, count=1)):
+            speller = Speller.from_hunspell(dictionary)
+        else:
+            speller = Speller.from_file(dictionary, encoding=dictionary_encoding, counts=counts)
     except ValueError as error:
-        message = str(error).replace("--encoding", "--dictionary-encoding")
+        message = re.sub("|".join(_AS_OPTIONS), lambda name: _AS_OPTIONS[name[0]], str(error))
         raise click.ClickException(message) from error
     if not len(speller):
-        raise click.ClickException(f"the dictionary {path} has no words")
+        raise click.ClickException(f"the dictionary {dictionary} has no words")
+    if new := [word for word in accepted if word not in speller]:
+        speller.add(new)
     return speller
+
+
+def _write(pieces: Iterable[str]) -> bool:
+    """Print a user's text, which a terminal must not obey. Tell whether there was any."""
+    wrote, on_terminal = False, sys.stdout.isatty()
+    for piece in pieces:
+        sys.stdout.write(printable(piece, keep="\t\n") if on_terminal else piece)
+        wrote = True
+    return wrote
 
 
 def _fix_or_report_words(
     speller: Speller, words: Iterable[str], fix: bool, k: int, max_distance: int | None
-) -> bool:
-    found = False
+) -> int:
+    status = 0
     for word in (part for argument in words for part in argument.split()):
         if fix:
             print(printable(speller.correct(word, max_distance)))
@@ -108,25 +211,8 @@ def _fix_or_report_words(
             print(printable(f"{word}: ok"))
         else:
             print(printable(f"{word}: {_listed(suggestions)}"))
-            found = True
-    return found
-
-
-def _report_text(speller: Speller, file: TextIO, name: str, k: int) -> bool:
-    found = False
-    origin = (1, 1)
-    for block, is_prose in _blocks(file):
-        for finding in speller.check_text(block, k) if is_prose else ():
-            line, column = _moved(origin, finding.line, finding.column)
-            print(printable(f"{name}:{line}:{column}: {_described(finding)}"))
-            found = True
-        origin = _moved(origin, *Locator(block).locate(len(block)))
-    return found
-
-
-def _moved(origin: tuple[int, int], line: int, column: int) -> tuple[int, int]:
-    """Return the place in the file of a line and column of the block that starts at `origin`."""
-    return origin[0] + line - 1, column + (origin[1] - 1 if line == 1 else 0)
+            status = FOUND
+    return status
 
 
 def _described(finding: Finding) -> str:
@@ -136,22 +222,3 @@ def _described(finding: Finding) -> str:
 
 def _listed(suggestions: list[str]) -> str:
     return ", ".join(suggestions) or "(no suggestions)"
-
-
-def _blocks(file: TextIO) -> Iterator[tuple[str, bool]]:
-    """Cut a text into blocks of bounded size, at line ends if it has any, or else at spaces.
-
-    Each comes with whether it is prose, and not part of a run too long for any block.
-    """
-    text, mid_run = file.read(_BLOCK), False
-    while text:
-        if mid_run:
-            space = re.search(r"\s", text)
-            cut, is_prose, mid_run = space.start() if space else len(text), False, not space
-        elif len(text) < _BLOCK:
-            cut, is_prose = len(text), True
-        else:
-            whole = _UP_TO_LAST_LINE.match(text) or _UP_TO_LAST_SPACE.match(text)
-            cut, is_prose, mid_run = (whole.end(), True, False) if whole else (1, False, True)
-        yield text[:cut], is_prose
-        text = text[cut:] + file.read(cut)

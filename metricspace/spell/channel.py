@@ -23,9 +23,11 @@ _WRONG_LETTER = 9.0
 _MISSING_LETTER = 6.5
 _SWAP = 6.0
 _DOUBLING = 5.0
-_MISSING_ACCENT = 1.0
+MISSING_ACCENT = 1.0
 _WRONG_ACCENT = 3.0
+_MISSING_APOSTROPHE = 0.5
 
+_APOSTROPHE = ord("'")
 _CODE_BITS = np.uint64(21)
 _INTENDED_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _TYPED_MIXER = np.uint64(0xC2B2AE3D27D4EB4F)
@@ -119,7 +121,7 @@ def _substitution(meant: int, hit: int, surcharge: float) -> float:
     if meant == hit:
         return 0.0
     if base == hit:
-        return _MISSING_ACCENT
+        return MISSING_ACCENT
     if base == base_letter(hit):
         return _WRONG_ACCENT
     return _WRONG_LETTER + surcharge
@@ -167,7 +169,8 @@ def channel_cost(
             _lower(grid, row + 1, column + 1, cost + change)
             if row > head:
                 missing = _DOUBLING if meant == intended[row - 1] else _MISSING_LETTER
-                _lower(grid, row + 1, column, cost + missing + surcharge)
+                missing = _MISSING_APOSTROPHE if meant == _APOSTROPHE else missing + surcharge
+                _lower(grid, row + 1, column, cost + missing)
             if column > head:
                 extra = _DOUBLING if hit == typed[column - 1] else _WRONG_LETTER
                 _lower(grid, row, column + 1, cost + extra + surcharge)

@@ -1,19 +1,20 @@
-"""Case, accents and code points."""
+"""Case, accents and digits."""
 
 from __future__ import annotations
 
+import re
 import unicodedata
 
-import numpy as np
+from metricspace.views import code_points
 
 #: Marks both ends of a word, so that a rule can apply to its first or last letters alone.
 EDGE = "\n"
 
-_CODE = np.dtype(np.uint32)
 _STROKED = dict(zip("đħıłø", "dhilo", strict=True))
 _TYPESETTING = str.maketrans(
     {"’": "'", "\xad": ""} | {joined: unicodedata.normalize("NFKC", joined) for joined in "ﬀﬁﬂﬃﬄ"}
 )
+_TYPESET = re.compile(f"[{''.join(map(chr, _TYPESETTING))}]")
 
 
 def _base_letter(letter: str) -> str:
@@ -33,7 +34,13 @@ def fold(word: str) -> str:
     if word.isascii():
         return word
     # Lowering a dotted capital I leaves its dot behind.
-    word = word.replace("i\u0307", "i").translate(_TYPESETTING)
+    return tidied(word.replace("i\u0307", "i"))
+
+
+def tidied(word: str) -> str:
+    """Return a word with its accents composed, and no ligatures, soft hyphens or curly marks."""
+    if _TYPESET.search(word):
+        word = word.translate(_TYPESETTING)
     return unicodedata.normalize("NFC", word)
 
 
@@ -42,21 +49,15 @@ def unaccented(word: str) -> str:
     return word if word.isascii() else word.translate(_UNACCENTED)
 
 
-def code_points(text: str) -> np.ndarray:
-    """Return the characters of `text` as a read-only array."""
-    # This codec is the quickest to call. It writes in the machine's byte order, after a mark.
-    return np.ndarray(len(text), _CODE, text.encode("utf-32", "surrogatepass"), _CODE.itemsize)
+def edit_distance(one: str, other: str) -> int:
+    """Return the Levenshtein distance."""
+    import Levenshtein
+
+    return Levenshtein.distance(one, other)
 
 
-def styled_like(typed: str, word: str) -> str:
-    """Give `word` the capitals and the kind of apostrophe that `typed` has."""
-    if "’" in typed:
-        word = word.replace("'", "’")
-    if typed.islower():
-        return word
-    if typed.isupper() and len(typed) > 1:
-        return word.upper()
-    return word[0].title() + word[1:] if typed[0].istitle() else word
+def digits_of(word: str) -> str:
+    return "" if word.isalpha() else "".join(filter(str.isdigit, word))
 
 
 #: For each code point below U+2000, that of the letter without its accents.

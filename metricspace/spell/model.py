@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
-import Levenshtein
 import numpy as np
 
-from metricspace.spell.channel import FRAGMENT, rule_table
-from metricspace.spell.letters import EDGE
+from metricspace.spell.channel import FRAGMENT, MISSING_ACCENT, rule_table
+from metricspace.spell.letters import EDGE, digits_of
+from metricspace.spell.orthography import STAND_INS
 
 #: An intended fragment and what was typed for it. With the two the same, it is no edit at all,
 #: and its tally is the number of chances there were to get that fragment wrong.
@@ -79,6 +79,8 @@ def _aligned(intended: str, typed: str) -> list[Rule]:
     Edits that touch are one step if they fit a rule, and so is a swap: "rn" for "m" is no
     evidence that an "r" is ever inserted.
     """
+    import Levenshtein
+
     steps = [(EDGE, EDGE)]
     for kind, start, stop, typed_start, typed_stop in Levenshtein.opcodes(intended, typed):
         meant, hit = intended[start:stop], typed[typed_start:typed_stop]
@@ -154,6 +156,7 @@ class RuleValues:
 
 
 NO_RULES = RuleValues.of({})
+_STAND_IN_RULES = RuleValues.of(dict.fromkeys(STAND_INS.items(), MISSING_ACCENT))
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -179,6 +182,16 @@ class ErrorModel:
     def norms(self) -> Norms:
         return _ENGLISH if self.english else _NEUTRAL
 
+    @classmethod
+    def expecting(cls, costs: Mapping[Rule, float]) -> ErrorModel:
+        """Return the neutral model as if it had been trained until some rules had these costs."""
+        tallies = {
+            rule: _DISCOUNT + _BASE_SIGHTINGS * math.exp(-cost)
+            for rule, cost in costs.items()
+            if rule[0] != rule[1] and max(map(len, rule)) <= FRAGMENT
+        }
+        return cls(tallies=RuleValues.of(tallies))
+
     def trained(self, pairs: Iterable[tuple[str, str]]) -> ErrorModel:
         """Return this model, having also seen some folded (wrong, right) pairs."""
         tallies = tally(pairs)
@@ -186,12 +199,27 @@ class ErrorModel:
         return ErrorModel(self.base, RuleValues.of(tallies))
 
     @functools.cached_property
-    def settings(self) -> tuple[np.ndarray, float, float]:
-        """The rule table, the surcharge and the cue weight that `shortlist` takes."""
+    def is_stock(self) -> bool:
+        """Whether this is the English model, with nothing added by training."""
+        return self.english and not len(self.tallies.values)
+
+    @functools.cached_property
+    def mistaken_digits(self) -> frozenset[str]:
+        """The digits that the user's examples show standing for letters, as a scanner's do."""
+        return frozenset().union(
+            *(set(digits_of(typed)) - set(meant) for meant, typed in self.tallies.as_dict())
+        )
+
+    @functools.cached_property
+    def settings(self) -> tuple[np.ndarray, float, float, float]:
+        """The last arguments of `shortlist`, from the table of rules on."""
         costs, tallies = self.base, self.tallies.as_dict()
         if tallies:
             costs = RuleValues.of(estimate(tallies, self.base.as_dict()))
-        table = rule_table(costs.fragments, costs.values)
+        table = rule_table(
+            np.concatenate([costs.fragments, _STAND_IN_RULES.fragments]),
+            np.concatenate([costs.values, _STAND_IN_RULES.values]),
+        )
         examples = tallies.get((EDGE, EDGE), 0) / 2
         cue_weight = _CUE_HALF_LIFE / (_CUE_HALF_LIFE + examples) if self.english else 0.0
-        return table, self.norms.surcharge, cue_weight
+        return table, self.norms.surcharge, cue_weight, self.norms.missing_space

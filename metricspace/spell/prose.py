@@ -1,4 +1,4 @@
-"""Finding the words in running text that a dictionary should know and does not."""
+"""Finding the words in running text, and those of them that a dictionary does not know."""
 
 from __future__ import annotations
 
@@ -6,9 +6,14 @@ import enum
 import functools
 import re
 import unicodedata
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 
 from metricspace.spell.letters import fold
+
+#: Tells whether a string, as it is written, is a word.
+Knows = Callable[[str], bool]
+#: Where a word starts, the word, and whether it is known.
+Word = tuple[int, str, bool]
 
 # More characters than this without a space are data, such as an embedded image, and not text.
 _LONGEST_RUN = 40_000
@@ -44,11 +49,20 @@ class Look(enum.Enum):
 
 
 @functools.cache
-def _word_pattern() -> re.Pattern[str]:
+def _marks() -> str:
     # To the re module, accents and the vowel signs of Indic scripts are not letters.
     marks = "".join(c for c in map(chr, range(0x10000)) if unicodedata.category(c)[0] == "M")
-    marks += "\xad\u200c\u200d"
-    letters = rf"[^\W\d_](?:[^\W\d_]++|[{marks}]++)*+"
+    return marks + "\xad\u200c\u200d"
+
+
+def letters_pattern() -> str:
+    """Return a regular expression for some letters of any script."""
+    return rf"[^\W\d_](?:[^\W\d_]++|[{_marks()}]++)*+"
+
+
+@functools.cache
+def _word_pattern() -> re.Pattern[str]:
+    letters, marks = letters_pattern(), _marks()
     return re.compile(
         rf"(?<![\w{marks}/#$%&<{{^~+])(?<!\w[.:'’{_HYPHENS}])(?<![\"'“‘(*]\.)"
         rf"{letters}(?:['’{_HYPHENS}]{letters})*+"
@@ -56,65 +70,95 @@ def _word_pattern() -> re.Pattern[str]:
     )
 
 
-def _unknown_parts(token: str, known: Container[str]) -> Iterator[tuple[int, str]]:
-    """Yield the offset and text of each hyphenated part of `token` that is not a known word."""
+def _parts(token: str, knows: Knows) -> Iterator[Word]:
+    """Yield `token` if it is known, or else its hyphenated parts, less any unknown one's ending."""
+    if knows(token):
+        yield 0, token, True
+        return
     parts = list(_PART.finditer(token))
-    if any(fold(joint.join(part[0] for part in parts)) in known for joint in ("-", "")):
+    if len(parts) > 1 and any(knows(joint.join(part[0] for part in parts)) for joint in ("-", "")):
+        yield 0, token, True
         return
     for part in parts:
         offset, word = part.start(), part[0]
         folded = fold(word)
-        if folded in known:
-            continue
-        if folded.endswith("n't") and any(folded[:-cut] in known for cut in (2, 3)):
+        if folded.endswith("n't") and any(knows(word[:-cut]) for cut in (2, 3)):
+            yield offset, word, True
             continue
         if ending := _ENDING.fullmatch(folded):
             word = word[: len(ending[1]) - len(folded)]
         elif elision := _ELISION.match(word):
             offset, word = offset + elision.end(), word[elision.end() :]
-        if fold(word) not in known:
-            yield offset, word
+        if knows(word) or (word != part[0] and knows(part[0])):
+            yield part.start(), part[0], True
+        else:
+            yield offset, word, False
 
 
-def is_made_of(known: Container[str], token: str) -> bool:
+def is_made_of(knows: Knows, token: str) -> bool:
     """Tell whether `token` is a possessive, contraction or hyphenation of known words."""
-    return bool(_PART.search(token)) and not any(_unknown_parts(token, known))
+    return bool(_PART.search(token)) and all(known for _, _, known in _parts(token, knows))
 
 
-def _unknown_in_run(known: Container[str], run: str) -> Iterator[tuple[int, str]]:
+def has_inner_capitals(word: str) -> bool:
+    rest = word[2:] if word.startswith("IJ") else word[1:]
+    return rest != rest.lower() and not word.isupper()
+
+
+def words_in(run: str, knows: Knows) -> list[Word]:
+    """Return the words in a run of characters that has no space."""
     if len(run) > _LONGEST_RUN or _NOT_PROSE.search(run):
-        return
+        return []
+    words = []
     for token in _word_pattern().finditer(run):
-        clipped = run.startswith(("'", "’"), token.end()) and fold(token[0]) + "g" in known
-        if not clipped:
-            for offset, word in _unknown_parts(token[0], known):
-                inner_capitals = word[1:] != word[1:].lower() and not word.isupper()
-                if not inner_capitals:
-                    yield token.start() + offset, word
+        after = run[token.end() : token.end() + 1]
+        is_shortened = (after in ("'", "’") and knows(token[0] + "g")) or (
+            after == "." and knows(token[0] + ".")
+        )
+        for offset, word, known in _parts(token[0], knows):
+            if known or not (is_shortened or has_inner_capitals(word)):
+                words.append((token.start() + offset, word, known))
+    return words
 
 
-def unknown_words(text: str, known: Container[str]) -> Iterator[tuple[int, str]]:
-    """Yield the position and text of each word whose folded form is not in `known`."""
+def all_words(text: str, knows: Knows) -> Iterator[Word]:
+    """Yield every word of a text."""
+    remembered = functools.cache(lambda run: words_in(run, knows))
+    for run in _RUN.finditer(text):
+        for offset, word, known in remembered(run[0]):
+            yield run.start() + offset, word, known
+
+
+def unknown_words(text: str, knows: Knows) -> Iterator[tuple[int, str]]:
+    """Yield the position and text of each word that is not known."""
     # Text repeats itself, so each run is examined once, and a stretch of runs that are known to be
     # right is passed over as a set, which is several times faster than visiting each.
     right: set[str] = set()
-    wrong: dict[str, list[tuple[int, str]]] = {}
-    start = remembered = 0
-    while start < len(text):
-        space = _SPACE.search(text, start + _STRETCH)
-        stop = space.end() if space else len(text)
+    wrong: dict[str, list[Word]] = {}
+    remembered = 0
+    for start, stop in stretches(text, _STRETCH):
         if remembered > _REMEMBERED:
             right, wrong, remembered = set(), {}, 0
         doubtful = set(text[start:stop].split()) - right
         for run in doubtful.difference(wrong):
             remembered += len(run)
-            if unknown := list(_unknown_in_run(known, run)):
+            if unknown := [word for word in words_in(run, knows) if not word[2]]:
                 wrong[run] = unknown
             else:
                 right.add(run)
         for match in () if doubtful <= right else _RUN.finditer(text, start, stop):
-            for offset, word in wrong.get(match[0], ()):
+            for offset, word, _ in wrong.get(match[0], ()):
                 yield match.start() + offset, word
+
+
+def stretches(text: str, size: int) -> Iterator[tuple[int, int]]:
+    """Yield the bounds of parts of about `size`, cut at a line's end if one is near."""
+    start = 0
+    while start < len(text):
+        line_end = text.find("\n", start + size, start + 2 * size)
+        space = _SPACE.search(text, max(line_end, start + size))
+        stop = space.end() if space else len(text)
+        yield start, stop
         start = stop
 
 

@@ -8,11 +8,13 @@ letters in any order, and sounds the same.
 from __future__ import annotations
 
 import string
+from typing import Any
 
 import numpy as np
 
-from metricspace.kernels import compiled, popcount, prefetch
+from metricspace.kernels import compiled, popcount, prefetch, stack
 from metricspace.spell.channel import base_letter, channel_cost
+from metricspace.spell.lookup import alike, differences, one_slip_away
 
 #: A dictionary word: where its code points lie, edge marks included, its count and its traits.
 ENTRY = np.dtype(
@@ -43,6 +45,10 @@ _USUAL_LIMIT = 8.0
 
 # With more places than this to fill, tracking the worst of them costs more than it saves.
 _MOST_TRACKED = 64
+
+#: Room for the words that are one slip from another.
+MOST_SLIPS = 192
+_MOST_ALIKE = 16
 
 # How English consonants sound: the letters, what the next two must be if it matters, and the
 # sound, where "c" is that of "ship" or "chip". The first row that fits applies.
@@ -85,7 +91,7 @@ def _place(letter: int) -> int:
 
 
 @compiled(allocates=False)
-def _traits(word: np.ndarray) -> tuple[np.uint16, np.uint64, np.uint16, np.uint32]:
+def traits_of(word: np.ndarray) -> tuple[np.uint16, np.uint64, np.uint16, np.uint32]:
     """Return the initial, the letters seen once and twice, a hash of the sounds, and their set."""
     letters = sound = sounds = previous = 0
     for at in range(1, len(word) - 1):
@@ -105,8 +111,30 @@ def _traits(word: np.ndarray) -> tuple[np.uint16, np.uint64, np.uint16, np.uint3
 def fill_traits(entries: np.ndarray, codes: np.ndarray) -> None:
     """Work out the traits of entries whose `start` and `stop` are set."""
     for entry in entries:
-        traits = _traits(codes[entry.start : entry.stop])
+        traits = traits_of(codes[entry.start : entry.stop])
         entry.initial, entry.letters, entry.sound, entry.sounds = traits
+
+
+@compiled(inline=True, allocates=False)
+def cues(entry: Any, traits: tuple[Any, ...], edits: float) -> float:
+    """Return the cost of the cues for a word that is `edits` from one with these `traits`."""
+    initial, letters, sound, sounds = traits
+    return (
+        _OTHER_INITIAL * (entry.initial != initial)
+        + _PER_LETTER * popcount(entry.letters ^ letters)
+        + _OTHER_SOUND * (entry.sound != sound)
+        + _PER_SOUND * popcount(np.uint64(entry.sounds ^ sounds))
+        + _PER_EDIT * edits
+    )
+
+
+@compiled(allocates=False)
+def _id_of(table: np.ndarray, entries: np.ndarray, codes: np.ndarray, letters: np.ndarray) -> int:
+    ids = stack(_MOST_ALIKE, np.int64)
+    for id in ids[: alike(table, len(entries), letters, ids)]:
+        if differences(codes, entries[id].start, entries[id].stop, letters) == 0:
+            return id
+    return -1
 
 
 @compiled
@@ -116,19 +144,25 @@ def shortlist(
     edits: np.ndarray,
     places: int,
     allowance: float,
+    ceiling: float,
+    table: np.ndarray,
     entries: np.ndarray,
     codes: np.ndarray,
+    scale: float,
     rules: np.ndarray,
     surcharge: float,
     cue_weight: float,
-) -> list[tuple[float, int]]:
-    """Return (cost, id) for at least the cheapest `places` candidates and their ties.
+    missing_space: float,
+    rows: np.ndarray,
+) -> int:
+    """Write rows of (cost, id, second id or -1), and return how many.
 
-    The candidates are `ids`, each `edits` away from `typed`. One that changes over a third of
-    the letters is left out if its channel cost is above `allowance`. Costs leave out the
-    dictionary's total count, which is common to all.
+    They hold at least the cheapest `places` of the words `ids`, with their ties, and every way to
+    cut `typed` into two words. A word that is `edits` away is left out if it costs more than
+    `ceiling`, or if it changes over a third of the letters at a channel cost above `allowance`.
+    `scale` is the log of the dictionary's total count.
     """
-    initial, letters, sound, sounds = _traits(typed)
+    traits = traits_of(typed)
     for id in ids:
         prefetch(entries.ctypes.data + entries.itemsize * id)
     head_starts = np.empty(len(ids))
@@ -136,23 +170,18 @@ def shortlist(
     for at in range(len(ids)):
         entry = entries[ids[at]]
         prefetch(codes.ctypes.data + codes.itemsize * entry.start)
-        cues = (
-            _OTHER_INITIAL * (entry.initial != initial)
-            + _PER_LETTER * popcount(entry.letters ^ letters)
-            + _OTHER_SOUND * (entry.sound != sound)
-            + _PER_SOUND * popcount(np.uint64(entry.sounds ^ sounds))
-            + _PER_EDIT * edits[at]
-        )
-        head_starts[at] = cue_weight * cues - RARITY_WEIGHT * np.log(entry.count)
+        rarity = scale - np.log(entry.count)
+        head_starts[at] = cue_weight * cues(entry, traits, edits[at]) + RARITY_WEIGHT * rarity
         longest = max(longest, int(np.int64(entry.stop - entry.start)))
         guess = head_starts[at] + _USUAL_EDIT * edits[at]
         if guess < favorite_cost:
             favorite, favorite_cost = at, guess
 
     grid = np.empty((longest + 1, len(typed) + 1))
-    best = np.full(min(places, _MOST_TRACKED), np.inf)
-    worst = 0
-    found = []
+    best = stack(_MOST_TRACKED, np.float64)
+    for place in range(min(places, _MOST_TRACKED)):
+        best[place] = ceiling
+    worst = count = 0
     for turn in range(len(ids)):
         # The favorite goes first, because a low cost cuts short the work on all the others.
         at = favorite if turn == 0 else turn - (turn <= favorite)
@@ -168,10 +197,62 @@ def shortlist(
         if tried < min(channel, limit):
             channel = channel_cost(word, typed, limit, rules, surcharge, grid)
         if channel <= limit:
-            found.append((head_starts[at] + channel, ids[at]))
+            rows[count, 0], rows[count, 1], rows[count, 2] = head_starts[at] + channel, ids[at], -1
+            count += 1
             if places <= _MOST_TRACKED:
                 best[worst] = min(best[worst], head_starts[at] + channel)
                 for place in range(places):
                     if best[place] > best[worst]:
                         worst = place
-    return found
+
+    for cut in range(2, len(typed) - 1):
+        first = _id_of(table, entries, codes, typed[1:cut])
+        second = _id_of(table, entries, codes, typed[cut:-1]) if first >= 0 else -1
+        if second >= 0:
+            rarity = 2 * scale - np.log(entries[first].count) - np.log(entries[second].count)
+            rows[count, 0], rows[count, 1], rows[count, 2] = missing_space + rarity, first, second
+            count += 1
+    return count
+
+
+@compiled
+def best_slip(
+    typed: np.ndarray,
+    ceiling: float,
+    alphabet: np.ndarray,
+    table: np.ndarray,
+    entries: np.ndarray,
+    codes: np.ndarray,
+    scale: float,
+    rules: np.ndarray,
+    surcharge: float,
+    cue_weight: float,
+    missing_space: float,
+) -> int:
+    """Return the word one slip away that costs least; -1 if none is alone and below `ceiling`."""
+    ids, edits = stack(MOST_SLIPS, np.int64), stack(MOST_SLIPS, np.float64)
+    count = one_slip_away(table, len(entries), alphabet, typed[1:-1], ids)
+    for at in range(count):
+        edits[at] = slip_edits(codes[entries[ids[at]].start : entries[ids[at]].stop], typed)
+    rows = np.empty((count + len(typed), 3))
+    count = shortlist(
+        typed, ids[:count], edits[:count], np.int64(1), np.inf, ceiling, table, entries, codes,
+        scale, rules, surcharge, cue_weight, missing_space, rows,
+    )  # fmt: skip
+    best = -1
+    for row in range(count):
+        if rows[row, 0] <= ceiling:
+            is_alone = rows[row, 0] < ceiling and rows[row, 2] < 0
+            best, ceiling = int(rows[row, 1]) if is_alone else -1, rows[row, 0]
+    return best
+
+
+@compiled(inline=True, allocates=False)
+def slip_edits(word: np.ndarray, typed: np.ndarray) -> int:
+    """Return the Levenshtein distance, without accents, of two words at most one slip apart."""
+    if len(word) != len(typed):
+        return 1
+    edits = 0
+    for place in range(len(word)):
+        edits += base_letter(word[place]) != base_letter(typed[place])
+    return edits

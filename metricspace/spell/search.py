@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 
-import Levenshtein
 import numpy as np
 
 from metricspace import LimitError
 from metricspace.spell.dictionary import Dictionary
-from metricspace.spell.halves import commonest_halves
-from metricspace.spell.letters import EDGE, code_points, unaccented
-from metricspace.spell.model import ErrorModel, Norms
-from metricspace.spell.ranking import RARITY_WEIGHT, shortlist
+from metricspace.spell.letters import EDGE, edit_distance, unaccented
+from metricspace.spell.model import ErrorModel
+from metricspace.spell.ranking import RARITY_WEIGHT, best_slip, shortlist
 from metricspace.spell.wordlist import LONGEST_WORD
+from metricspace.views import code_points
 
-#: A cost and a folded word.
+#: A cost and a folded word, or two with a space between.
 Candidate = tuple[float, str]
 
 # The default limit on edits, by the length of the word. Swapping two letters takes two edits.
@@ -30,62 +29,108 @@ _CONVINCING_PER_LETTER = 0.3
 _MISSING_SPACE_IN_PHRASE = 1.0
 # Most long words can be cut in two somehow, so a cut is offered only if it is near the best.
 _SPLIT_MARGIN = 3.0
+# Further candidates to rank, where a lexicon may turn some down or put them in another order.
+_SPARE_PLACES = 4
+
+# A word that is one slip away and costs no more than this, in a dictionary of a whole language,
+# is so seldom beaten that the index is not searched.
+_OBVIOUS, _OBVIOUS_PER_LETTER = 4.0, 1.2
+_WHOLE_LANGUAGE = 20_000
+
+
+def obvious(dictionary: Dictionary, model: ErrorModel, word: str) -> str | None:
+    """Return the correction of a folded word if it is plain without a search."""
+    if not model.is_stock or len(dictionary.ids) < _WHOLE_LANGUAGE or dictionary.lexicon:
+        return None
+    if len(word) > LONGEST_WORD or word in model.norms.set_phrases:
+        return None
+    id = best_slip(
+        code_points(EDGE + word + EDGE), _OBVIOUS + _OBVIOUS_PER_LETTER * len(word),
+        dictionary.alphabet, *dictionary.arrays, dictionary.scale, *model.settings,
+    )  # fmt: skip
+    return dictionary.words[id] if id >= 0 else None
 
 
 def candidates(
-    dictionary: Dictionary, model: ErrorModel, word: str, places: int, max_distance: float | None
+    dictionary: Dictionary,
+    model: ErrorModel,
+    word: str,
+    places: int,
+    max_distance: float | None = None,
+    capital: bool = False,
 ) -> list[Candidate]:
-    """Return the best `places` corrections of a folded word, by cost and then alphabetically."""
+    """Return the best `places` corrections of a folded word, by cost and then alphabetically.
+
+    `capital` says whether it was typed with one, which matters to a Hunspell dictionary.
+    """
     if len(word) > 2 * LONGEST_WORD:
         if max_distance is None or len(word) - max_distance > dictionary.longest:
             return []
         raise LimitError(f"a word to correct may have at most {2 * LONGEST_WORD} characters")
-    norms = model.norms
+    norms, lexicon = model.norms, dictionary.lexicon
     if max_distance is None:
         limit: float = _EDIT_LIMITS[min(len(word), len(_EDIT_LIMITS) - 1)]
         radius, allowance = min(2, limit), _ALLOWANCE + norms.allowance_per_letter * len(word)
     else:
         radius, limit, allowance = max_distance, max_distance, math.inf
-    typed, scale = code_points(EDGE + word + EDGE), math.log(dictionary.total or 1)
     convincing = norms.convincing + _CONVINCING_PER_LETTER * len(word)
-    words = dictionary.words
-    splits: list[Candidate] | None = None if limit >= 1 else []  # None until they are looked for.
+    compounds = lexicon.compounds(word, model) if lexicon and limit >= 1 else []
     while True:
-        near = dictionary.index.within(unaccented(word), radius)
-        ids, edits = near.ids, near.distances
-        if max_distance is not None:
-            # The index does not count accents as edits.
-            kept = np.array([Levenshtein.distance(word, words[id]) <= radius for id in ids], bool)
-            ids, edits = ids[kept], edits[kept]
-        ranked = shortlist(
-            typed, ids, edits, min(places, len(ids)), allowance,
-            dictionary.entries, dictionary.codes, *model.settings,
-        )  # fmt: skip
-        found = sorted([(cost + RARITY_WEIGHT * scale, words[id]) for cost, id in ranked])
-        if splits is None:
-            rival = found[0][0] + _SPLIT_MARGIN * (places > 1) if found else math.inf
-            least = norms.missing_space + 2 * scale - commonest_halves(dictionary.sketch, typed)
-            worth_trying = least <= rival or word in norms.set_phrases
-            splits = _splits(dictionary, word, norms) if worth_trying else []
-        if splits:
-            dearest = min(found + splits)[0] + _SPLIT_MARGIN
-            found = sorted(found + [split for split in splits if split[0] <= dearest])
+        ids, edits = _near(dictionary, word, radius, max_distance is not None)
+        wanted = places + _SPARE_PLACES if lexicon else places
+        found = ranked(dictionary, model, word, ids, edits, wanted, allowance, limit >= 1)
+        if lexicon:
+            found = lexicon.vetted(dictionary, found + compounds, wanted, capital)
         if radius >= limit or (found and found[0][0] <= convincing):
             return found[:places]
         radius, convincing = radius + 1, convincing + _CONVINCING_STEP
 
 
-def _splits(dictionary: Dictionary, word: str, norms: Norms) -> list[Candidate]:
-    """Return the ways in which `word` is two known words run together."""
-    ids, splits = dictionary.ids, []
-    for cut in range(1, len(word)):
-        if word[:cut] in ids and word[cut:] in ids:
-            phrase = f"{word[:cut]} {word[cut:]}"
-            left, right = dictionary.rarity(word[:cut]), dictionary.rarity(word[cut:])
-            if phrase == norms.set_phrases.get(word):
-                cost = _MISSING_SPACE_IN_PHRASE + RARITY_WEIGHT * max(left, right)
-            else:
-                cost = norms.missing_space + left + right
-            if cost < math.inf and phrase not in ids:
-                splits.append((cost, phrase))
-    return splits
+def _near(
+    dictionary: Dictionary, word: str, radius: float, strictly: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ids within `radius` and their edits. Accents and stand-ins count `strictly`."""
+    near = dictionary.index.within(unaccented(word), radius)
+    ids, edits = near.ids, near.distances
+    if strictly:
+        kept = np.array([edit_distance(word, dictionary.words[id]) <= radius for id in ids], bool)
+        return ids[kept], edits[kept]
+    for meant in dictionary.stood_in_for(word):
+        if (id := dictionary.ids.get(meant)) is not None and id not in ids:
+            ids, edits = np.append(ids, id), np.append(edits, 0.0)
+    return ids, edits
+
+
+def ranked(
+    dictionary: Dictionary,
+    model: ErrorModel,
+    word: str,
+    ids: np.ndarray,
+    edits: np.ndarray,
+    places: int,
+    allowance: float,
+    may_split: bool,
+) -> list[Candidate]:
+    """Sort at least the best `places` of some words, and the ways to cut `word` in two."""
+    rows, words = np.empty((len(ids) + len(word), 3)), dictionary.words
+    count = shortlist(
+        code_points(EDGE + word + EDGE), ids, edits, min(places, len(ids)), allowance, math.inf,
+        *dictionary.arrays, dictionary.scale, *model.settings, rows,
+    )  # fmt: skip
+    found, splits = [], {}
+    for cost, first, second in rows[:count].tolist():
+        if second < 0:
+            found.append((cost, words[int(first)]))
+        elif may_split:
+            splits[f"{words[int(first)]} {words[int(second)]}"] = cost
+    if (phrase := model.norms.set_phrases.get(word)) in splits:
+        rarest = max(map(dictionary.rarity, phrase.split(" ")))
+        splits[phrase] = _MISSING_SPACE_IN_PHRASE + RARITY_WEIGHT * rarest
+    if splits:
+        dearest = min([*splits.values(), *(cost for cost, _ in found)]) + _SPLIT_MARGIN
+        found += [
+            (cost, phrase)
+            for phrase, cost in splits.items()
+            if cost <= dearest and phrase not in dictionary.ids
+        ]
+    return sorted(found)

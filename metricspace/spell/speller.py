@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import io
 import numbers
@@ -9,9 +10,9 @@ import os
 import threading
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import Levenshtein
+import attrs
 
 from metricspace import (
     InvalidTypeError,
@@ -20,21 +21,36 @@ from metricspace import (
     UnknownIdError,
     whole_number,
 )
-from metricspace.spell import storage
-from metricspace.spell.confidence import Judge
+from metricspace.spell.completion import completions
+from metricspace.spell.context import OwnContext
 from metricspace.spell.dictionary import Dictionary
 from metricspace.spell.english import english_dictionary, english_rules, looks_english
-from metricspace.spell.letters import fold, styled_like
+from metricspace.spell.language import Language
+from metricspace.spell.letters import digits_of, edit_distance, fold
 from metricspace.spell.model import ErrorModel
-from metricspace.spell.prose import Locator, is_made_of, look_of, unknown_words
-from metricspace.spell.search import candidates
-from metricspace.spell.wordlist import Words, checked_counts, checked_word, read_counts
+from metricspace.spell.prose import Locator, is_made_of, stretches, unknown_words
+from metricspace.spell.queries import corrected_query
+from metricspace.spell.search import Candidate, candidates, obvious
+from metricspace.spell.wordlist import (
+    LONGEST_WORD,
+    Words,
+    checked_counts,
+    checked_word,
+    read_counts,
+)
+
+# What only texts, files or Hunspell need is imported when it is first wanted, so that
+# correcting one word from a new process is quick.
 
 #: The most different unknown words in one text. Each takes a search of its own.
 MOST_UNKNOWN = 50_000
 #: The most unknown words in all, for a text that is checked and for one that is corrected.
 MOST_FINDINGS = 1_000_000
 MOST_CORRECTIONS = 3_000_000
+#: The most characters in a search query.
+LONGEST_QUERY = 2000
+
+_STRETCH = 100_000
 
 
 class Suggestion(NamedTuple):
@@ -45,7 +61,8 @@ class Suggestion(NamedTuple):
     word
         The correction, with the capitals of the word that was typed.
     distance
-        The Levenshtein distance between the two, ignoring case.
+        The Levenshtein distance between the two, ignoring case. For a completion, the edits to
+        its nearest beginning, ignoring accents too.
     score
         Higher is likelier: about the log probability of meaning `word` and typing what was typed.
         A word that is right as it stands scores 0.
@@ -101,13 +118,12 @@ class Speller:
         counts = english_dictionary() if words is None else checked_counts(words)
         if english is None:
             english = words is None or looks_english(counts)
-        self._start(Dictionary(counts), ErrorModel(english_rules()) if english else ErrorModel())
+        self._start(Language(Dictionary(counts), _error_model(english)))
 
-    def _start(self, dictionary: Dictionary, model: ErrorModel) -> None:
-        self._dictionary = dictionary
-        self._model = model
-        self._judge: Judge | None = None
+    def _start(self, language: Language) -> Speller:
+        self._language = language
         self._writing = threading.Lock()
+        return self
 
     @classmethod
     def from_file(
@@ -116,25 +132,55 @@ class Speller:
         *,
         encoding: str | None = None,
         english: bool | None = None,
+        counts: bool | None = None,
     ) -> Speller:
-        """Read a dictionary that has a word a line, with or without counts.
+        """Read a dictionary that has a word or phrase a line, with or without counts.
 
         A count stands before or after its word, set off by a space, tab, comma or semicolon.
         Blank lines, lines that start with ``#`` and a header above counts are skipped. The file
         may be gzipped, and is UTF-8 unless `encoding` or a byte-order mark says otherwise.
+
+        Parameters
+        ----------
+        counts
+            Whether the number in a line such as ``Xbox 360`` is a count. By default the other
+            lines decide, and it is an error if they leave it open.
         """
-        return cls(read_counts(path, encoding), english=english)
+        return cls(read_counts(path, encoding, counts), english=english)
+
+    @classmethod
+    def from_hunspell(
+        cls, path: str | os.PathLike[str], counts: Words | str | os.PathLike[str] | None = None
+    ) -> Speller:
+        """Read a Hunspell dictionary. A string is then a word if Hunspell says so.
+
+        Parameters
+        ----------
+        path
+            The ``.dic`` file or the ``.aff`` file beside it, or their name without either ending.
+        counts
+            How common some words are: words or counts as for `Speller`, or a file as for
+            `from_file`. Without them, short and plain forms are taken to be the commoner.
+        """
+        from metricspace.spell.hunspell import Lexicon
+
+        lexicon = Lexicon.read(path)
+        if isinstance(counts, str | os.PathLike):
+            counts = read_counts(counts, None)
+        words = lexicon.counts({} if counts is None else checked_counts(counts))
+        model = _error_model(True) if lexicon.is_english else lexicon.error_model()
+        return cls.__new__(cls)._start(Language(Dictionary(words, lexicon=lexicon), model))
 
     # Words
 
     def __contains__(self, word: object) -> bool:
-        return isinstance(word, str) and fold(word) in self._dictionary.ids
+        return isinstance(word, str) and self._language.dictionary.knows(word)
 
     def __len__(self) -> int:
-        return len(self._dictionary.ids)
+        return len(self._language.dictionary.ids)
 
     def __repr__(self) -> str:
-        errors = "English" if self._model.english else "language-neutral"
+        errors = "English" if self._language.model.english else "language-neutral"
         return f"<Speller of {len(self):,} words, {errors} error model>"
 
     def suggest(self, word: str, k: int = 5, max_distance: float | None = None) -> list[Suggestion]:
@@ -152,90 +198,128 @@ class Speller:
             isinstance(max_distance, numbers.Real) and float(max_distance) >= 0
         ):
             raise InvalidValueError(f"max_distance must be 0 or more, not {max_distance!r:.60}")
-        dictionary, folded = self._dictionary, fold(_text(word, "word"))
-        found = [Suggestion(word, 0, 0.0)] if _is_right(dictionary, folded) else []
-        if len(found) < k and _has_letters(folded):
-            for cost, other in candidates(dictionary, self._model, folded, k, max_distance):
-                if other != folded:
-                    written = styled_like(word, dictionary.written(other))
-                    distance = Levenshtein.distance(folded, other)
-                    found.append(Suggestion(written, distance, -max(cost, 0.0)))
-        return found[:k]
+        language, folded = self._language, fold(_text(word, "word"))
+        dictionary, model = language.dictionary, language.model
+        is_right, found = _is_right(dictionary, word), []
+        if is_right < k and _has_letters(folded):
+            found = candidates(dictionary, model, folded, k, max_distance, word[0].isupper())
+            if not is_right and digits_of(folded):
+                is_right, found = _minding_digits(language, folded, found, max_distance)
+            elif not is_right and max_distance is None:
+                found = _led_by(obvious(dictionary, model, folded), found)
+        suggestions = [Suggestion(word, 0, 0.0)] if is_right else []
+        for cost, other in found:
+            if other != folded or not is_right:
+                written, distance = dictionary.written(other, word), edit_distance(folded, other)
+                suggestions.append(Suggestion(written, distance, -max(cost, 0.0)))
+        return suggestions[:k]
 
     def correct(self, word: str, max_distance: float | None = None) -> str:
         """Return the first of `suggest`, or `word` itself if there is none."""
-        if max_distance is not None:
+        if max_distance is not None or not _text(word, "word").isalpha():
             best = self.suggest(word, 1, max_distance)
             return best[0].word if best else word
-        dictionary, folded = self._dictionary, fold(_text(word, "word"))
-        if _is_right(dictionary, folded) or not _has_letters(folded):
+        dictionary, model = self._language.dictionary, self._language.model
+        if dictionary.knows(word):
             return word
-        found = candidates(dictionary, self._model, folded, 1, None)
-        return styled_like(word, dictionary.written(found[0][1])) if found else word
+        folded = fold(word)
+        if plain := obvious(dictionary, model, folded):
+            return dictionary.written(plain, word)
+        found = candidates(dictionary, model, folded, 1, None, word[0].isupper())
+        return dictionary.written(found[0][1], word) if found else word
+
+    def complete(self, prefix: str, k: int = 5) -> list[Suggestion]:
+        """Return the `k` likeliest entries that begin with about `prefix`, best first.
+
+        A prefix of three characters may have one mistake, and one of five may have two if nothing
+        is nearer.
+
+        Examples
+        --------
+        >>> Speller().complete("nesces", k=1)[0].word
+        'necessary'
+        """
+        k, language = whole_number(k, "k"), self._language
+        prefix = _text(prefix, "prefix").lstrip()
+        if len(prefix) > 2 * LONGEST_WORD:
+            return []
+        return [
+            Suggestion(language.dictionary.written(word, prefix or "a"), edits, -cost)
+            for cost, word, edits in completions(language, fold(prefix), k)
+        ]
 
     # Text
 
-    def check_text(self, text: str, k: int = 5) -> list[Finding]:
+    def check_text(self, text: str, k: int = 5, *, syntax: str | None = None) -> list[Finding]:
         """Return every unknown word in `text`, in order, each with up to `k` suggestions.
 
-        Numbers, addresses, paths and identifiers are not words. A possessive, contraction or
+        Numbers, addresses, paths, code and markup are not words. A possessive, contraction or
         hyphenated word is judged by its parts.
+
+        Parameters
+        ----------
+        syntax
+            The name of the text's markup or programming language, such as ``"markdown"``,
+            ``"html"`` or ``"python"``. Of a program, only comments and docstrings are read. The
+            default is plain text, in which Markdown, HTML tags and lines of code are recognized.
 
         Raises
         ------
         LimitError
             If the text has over 50,000 different unknown words, or a million in all.
         """
-        k = whole_number(k, "k")
-        unknown = self._unknown_words(text, MOST_FINDINGS)
+        k, language = whole_number(k, "k"), self._language
+        prose = _prose(text, syntax, changing=False)
+        unknown = _unknown_words(language, prose, MOST_FINDINGS)
         suggestions = functools.cache(lambda word: tuple(self.suggest(word, k)))
         locator = Locator(text)
         return [
             Finding(word, start, start + len(word), *locator.locate(start), suggestions(word))
             for start, word in unknown
+            if not language.phrases.cover(prose, start)
         ]
 
-    def correct_text(self, text: str) -> str:
-        """Return `text` with the words corrected that are clearly wrong, and all else as it was.
+    def correct_text(self, text: str, *, syntax: str | None = None) -> str:
+        """Return `text` with the words corrected that are probably wrong, and all else as it was.
 
-        A word stays if it may well be a name or a word that the dictionary lacks, or if two
-        corrections are about as likely. `check_text` reports those too.
+        Each is judged among its neighbors, so a word that was split, or a right word in the wrong
+        place, may be corrected too. A word stays if it may well be a name or a word that the
+        dictionary lacks; `check_text` reports those. `syntax` is as for `check_text`, but of a
+        program only the comments change.
 
         Raises
         ------
         LimitError
             If the text has over 50,000 different unknown words, or three million in all.
         """
-        unknown = self._unknown_words(text, MOST_CORRECTIONS)
-        verdict = functools.cache(lambda word, look: self._current_judge().verdict(word, look))
+        from metricspace.spell.proofreading import Proofreader
+
+        language, prose = self._language, _prose(text, syntax, changing=True)
+        if len(prose) > _STRETCH:
+            _unknown_words(language, prose, MOST_CORRECTIONS)
         corrected, copied = io.StringIO(newline=""), 0
-        for start, word in unknown:
-            if replacement := verdict(word, look_of(text, start, word)):
-                corrected.write(text[copied:start] + replacement)
-                copied = start + len(word)
+        for first, last in stretches(prose, _STRETCH):
+            for start, stop, replacement in Proofreader(language, prose[first:last]).edits():
+                corrected.write(text[copied : first + start] + replacement)
+                copied = first + stop
         return corrected.getvalue() + text[copied:]
 
-    def _unknown_words(self, text: str, most: int) -> Iterator[tuple[int, str]]:
-        """Find them all before any is searched for, so that too many are refused at once."""
-        starts, words = array("q"), []
-        distinct: dict[str, str] = {}
-        for start, word in unknown_words(_text(text, "text"), self._dictionary.ids):
-            starts.append(start)
-            words.append(distinct.setdefault(word, word))
-            if len(distinct) > MOST_UNKNOWN or len(words) > most:
-                raise LimitError(
-                    f"the text has {len(words):,} unknown words so far, {len(distinct):,} of them "
-                    "different, which is too many for one call; check that it is in the "
-                    "dictionary's language, or pass it a part at a time"
-                )
-        return zip(starts, words, strict=True)
+    def correct_query(self, text: str) -> str:
+        """Return the likeliest meaning of what was typed into a search box.
 
-    def _current_judge(self) -> Judge:
-        judge = self._judge
-        if judge is None:
-            with self._writing:
-                judge = self._judge = self._judge or Judge(self._dictionary, self._model)
-        return judge
+        Spaces may be missing or misplaced, and it changes more than `correct_text` would.
+        Numbers, addresses and operators such as ``site:`` stay as they are.
+
+        Examples
+        --------
+        >>> Speller().correct_query("whereis th elove")
+        'where is the love'
+        """
+        if len(_text(text, "text")) > LONGEST_QUERY:
+            raise LimitError(
+                f"a query may have at most {LONGEST_QUERY:,} characters; use correct_text"
+            )
+        return corrected_query(self._language, text)
 
     # Changing
 
@@ -246,7 +330,27 @@ class Speller:
         """
         examples = [pair for pair in _checked_pairs(pairs) if pair[0] != pair[1]]
         with self._writing:
-            self._model, self._judge = self._model.trained(examples), None
+            self._change(model=self._language.model.trained(examples))
+
+    def train_context(self, texts: str | Iterable[str]) -> None:
+        """Learn which words follow which from correct text or queries, in any language.
+
+        Later calls add to earlier ones. The dictionary does not change.
+        """
+        from metricspace.spell.proofreading import passage
+
+        if isinstance(texts, bytes) or not isinstance(texts, Iterable):
+            raise InvalidTypeError(f"expected a text or an iterable of texts, not {texts!r:.60}")
+        proses = (
+            _prose(text, None, False) for text in ([texts] if isinstance(texts, str) else texts)
+        )
+        seen = OwnContext.of(
+            [fold(word) for _, word, _ in passage(prose[start:stop], bool)]
+            for prose in proses
+            for start, stop in stretches(prose, _STRETCH)
+        )
+        with self._writing:
+            self._change(context=self._language.context.merged(seen))
 
     def add(self, words: str | Words) -> None:
         """Add a word, several words, or words with counts; a known word's count goes up.
@@ -254,44 +358,51 @@ class Speller:
         A word with no count is taken to be as common as the dictionary's median word.
         """
         listed = [words] if isinstance(words, str) else words
-        counts = checked_counts(listed, self._dictionary.usual_count)
+        counts = checked_counts(listed, self._language.dictionary.usual_count)
         with self._writing:
-            self._dictionary.add(counts)
-            self._judge = None
+            self._language.dictionary.add(counts)
+            self._change()
 
     def remove(self, words: str | Iterable[str]) -> None:
         """Remove a word or several. If any is not in the dictionary, none is removed."""
         listed = checked_counts([words] if isinstance(words, str) else words)
         with self._writing:
-            dictionary = self._dictionary
+            dictionary = self._language.dictionary
             for word in listed:
-                if word not in self:
+                if fold(word) not in dictionary.ids and not (dictionary.lexicon and word in self):
                     raise UnknownIdError(f"{word!r} is not in the dictionary")
             dictionary.remove(set(map(fold, listed)))
             if dictionary.wasteful:
-                self._dictionary = Dictionary(dictionary.counts())
-            self._judge = None
+                dictionary = Dictionary(dictionary.counts(), lexicon=dictionary.lexicon)
+            self._change(dictionary=dictionary)
+
+    def _change(self, **parts: Any) -> None:
+        self._language = attrs.evolve(self._language, **parts)
 
     # Saving
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the dictionary, its index and the error model to one file, atomically."""
+        """Write the dictionary, its index and all training to one file, atomically."""
+        from metricspace.spell import storage
+
         with self._writing:
-            storage.save(path, self._dictionary, self._model)
+            storage.save(path, self._language)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Speller:
         """Read what `save` wrote. No code in the file is run, and the index is not rebuilt."""
-        speller = cls.__new__(cls)
-        speller._start(*storage.load(path))
-        return speller
+        from metricspace.spell import storage
 
-    def __getstate__(self) -> tuple[dict[str, float], ErrorModel]:
+        return cls.__new__(cls)._start(storage.load(path))
+
+    def __getstate__(self) -> tuple[Any, ...]:
         with self._writing:
-            return self._dictionary.counts(), self._model
+            dictionary, model, context = attrs.astuple(self._language, recurse=False)
+            return dictionary.counts(), model, context, copy.copy(dictionary.lexicon)
 
-    def __setstate__(self, state: tuple[dict[str, float], ErrorModel]) -> None:
-        self._start(Dictionary(dict(state[0])), state[1])
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        counts, model, context, lexicon = state
+        self._start(Language(Dictionary(dict(counts), lexicon=lexicon), model, context))
 
 
 def _text(value: str, name: str) -> str:
@@ -300,12 +411,62 @@ def _text(value: str, name: str) -> str:
     return value
 
 
+def _prose(text: str, syntax: str | None, changing: bool) -> str:
+    from metricspace.spell.markup import prose_of
+
+    syntax = None if syntax is None else _text(syntax, "syntax").lower()
+    return prose_of(_text(text, "text"), syntax, changing=changing)
+
+
+def _error_model(english: bool) -> ErrorModel:
+    return ErrorModel(english_rules()) if english else ErrorModel()
+
+
 def _has_letters(word: str) -> bool:
     return word.isalpha() or any(map(str.isalpha, word))
 
 
 def _is_right(dictionary: Dictionary, word: str) -> bool:
-    return word in dictionary.ids or (not word.isalpha() and is_made_of(dictionary.ids, word))
+    return dictionary.knows(word) or (not word.isalpha() and is_made_of(dictionary.knows, word))
+
+
+def _minding_digits(
+    language: Language, word: str, found: list[Candidate], max_distance: float | None
+) -> tuple[bool, list[Candidate]]:
+    """Tell whether a word with digits is right as it stands, and what may be suggested for it.
+
+    It is a code or a quantity, unless an entry has the same digits or the model was trained on
+    digits for letters. With `max_distance`, all are suggested, and any entry with digits may lead.
+    """
+    if max_distance is not None:
+        return not (found and digits_of(found[0][1])), found
+    sure = functools.partial(filter, lambda digit: digit not in language.model.mistaken_digits)
+    digits = list(sure(digits_of(word)))
+    found = [each for each in found if list(sure(digits_of(each[1]))) == digits]
+    return not found, found
+
+
+def _led_by(first: str | None, found: list[Candidate]) -> list[Candidate]:
+    """Put first the correction that `correct` gives without a search."""
+    if first is None or not found:
+        return found
+    return [(found[0][0], first), *(each for each in found if each[1] != first)]
+
+
+def _unknown_words(language: Language, text: str, most: int) -> Iterator[tuple[int, str]]:
+    """Find them all before any is searched for, so that too many are refused at once."""
+    starts, words = array("q"), []
+    distinct: dict[str, str] = {}
+    for start, word in unknown_words(text, language.dictionary.knows):
+        starts.append(start)
+        words.append(distinct.setdefault(word, word))
+        if len(distinct) > MOST_UNKNOWN or len(words) > most:
+            raise LimitError(
+                f"the text has {len(words):,} unknown words so far, {len(distinct):,} of them "
+                "different, which is too many for one call; check that it is in the "
+                "dictionary's language, or pass it a part at a time"
+            )
+    return zip(starts, words, strict=True)
 
 
 def _checked_pairs(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:

@@ -6,9 +6,9 @@ import itertools
 import numbers
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TextIO, TypeGuard
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, TypeGuard
 
 from metricspace import InvalidTypeError, InvalidValueError, LimitError
 from metricspace.textfiles import display_name, open_text
@@ -22,16 +22,22 @@ LONGEST_WORD = 100
 _CONTROL = re.compile("[\x00-\x1f]")
 _LONGEST_LINE = 10_000
 _HEADER_WITHIN = 6
+_FEW_LINES = 10
 
-_WORD = r"""(?P<quote>"?)(?P<word>[^\x00-\x1f,;"/]+?)(?P=quote)"""
+_WORD = r"""(?P<quote>")?(?P<word>(?(quote)(?:[^\x00-\x1f"]|"")+|[^\x00-\x1f,;"]+?))(?(quote)")"""
 _GROUPER = "[,'\xa0\u202f]"
 _PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _COUNT = rf'"?(?P<count>[1-9]\d{{0,2}}(?:{_GROUPER}\d{{3}})+|{_PLAIN})"?'
-_GAP = r"(?:\s*[,;]\s*|\s+)"
-_LINE_FORMS = [re.compile(form) for form in (_WORD + _GAP + _COUNT, _COUNT + _GAP + _WORD, _WORD)]
-_COUNT_COLUMN = re.compile(r"(?i)(?=.*[\t,;]).*\b(count|freq|n\b|occurrences)")
-# What is left over when a count such as "1 234" is cut at its separator.
-_STRAY_NUMBER = re.compile(r"\s[-+$]?\d[\d.'%]*$|^\d+\s")
+_GAP = r"(?P<gap>\s*[,;]\s*|\s+)"
+_COUNTED, _ALONE = (
+    [*map(re.compile, (_WORD + _GAP + _COUNT, _COUNT + _GAP + _WORD))],
+    re.compile(_WORD),
+)
+_COUNT_COLUMN = re.compile(
+    r"(?i)(?=.*[\t,;]).*\b(?:count|freq|n\b|occurrences)|^(?:word|term|token)s? +(?:count|freq)\w*$"
+)
+# A count with a space in it, such as "1 234", or a word with Hunspell's flags.
+_UNCLEAR = re.compile(r"\s\d{1,3} \d{3}$|^\d{1,3} \d{3}\s|^[^\W\d]+[^\W\dA-Z]/[A-Z]+[a-z]?$")
 
 
 def checked_word(word: object) -> str:
@@ -73,57 +79,79 @@ def checked_counts(words: Words, each: float = 1) -> dict[str, float]:
     return {word: count or rarest / 2 for word, count in counts.items()}
 
 
-def read_counts(path: str | os.PathLike[str], encoding: str | None) -> dict[str, float]:
-    """Read a word a line, each with or without a count; see `Speller.from_file`."""
+class _Line(NamedTuple):
+    number: int
+    text: str
+    #: The line as a word and a count, if it can be read so.
+    counted: re.Match[str] | None
+
+    @property
+    def layout(self) -> str:
+        """Return "set off" or "none" for its count, or the side on which a space may give one."""
+        if not self.counted:
+            return "none"
+        side = "left" if self.counted.start("count") < self.counted.start("word") else "right"
+        return "set off" if self.counted["gap"].strip(" \xa0") or self.counted["quote"] else side
+
+
+def read_counts(
+    path: str | os.PathLike[str], encoding: str | None, counts: bool | None = None
+) -> dict[str, float]:
+    """Read an entry a line, with or without counts; see `Speller.from_file`."""
+    name, lines = display_name(path), []
     with open_text(path, encoding) as file:
-        rows = _rows(file)
-        opening = list(itertools.islice(rows, _HEADER_WITHIN + 1))
-        del opening[: _header_height([line for _, line in opening])]
-        counts: dict[str, float] = defaultdict(float)
-        for number, line in itertools.chain(opening, rows):
-            word, count = _parsed(line)
-            if word is None or len(word) > LONGEST_WORD or (count or 0) < 0:
-                raise InvalidValueError(
-                    f"{display_name(path)}, line {number}: expected a word, alone or with a count "
-                    f"in plain digits, not {line!r:.60}"
+        for number, raw in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
+            text = raw.strip().strip(",;").strip()
+            if len(text) > _LONGEST_LINE // 2:
+                raise InvalidValueError(f"{name}, line {number}: too long for a word list")
+            if text and not text.startswith("#"):
+                may_count = counts is not False and len(text) < 2 * LONGEST_WORD
+                forms = (form.fullmatch(text) for form in _COUNTED if not text.isalpha())
+                lines.append(
+                    _Line(number, text, next(filter(None, forms), None) if may_count else None)
                 )
-            counts[word] += 1 if count is None else count
-    return counts
+    del lines[: _header_height(lines)]
+    has_counts = _has_counts_in(name, lines) if counts is None else counts
+    found: dict[str, float] = defaultdict(float)
+    for number, text, counted in lines:
+        entry = counted if counted and has_counts else _ALONE.fullmatch(text)
+        word = entry["word"].replace('""', '"') if entry else text
+        count = float(re.sub(_GROUPER, "", entry["count"])) if entry is counted and entry else 1
+        is_clear = counts is False or (entry and not _UNCLEAR.search(text))
+        if not is_clear or count < 0 or len(word) > LONGEST_WORD:
+            raise InvalidValueError(
+                f"{name}, line {number}: expected a word, alone or with a count in plain digits, "
+                f"not {text!r:.60}; for whole lines give counts=False, and for word/FLAGS give "
+                "Hunspell's .dic file, with its .aff file beside it, to from_hunspell"
+            )
+        found[word] += count
+    return found
 
 
-def _rows(file: TextIO) -> Iterator[tuple[int, str]]:
-    """Yield the lines that are neither blank nor comments, with their numbers."""
-    for number, raw in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
-        line = raw.strip().strip(",;").strip()
-        if len(raw) == _LONGEST_LINE:
-            yield number, raw
-        elif line and not line.startswith("#"):
-            yield number, line
-
-
-def _header_height(lines: list[str]) -> int:
+def _header_height(lines: list[_Line]) -> int:
     """Return how many of a file's first lines are names of columns, and any title above them."""
-    parsed = list(map(_parsed, lines))
-    first_count = next((at for at, (_, count) in enumerate(parsed) if count is not None), 0)
-    # Dropping more than one line takes a header that says what it is.
-    if first_count and _COUNT_COLUMN.search(lines[first_count - 1]):
-        return first_count
-    has_fields = (
-        len(lines) > 1 and re.search(r"[\s,;]", lines[0]) and not re.search(r"\d", lines[0])
+    opening = [*itertools.takewhile(lambda line: not line.counted, lines[:_HEADER_WITHIN])]
+    named = [at for at, line in enumerate(opening, 1) if _COUNT_COLUMN.search(line.text)]
+    # A line with tabs or commas is no entry, so it need not say what it is.
+    return max(
+        named, default=int(len(opening) == 1 < len(lines) and not _ALONE.fullmatch(lines[0].text))
     )
-    return int(bool(has_fields) and (first_count == 1 or parsed[1][0] is None))
 
 
-def _parsed(line: str) -> tuple[str | None, float | None]:
-    """Return a line's word and count; None stands for either one that it lacks."""
-    if len(line) > 2 * LONGEST_WORD:
-        return None, None
-    if line.isalpha():
-        return line, None
-    for form in _LINE_FORMS:
-        if match := form.fullmatch(line):
-            if _STRAY_NUMBER.search(match["word"]):
-                break
-            count = match.groupdict().get("count")
-            return match["word"], None if count is None else float(re.sub(_GROUPER, "", count))
-    return None, None
+def _has_counts_in(name: str, lines: list[_Line]) -> bool:
+    """Tell "cat 360", a word with its count, from "Xbox 360", by the rest of the file."""
+    layouts = Counter(line.layout for line in lines)
+    spaced = [line for line in lines if line.layout in ("left", "right")]
+    are_names = all(line.text != line.text.lower() for line in spaced)
+    most = max(layouts["left"], layouts["right"])
+    if not spaced or (most == len(lines) and not (are_names and most < _FEW_LINES)):
+        return True
+    has_phrases = most < len(spaced) or any(" " in line.text for line in lines if not line.counted)
+    if not layouts["set off"] and most * (2 if are_names or has_phrases else 10) <= len(lines):
+        return False
+    odd = next((line for line in lines if line.layout != spaced[0].layout), None)
+    raise InvalidValueError(
+        f"{name}, line {spaced[0].number}: {spaced[0].text!r:.60} may be one entry, or a word and "
+        f"its count{f', and line {odd.number} is of another form' if odd else ''}; "
+        "say which with counts=True or counts=False"
+    )

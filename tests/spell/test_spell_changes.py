@@ -3,6 +3,7 @@
 import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -79,6 +80,7 @@ def test_any_changes_give_what_a_fresh_speller_gives(tmp_path):
         assert len(speller) == len(counts)
         for query in (made_up() for _ in range(10)):
             assert speller.suggest(query) == fresh.suggest(query)
+            assert speller.correct_query(query * 2) == fresh.correct_query(query * 2)
 
 
 def test_threads_search_while_another_adds_and_removes(common):
@@ -141,12 +143,14 @@ def test_other_files_are_refused(tmp_path):
     [
         (["cat", "dog", "hen"], {}),
         (["dog", "cat"], {}),
-        (["cat", "dog"], {"speller": 2}),
+        (["cat", "dog"], {"speller": 3}),
         (["cat", "dog"], {"counts": np.array([1.0])}),
         (["cat", "dog"], {"counts": np.array([1.0, np.nan])}),
         (["cat", "dog"], {"words": np.array([2**31], np.uint32)}),
         (["cat", "dog"], {"base_values": np.zeros(3)}),
         (["cat", "dog"], {"tallies_fragments": "text"}),
+        (["cat", "dog"], {"context_words": np.array([10], np.uint32)}),
+        (["cat", "dog"], {"aff": np.zeros(3, np.uint8)}),
     ],
 )
 def test_parts_that_do_not_fit_together_are_refused(tmp_path, words, changes):
@@ -155,3 +159,18 @@ def test_parts_that_do_not_fit_together_are_refused(tmp_path, words, changes):
     ms.Index(words, "levenshtein").save(path, attachments={**ms.load(path).attachments, **changes})
     with pytest.raises(ms.StorageError, match="speller"):
         Speller.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "for_fone", "score"),
+    [("english", "phone", -4.7728851), ("neutral", "bone", -3.0906234)],
+)
+def test_a_file_of_the_first_release_opens_whole(name, for_fone, score, tmp_path):
+    """Version 0.1.0 wrote these files and gave these answers. Never make them again."""
+    opened = Speller.load(Path(__file__).with_name("format-1") / f"{name}.speller")
+    opened.save(tmp_path / "again")
+    for speller in (opened, Speller.load(tmp_path / "again")):
+        assert len(speller) == 8
+        assert "peanut butter" in speller and "ёлка" in speller and "secret" not in speller
+        assert speller.suggest("corne")[0] == ("come", 2, pytest.approx(score))
+        assert [*map(speller.correct, ["ecole", "strase", "fone"])] == ["École", "Straße", for_fone]

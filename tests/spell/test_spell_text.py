@@ -1,12 +1,15 @@
 """Checking and correcting running text."""
 
 import itertools
+import pickle
 import string
+import subprocess
+import sys
 
 import pytest
 
 import metricspace as ms
-from metricspace.spell import Speller, speller
+from metricspace.spell import Speller, english_words, speller
 
 
 def test_punctuation_and_capitals_survive():
@@ -114,3 +117,71 @@ def test_too_many_unknown_words_are_refused(english, monkeypatch):
 def test_old_and_technical_forms_are_left_alone(english):
     text = "'Tis true, and 'twere well: it consisteth of eligibilities, kept in \".bak\" files."
     assert english.correct_text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("Ths is a tst", "This is a test"),
+        ("I know youre late but weve started", "I know you're late but we've started"),
+        ("I think thats what ive seen.", "I think that's what I've seen."),
+        ("She drank a glass of watr.", "She drank a glass of water."),
+        ("I can't watr to see you.", "I can't wait to see you."),
+        ("We went home to gether.", "We went home together."),
+        ("It is defin itely true.", "It is definitely true."),
+        ("He left becauseof the rain.", "He left because of the rain."),
+        ("It is much bigger then that.", "It is much bigger than that."),
+        ("I cant go, and I wont be there.", "I can't go, and I won't be there."),
+        ("I don't no what to do.", "I don't know what to do."),
+    ],
+)
+def test_the_neighbors_decide(english, typed, meant):
+    assert english.correct_text(typed) == meant
+    assert english.correct_text(meant) == meant
+
+
+def test_one_plain_mistake_in_a_long_text_is_corrected(english):
+    text = "It was a long day, and we were glad to be home. " * 3000
+    assert english.correct_text(text + "We recieve it. " + text) == text + "We receive it. " + text
+
+
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_phrases_are_matched_whole(is_closed):
+    others = (
+        ["a", "some", "and", "batter"] if is_closed else [*list(english_words())[:2000], "batter"]
+    )
+    speller = Speller([*others, "PlayStation 5", "peanut butter", "vitamin C"])
+    assert speller.correct_text("a playstaton 5") == "a PlayStation 5"
+    assert speller.correct_text("some peanut\nbuter, and") == "some peanut\nbutter, and"
+    assert (
+        speller.correct_query("a playstaton 5 and peanut buter")
+        == "a PlayStation 5 and peanut butter"
+    )
+    assert speller.check_text("(peanut butter), a PlayStation 5.") == []
+    assert [each.word for each in speller.check_text("some peanut batter")] == ["peanut"]
+    for text in ("a playstaton 4", "some peanut batter", "a vitamin", "peanut butter"):
+        assert speller.correct_text(text) == text
+
+
+def test_a_context_can_be_trained_in_any_language_and_is_saved(tmp_path):
+    speller = Speller(["der", "die", "hund", "hand", "bellt", "linke"])
+    typed = "der hnd bellt, die linke hnd"
+    assert speller.correct_text(typed) == typed
+    speller.train_context("Der Hund bellt.")
+    speller.train_context(iter(["Die linke Hand."] * 2))
+    speller.save(tmp_path / "speller")
+    for each in (speller, Speller.load(tmp_path / "speller"), pickle.loads(pickle.dumps(speller))):
+        assert each.correct_text(typed) == "der hund bellt, die linke hand"
+        assert each.correct_query("derhnd bellt") == "der hund bellt"
+    with pytest.raises(ms.InvalidTypeError, match="must be a string"):
+        speller.train_context([None])
+
+
+def test_words_alone_load_no_context():
+    program = (
+        "from metricspace.spell import Speller, context\n"
+        "speller = Speller()\n"
+        "speller.suggest('teh'), speller.complete('teh'), speller.check_text('teh')\n"
+        "print(context.english_context.cache_info().currsize)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0\n"

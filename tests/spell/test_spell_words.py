@@ -15,7 +15,7 @@ import pytest
 
 import metricspace as ms
 from metricspace.spell import Speller, channel, english_words
-from metricspace.spell.letters import code_points
+from metricspace.views import code_points
 
 
 def decomposed(text):
@@ -40,6 +40,11 @@ def test_english_words_are_the_counts_from_books():
         ("ofthe", "of the"),
         ("alot", "a lot"),
         ("didnt", "didn't"),
+        ("youre", "you're"),
+        ("weve", "we've"),
+        ("thats", "that's"),
+        ("ive", "I've"),
+        ("Theyll", "They'll"),
         ("Febuary", "February"),
         ("RECIEVE", "RECEIVE"),
     ],
@@ -47,7 +52,7 @@ def test_english_words_are_the_counts_from_books():
 def test_english_misspellings(english, wrong, right):
     assert english.correct(wrong) == right
     best = english.suggest(wrong)[0]
-    assert (best.word, best.distance) == (right, Levenshtein.distance(wrong, right))
+    assert (best.word, best.distance) == (right, Levenshtein.distance(wrong.lower(), right.lower()))
 
 
 @pytest.mark.parametrize(
@@ -252,3 +257,72 @@ def test_two_words_are_found_once_their_counts_have_risen():
     assert speller.correct("sunhat") == "sunhut"
     speller.add({"sun": 1e12, "hat": 1e12})
     assert speller.correct("sunhat") == "sun hat"
+
+
+@pytest.mark.parametrize("token", ["3rd", "5pm", "2kg", "mp3", "H2O", "b2b", "1990s", "win10"])
+def test_a_token_with_digits_stays(english, token):
+    assert english.correct(token) == english.correct(token, max_distance=2) == token
+    assert english.suggest(token) == [(token, 0, 0.0)]
+
+
+def test_digits_change_only_when_asked_for_or_trained():
+    speller = Speller(["PlayStation 5", "AB1234", "corn"])
+    assert speller.correct("playstaton 5") == "PlayStation 5"
+    assert speller.correct("PlayStation 4") == "PlayStation 4"
+    assert speller.correct("AB1243", max_distance=2) == "AB1234"
+    assert speller.correct("c0rn") == "c0rn"
+    speller.train([("b0at", "boat"), ("d0g", "dog")])
+    assert speller.correct("c0rn") == "corn"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("Strasse", "Straße"),
+        ("ueben", "üben"),
+        ("Uebergroesse", "Übergröße"),
+        ("Steuerpruefung", "Steuerprüfung"),
+        ("blaabaer", "blåbær"),
+        ("ISTANBL", "İSTANBUL"),
+        ("Ijsje", "IJsjes"),
+        ("ΟΔΣ", "ΟΔΟΣ"),
+    ],
+)
+def test_a_correction_follows_the_ways_of_its_language(typed, meant):
+    rare = "Straße üben Übergröße Steuerprüfung blåbær istanbul ılık ırmak ijs ijsjes οδός"
+    speller = Speller(dict.fromkeys(rare.split(), 1) | {"Trasse": 20, "leben": 20, "eben": 20})
+    assert speller.correct(typed) == meant
+
+
+@pytest.mark.parametrize(
+    ("words", "text"),
+    [
+        ("groß Straße", "GROSS STRASSE GROẞ"),
+        ("еще ее елка", "Ещё её ёлка"),
+        ("ещё её ёлка", "Еще ее елка"),
+        ("ırmak ılık için", "Irmak ILIK İÇİN"),
+        ("οδός", "ΟΔΟΣ Οδός"),
+        ("ijs", "IJs"),
+        ("și țară", "şi ţară"),
+    ],
+)
+def test_capitals_and_optional_marks_are_right(words, text):
+    speller = Speller(words.split())
+    assert all(word in speller for word in text.split())
+    assert (speller.check_text(text), speller.correct_text(text)) == ([], text)
+
+
+def test_the_quick_answer_is_the_first_suggestion_and_within_one_slip(english):
+    rng, common = random.Random(3), [word for word in list(english_words())[:3000] if len(word) > 7]
+    restored = 0
+    for word in rng.sample(common, 300):
+        at, letter = rng.randrange(len(word) - 1), rng.choice(string.ascii_lowercase)
+        middle = rng.choice(["", letter, letter + word[at], word[at + 1] + word[at]])
+        typed = word[:at] + middle + word[at + 1 + (middle == word[at + 1] + word[at]) :]
+        found = english.suggest(typed)
+        assert english.correct(typed) == found[0].word
+        assert [each.score for each in found] == sorted(
+            (each.score for each in found), reverse=True
+        )
+        restored += found[0].word == word
+    assert restored > 270
