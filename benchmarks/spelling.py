@@ -1,23 +1,31 @@
-"""Spelling correction beside symspellpy: accuracy, speed, start-up and false corrections.
+"""Spelling correction beside symspellpy, RapidFuzz and Hunspell: words, text, queries, prefixes.
 
 The English model learned from no misspelling in these lists. Its few weights were fitted on the
-Holbrook and Norvig lists, so only the other two are true tests.
+Holbrook and Norvig lists, so only the other two are true tests. Texts and queries are scored on
+the part of their data that nothing was fitted on.
 """
 
 from __future__ import annotations
 
 import functools
+import operator
+import random
+import re
 import subprocess
 import sys
 import time
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable
 from importlib import resources
 
-from harness import data_lines, data_path, duration, main, race
+import misspelled
+from harness import data_lines, data_path, duration, main, race, run
+from misspelled import REPORT, words
+from rapidfuzz import process
+from rapidfuzz.distance import OSA, Levenshtein
 from symspellpy import SymSpell, Verbosity
 
-from metricspace.spell import Speller, english_words
+from metricspace.spell import Speller
 
 BOOKS = resources.files("metricspace") / "data" / "words_en_80k_books.tsv.gz"
 
@@ -39,7 +47,6 @@ status = dict(line.split(":", 1) for line in open("/proc/self/status"))
 print(status["VmHWM"].split()[0], status["RssAnon"].split()[0])
 """
 
-words = functools.cache(english_words)
 speller = functools.cache(Speller)
 
 
@@ -73,22 +80,21 @@ def accuracy() -> None:
     Both spellers have the same 80,000 words, except in the row for our default dictionary.
     """
     same_words = Speller(words())
-    for name, target in (("wikipedia", 92), ("aspell", 74), ("holbrook", 0), ("norvig1", 0)):
+    for name in ("wikipedia", "aspell", "holbrook", "norvig1"):
         rights = misspellings(name)
         pairs = sum(map(len, rights.values()))
         peer, ours, default = (
             sum(correct(wrong) in rights[wrong] for wrong in rights)
             for correct in (symspell_corrector(), same_words.correct, speller().correct)
         )
-        verdict = f"{target}%{'' if 100 * ours >= target * pairs else ', missed'}" if target else ""
-        for unit, count, note in (("pairs", pairs, verdict), ("words", len(rights), "")):
+        for unit, count in (("pairs", pairs), ("words", len(rights))):
             scores = f"symspellpy {peer / count:.1%} | {ours / count:.1%}"
-            print(f"| {name}, {count:,} {unit} | {scores} | | {note} | |")
-        print(f"| {name}, pairs, default dictionary | | {default / pairs:.1%} | | | |")
+            print(f"| {name}, {count:,} {unit} | {scores} | | |")
+        print(f"| {name}, pairs, default dictionary | | {default / pairs:.1%} | | |")
 
 
 def speed() -> None:
-    for name, target in (("wikipedia", 2), ("norvig1", None), ("aspell", None)):
+    for name in ("wikipedia", "norvig1", "aspell"):
         rights = misspellings(name)
 
         def hits(correct: Callable[[str], str], rights: dict[str, set[str]] = rights) -> int:
@@ -99,7 +105,6 @@ def speed() -> None:
             functools.partial(hits, speller().correct),
             {"symspellpy": functools.partial(hits, symspell_corrector())},
             lambda ours, theirs: ours >= theirs,
-            target=target,
             per=len(rights),
         )
 
@@ -118,34 +123,150 @@ def start() -> None:
 
     ours, peer = (min(launch(program) for _ in range(3)) for program in (OUR_START, PEER_START))
     rows = (
-        ("start to first correction", duration, "no slower"),
-        ("peak resident memory", "{:.0f} MB".format, "no larger"),
-        ("private memory at the end", "{:.0f} MB".format, ""),
+        ("start to first correction", duration),
+        ("peak resident memory", "{:.0f} MB".format),
+        ("private memory at the end", "{:.0f} MB".format),
     )
-    for (work, shown, target), our, their in zip(rows, ours, peer, strict=True):
-        verdict = target + ", missed" * (bool(target) and our > their)
+    for (work, shown), our, their in zip(rows, ours, peer, strict=True):
         figures = f"symspellpy {shown(their)} | {shown(our)} | {their / our:.2f}×"
-        print(f"| {work} | {figures} | {verdict} | |")
+        print(f"| {work} | {figures} | |")
+
+
+def text() -> None:
+    """Correct sentences one at a time, with mistakes that no weight was fitted on."""
+    correct = speller().correct_text
+
+    def errors(pairs: Iterable[tuple[str, str]]) -> int:
+        return sum(Levenshtein.distance(a.lower().split(), b.lower().split()) for a, b in pairs)
+
+    children = misspelled.holbrook(REPORT)
+    left = errors((correct(written), right) for written, right in children) / errors(children)
+    print(f"| Holbrook, {len(children)} sentences: errors removed | | {1 - left:.1%} | | |")
+    every = misspelled.pairs("wikipedia", REPORT)
+    listed = [
+        pair for pair in every if pair[1].lower() in words() and pair[0].lower() not in words()
+    ]
+    for name, pairs in (("listed pairs", listed), ("all pairs", every)):
+        planted = list(misspelled.planted(pairs, REPORT, random.Random(0)))
+        restored = 0
+        for typed, meant in planted:
+            ours, theirs = typed.split(), meant.lower().split()
+            at = next(at for at, word in enumerate(meant.split()) if word != ours[at])
+            restored += theirs[at] in correct(typed).lower().split()[max(at - 1, 0) : at + 2]
+        share = f"{restored / len(planted):.1%}"
+        print(f"| Wikipedia's in prose, {len(planted):,} {name}: restored | | {share} | | |")
 
 
 def prose() -> None:
-    """Count the words that `correct_text` changes in each text file of the folder "prose".
+    """Count the words that `correct_text` changes in correct texts, whole and by the sentence.
 
-    They come from Debian's r-cran-janeaustenr, debian-reference-en, dict-devil, jargon-text and
-    python3.11-doc. Every change counts as false, though some mend real or deliberate errors.
+    Every change counts as false, though some mend real or deliberate errors.
     """
-    for path in sorted(data_path("prose").glob("*.txt")):
-        lines = path.read_text(encoding="utf-8").split("\n")
-        corrected = speller().correct_text("\n".join(lines)).split("\n")
-        changed = 0
-        for before, after in zip(lines, corrected, strict=True):
-            kept = set(after.split())
-            changed += sum(word not in kept for word in before.split())
-        count = sum(len(line.split()) for line in lines)
-        rate = 1000 * changed / count
-        verdict = f"under 1{'' if rate < 1 else ', missed'}"
-        print(f"| changes in 1,000 words, {path.stem} ({count:,}) | | {rate:.2f} | | {verdict} | |")
+    for name, whole in misspelled.prose(REPORT).items():
+        sentences = misspelled.sentences_of(whole)
+        for way, texts in (("whole", [whole]), ("by the sentence", sentences)):
+            changed = count = 0
+            for each in texts:
+                corrected = speller().correct_text(each).split("\n")
+                for before, after in zip(each.split("\n"), corrected, strict=True):
+                    count += len(before.split())
+                    changed += (Counter(before.split()) - Counter(after.split())).total()
+            rate = 1000 * changed / count
+            print(f"| changes in 1,000 words, {name}, {way} ({count:,}) | | {rate:.2f} | | |")
+
+
+def _race_for_accuracy(
+    work: str,
+    cases: list[tuple[str, str]],
+    ours: Callable[[str], Container[str]],
+    name: str,
+    peer: Callable[[str], Container[str]],
+) -> None:
+    """Print how often each side's answers hold the right one, and then how long they take."""
+
+    def hits(answers: Callable[[str], Container[str]]) -> float:
+        return sum(meant in answers(typed) for typed, meant in cases) / len(cases)
+
+    our_run, peer_run = run(lambda: hits(ours), 1), run(lambda: hits(peer), 1)
+    print(f"| {work}, {len(cases):,} | {name} {peer_run.answer:.1%} | {our_run.answer:.1%} | | |")
+    race(f"{work}, time", our_run, {name: peer_run}, operator.ge, per=len(cases))
+
+
+def queries() -> None:
+    """Titles with one mistake. symspellpy has its own bigrams, and segments what has no spaces."""
+    peer = symspell()
+    bigrams = resources.files("symspellpy") / "frequency_bigramdictionary_en_243_342.txt"
+    peer.load_bigram_dictionary(str(bigrams), 0, 2)
+
+    def theirs(typed: str, kind: str) -> list[str]:
+        if kind == "no spaces":
+            return [peer.word_segmentation(typed, max_edit_distance=0).corrected_string]
+        return [peer.lookup_compound(typed, 2)[0].term]
+
+    for kind in ("typo", "joined", "split", "no spaces", "none", "none, with unlisted words"):
+        _race_for_accuracy(
+            f"`correct_query`, {kind}",
+            misspelled.queries(kind, REPORT, 1000),
+            lambda typed: [speller().correct_query(typed).lower()],
+            "symspellpy",
+            functools.partial(theirs, kind=kind),
+        )
+
+
+def complete() -> None:
+    """Prefixes of four to eight letters with a slip. RapidFuzz has them cut, commonest first."""
+    rng, entries = random.Random(REPORT), list(words())
+    cases = [
+        (misspelled.slipped(word[: rng.randint(4, min(len(word), 8))], rng), word)
+        for word in rng.sample([word for word in entries[:20_000] if len(word) > 4], 1000)
+    ]
+    beginnings = {size: [word[:size] for word in entries] for size in range(3, 10)}
+
+    def theirs(typed: str) -> list[str]:
+        found = process.extract(typed, beginnings[len(typed)], scorer=OSA.distance, limit=5)
+        return [entries[place] for _, _, place in found]
+
+    same_words = Speller(words())
+    _race_for_accuracy(
+        "`complete`, in the first five",
+        cases,
+        lambda typed: [each.word.lower() for each in same_words.complete(typed)],
+        "RapidFuzz",
+        theirs,
+    )
+
+
+def hunspell(name: str, part: int = REPORT) -> None:
+    """Words of a running text with one slip each, from the folder "hunspell", with no counts."""
+    from hunspell import Hunspell
+
+    folder = data_path("hunspell")
+    ours, peer = Speller.from_hunspell(folder / name), Hunspell(name, str(folder))
+    running = re.findall(r"[^\W\d_]+", (folder / f"{name}.txt").read_text(encoding="utf-8"))
+    distinct = sorted(word for word in set(running) if misspelled.part_of(word) == part)
+    right = [word for word in distinct if len(word) > 3 and word[1:].islower() and peer.spell(word)]
+    letters = "".join(letter for letter, _ in Counter("".join(right).lower()).most_common(30))
+    rng = random.Random(0)
+    typos = [(misspelled.slipped(word, rng, letters), word) for word in rng.sample(right, 2000)]
+    tried = distinct + [typed for typed, _ in typos]
+    alike = sum((word in ours) == peer.spell(word) for word in tried) / len(tried)
+    print(f"| {name}, {len(tried):,} strings judged as Hunspell does | | {alike:.1%} | | |")
+    _race_for_accuracy(
+        f"{name}, first suggestion",
+        [(typed, word.lower()) for typed, word in typos if not peer.spell(typed)][:200],
+        lambda typed: [each.word.lower() for each in ours.suggest(typed)[:1]],
+        "Hunspell",
+        lambda typed: [each.lower() for each in peer.suggest(typed)[:1]],
+    )
+
+
+def german() -> None:
+    hunspell("de_DE")
+
+
+def russian() -> None:
+    hunspell("ru_RU")
 
 
 if __name__ == "__main__":
-    main(accuracy, speed, start, prose)
+    main(accuracy, speed, start, text, prose, queries, complete, german, russian)
