@@ -18,7 +18,7 @@ HEAVIEST = 2**WEIGHT_BITS - 1
 _SCATTER = np.uint64(0x2545F4914F6CDD1D)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen
 class Terms(View):
     """The distance is at least 1 less the cosine of two bags of terms. It enables ``terms``.
 
@@ -26,15 +26,7 @@ class Terms(View):
     no less than the sum of its squared weights, and then one value for the kernel's own use. Each
     further value is ``key << 16 | weight``, with distinct keys above 0. Rows that share no key are
     at exactly 1.
-
-    Parameters
-    ----------
-    directed
-        The cosine is first multiplied by the length of the query's shared terms, as a share of the
-        query's whole length.
     """
-
-    directed: bool = False
 
     name: ClassVar[str] = "terms"
     layout = Layout(ragged=True, stored=(np.int64,), query=np.int64)

@@ -161,7 +161,7 @@ CASES = [(name, {}, draw) for draw, names in _PLAIN.items() for name in names.sp
     ("hamming", {"count": True}, sets),
     ("hamming", {"packed": True}, hashes),
     ("jaccard", {"packed": True}, hashes),
-    ("tfidf", {"directed": True, "weights": {"name": 3, "size": 1}}, records),
+    ("tfidf", {"weights": {"name": 3, "size": 1}}, records),
     ("dtw", {"window": 2}, series),
     ("fields", {"metrics": _FIELDS, "weights": [3, 0.01, 1], "missing": 5}, records),
     ("precomputed", {"table": _LINE, "geometry": "hilbert"}, labels),

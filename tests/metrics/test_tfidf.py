@@ -61,7 +61,7 @@ def plain_terms(text):
     return terms
 
 
-def plain_distances(queries, items, directed):
+def plain_distances(queries, items):
     counts = collections.Counter(term for item in items for term in plain_terms(item))
 
     def unit(text):
@@ -73,8 +73,6 @@ def plain_distances(queries, items, directed):
     def distance(query, item):
         shared = query.keys() & item.keys()
         likeness = sum(query[term] * item[term] for term in shared)
-        if directed:
-            likeness *= math.hypot(*(query[term] for term in shared))
         if all(int in map(type, side.keys() - shared) for side in (query, item)):
             likeness *= 0.8
         return 1 - likeness
@@ -83,26 +81,25 @@ def plain_distances(queries, items, directed):
     return np.array([[distance(query, item) for item in units] for query in map(unit, queries)])
 
 
-@pytest.mark.parametrize("directed", [False, True])
-def test_distances_agree_with_plain_arithmetic(directed):
+def test_distances_agree_with_plain_arithmetic():
     rng = np.random.default_rng(0)
     items, queries = names(rng, 300), names(rng, 40)
-    index = ms.Index(items, ms.get_metric("tfidf", directed=directed))
+    index = ms.Index(items, "tfidf")
     assert index.algorithm.name == "terms"
-    expected = plain_distances(queries, items, directed)
+    expected = plain_distances(queries, items)
     for k in (1, 7, 300):
         distances, ids = index.nearest_batch(queries, k).to_arrays()
         np.testing.assert_allclose(distances, np.sort(expected)[:, :k], atol=5e-4)
         np.testing.assert_allclose(distances, np.take_along_axis(expected, ids, 1), atol=5e-4)
 
 
-@pytest.mark.parametrize("directed", [False, True])
-def test_skipping_terms_over_many_windows_loses_nothing(directed):
+def test_skipping_terms_over_many_windows_loses_nothing():
     rng = np.random.default_rng(1)
     parts = names(rng, 400)
-    items = [f"{parts[a]} {parts[b]}" for a, b in rng.integers(400, size=(20_000, 2))]
+    items = [f"{parts[a]} {parts[b]}" for a, b in rng.integers(400, size=(35_000, 2))]
+    items[-20:] = items[34_000:34_020]
     queries = [*names(rng, 25), *items[-10:], "", "zzz", " ".join(parts)]
-    metric = ms.get_metric("tfidf", directed=directed).fitted(items[:2000])
+    metric = ms.get_metric("tfidf").fitted(items[:2000])
     quick, full = (ms.Index(items, metric, name) for name in ("terms", "full"))
     for search in (
         lambda index: index.nearest_batch(queries, 1, ties=True),
@@ -112,7 +109,11 @@ def test_skipping_terms_over_many_windows_loses_nothing(directed):
         ours, theirs = search(quick), search(full)
         assert ours.ids.tolist() == theirs.ids.tolist()
         assert ours.distances.tolist() == theirs.distances.tolist()
-    assert quick.nearest_batch(queries).calls.mean() < len(items) / 100
+    assert quick.nearest_batch(queries[:-1]).calls.mean() < len(items) / 500
+    late = [(i, j) for i, j, _ in quick.pairs(0.02) if i >= 34_000]
+    rows = enumerate(full.within_batch(items[34_000:34_050], 0.02), 34_000)
+    expected = [(i, j) for i, found in rows for j in sorted(found.ids) if j > i]
+    assert [pair for pair in late if pair[0] < 34_050] == expected
 
 
 def test_texts_of_very_many_terms_are_searched_exactly():

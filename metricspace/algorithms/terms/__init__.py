@@ -20,11 +20,8 @@ from metricspace.views import Terms
 from metricspace.views.terms import count_terms
 
 
-def _flag(space: ms.Space) -> np.ndarray:
-    return np.array([Terms.of(space).directed], np.uint8)
-
-
 def _rows(space: ms.Space) -> ms.Ragged:
+    Terms.of(space)
     assert isinstance(space.rows, ms.Ragged)
     return space.rows
 
@@ -43,12 +40,12 @@ class TermIndex(ms.Algorithm):
             raise ms.LimitError("terms takes fewer than 2**32 items")
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
-        directed, rows = _flag(space), _rows(space)
+        rows = _rows(space)
         terms, counts = count_terms(rows.values, rows.offsets)
         starts = np.append(0, np.cumsum(counts))
         ids, weights = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.uint8)
         sketches = np.empty(len(space) * BUCKETS, np.uint8)
-        tables = Tables(directed, terms, starts, ids, weights, sketches)
+        tables = Tables(terms, starts, ids, weights, sketches)
         fill(tables, starts.copy(), rows.values, rows.offsets)
         return tables
 
@@ -61,12 +58,12 @@ class TermIndex(ms.Algorithm):
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
+        Terms.of(space)
         terms = saved.array("terms", np.int64, (None,))
         is_table = len(terms).bit_count() == 1 and not terms.all()
         saved.require(is_table, "the terms are not a hash table with room in it")
         ids = saved.array("ids", np.uint32, (None,), (0, len(space)))
         return Tables(
-            directed=_flag(space),
             terms=terms,
             starts=saved.array("starts", np.int64, (len(terms) + 1,), (0, len(ids) + 1)),
             ids=ids,

@@ -1,4 +1,4 @@
-"""The search of ``terms``. *Likeness* is 1 less a distance, and rows are scaled to length 1."""
+"""The search of ``terms``. Rows are scaled to length 1, so a sum of products is a cosine."""
 
 from __future__ import annotations
 
@@ -23,14 +23,14 @@ from metricspace.probe import (
 )
 from metricspace.views.terms import HEADER, slot_of
 
-_WINDOW = 8192
-_RUN = 16
-_HALF = 0xFFFF
+_WINDOW = 16384
+_RUN = 64
+_LARGEST_SUM = 0xFFFF
 _MOST_TERMS = 10_000
-"""With more, rounding up would overflow half of a sum."""
+"""With more, rounding up would overflow a sum."""
 _ROUNDING = 1e-4
-_SKIPPED_SHARE = 0.55
-"""How much of the likeness needed may be left to the lists that are skipped."""
+_SKIPPED_SHARE = 0.75
+"""How much of the cosine needed may be left to the lists that are skipped."""
 _MOST_GUESSES = 256
 
 
@@ -68,28 +68,21 @@ def _lists_of(tables: Tables, query: np.ndarray) -> Lists:
 
 @compiled(allocates=False)
 def _sketch(lists: Lists, first: int, lengths: np.ndarray) -> float:
-    """Write the length in each bucket of the terms from `first` on; return their squared length."""
+    """Write the length in each bucket of the terms from `first` on; return their whole length."""
     lengths[:], total = 0.0, 0.0
     for at in range(first, len(lists.shares)):
         lengths[lists.buckets[at]] += lists.shares[at] ** 2
         total += lists.shares[at] ** 2
     for bucket in range(BUCKETS):
         lengths[bucket] = math.sqrt(lengths[bucket])
-    return total
+    return math.sqrt(total)
 
 
 @compiled(inline=True)
-def _sketched(tables: Tables, lengths: np.ndarray, id: int) -> tuple[float, float]:
-    """Bound what the terms in `lengths` add to an item's cosine, and to the share it covers."""
+def _sketched(tables: Tables, lengths: np.ndarray, id: int) -> float:
+    """Bound what the terms in `lengths` add to an item's cosine."""
     theirs = lanes.convert(lanes.load(tables.sketches, id * BUCKETS, BUCKETS), np.float32)
-    ours = lanes.load(lengths, 0, BUCKETS)
-    covered = lanes.total(lanes.choose(theirs > 0, ours * ours, 0))
-    return lanes.total(ours * theirs) * (1.0 / LEVELS), covered
-
-
-@compiled(inline=True)
-def _likeness(tables: Tables, cosine: float, covered: float) -> float:
-    return cosine * math.sqrt(covered) if tables.directed[0] else cosine
+    return lanes.total(lanes.load(lengths, 0, BUCKETS) * theirs) * (1.0 / LEVELS)
 
 
 @compiled(inline=True)
@@ -110,7 +103,7 @@ def _guess(tables: Tables, probe: Probe, lists: Lists, lengths: np.ndarray) -> N
             ids[count] = id
             count += 1
     for at in range(count):
-        fits[at] = _sketched(tables, lengths, ids[at])[0] if eligible(probe, ids[at]) else 0.0
+        fits[at] = _sketched(tables, lengths, ids[at]) if eligible(probe, ids[at]) else 0.0
     for _ in range(min(wanted(probe), _MOST_GUESSES)):
         best, fit = 0, 0.0
         for at in range(count):
@@ -124,34 +117,33 @@ def _guess(tables: Tables, probe: Probe, lists: Lists, lengths: np.ndarray) -> N
 
 
 @compiled(inline=True)
-def _lists_to_walk(tables: Tables, lists: Lists, needed: float) -> int:
+def _lists_to_walk(lists: Lists, needed: float) -> int:
     """Return how many lists to walk. An item that is in none of them falls short of `needed`."""
     walked, skipped = len(lists.shares), 0.0
     while walked:
         skipped += lists.shares[walked - 1] ** 2
-        if _likeness(tables, math.sqrt(skipped), skipped) >= _SKIPPED_SHARE * needed:
+        if math.sqrt(skipped) >= _SKIPPED_SHARE * needed:
             break
         walked -= 1
     return walked
 
 
 @compiled(inline=True)
-def _units(lists: Lists) -> tuple[float, float]:
-    """Return the largest scales for a query's weights and their squares that overflow no sum."""
+def _query_levels(lists: Lists) -> float:
+    """Return the most levels that the query's weights can be rounded up to without an overflow."""
     rounding = math.sqrt(len(lists.shares))
-    return _HALF / (LEVELS + rounding) - rounding - 1.0, _HALF - len(lists.shares) - 1.0
+    return _LARGEST_SUM / (LEVELS + rounding) - rounding - 1.0
 
 
 @compiled(allocates=False)
 def _add_window(tables: Tables, lists: Lists, walked: int, stop: int, sums: np.ndarray) -> bool:
-    """Add up the postings below `stop`: cosines in the low halves, covered shares in the high."""
-    (unit, square_unit), added, ids = _units(lists), False, tables.ids
+    """Add up the postings below `stop`, and tell whether there were any."""
+    levels, added, ids = _query_levels(lists), False, tables.ids
     for at in range(walked):
         cursor, end = np.uint64(lists.cursors[at]), np.uint64(lists.ends[at])
-        weight = math.ceil(lists.shares[at] * unit)
-        covered = math.ceil(lists.shares[at] ** 2 * square_unit) << 16
+        weight = math.ceil(lists.shares[at] * levels)
         while cursor < end and ids[cursor] < stop:
-            sums[np.uint64(ids[cursor] & _WINDOW - 1)] += tables.weights[cursor] * weight + covered
+            sums[np.uint64(ids[cursor] & _WINDOW - 1)] += tables.weights[cursor] * weight
             cursor += np.uint64(1)
         added |= np.int64(cursor) > lists.cursors[at]
         lists.cursors[at] = cursor
@@ -159,34 +151,15 @@ def _add_window(tables: Tables, lists: Lists, walked: int, stop: int, sums: np.n
 
 
 @compiled(allocates=False)
-def _sift_window(
-    tables: Tables,
-    lists: Lists,
-    skipped: float,
-    needed: float,
-    sums: np.ndarray,
-    kept: np.ndarray,
-) -> int:
-    """Clear `sums`. Write to `kept` the places, then the sums, that could reach `needed`."""
+def _places_above(sums: np.ndarray, least: int, places: np.ndarray) -> int:
     wide_vectors()
-    (unit, square_unit), count = _units(lists), 0
-    # The test is of the squared likeness, in the units of the sums.
-    more_cosine = math.sqrt(skipped) * unit * LEVELS
-    more_covered = skipped * square_unit
-    least = (max(needed, 0.0) * unit * LEVELS) ** 2 * square_unit
-    least_covered = 0.0 if tables.directed[0] else square_unit
+    count = 0
     for start in range(0, len(sums), _RUN):
-        both = lanes.load(sums, start, _RUN)
-        cosines = lanes.convert(lanes.reinterpret(both & _HALF, np.int32), np.float32) + more_cosine
-        covered = lanes.convert(lanes.reinterpret(both >> 16, np.int32), np.float32) + more_covered
-        reach = cosines * cosines * lanes.greater(covered, least_covered)
-        passed = lanes.bits((reach >= least) & (both > 0))
+        passed = lanes.bits(lanes.load(sums, start, _RUN) > least)
         while passed:
-            place = start + trailing_zeros(passed)
-            kept[count], kept[count + 1] = place, sums[place]
-            count += 2
+            places[count] = start + trailing_zeros(passed)
+            count += 1
             passed &= passed - np.uint64(1)
-        lanes.store(sums, start, lanes.splat(np.uint32(0), _RUN))
     return count
 
 
@@ -194,29 +167,31 @@ def _sift_window(
 def _walk(tables: Tables, probe: Probe, lists: Lists, lengths: np.ndarray) -> None:
     """Offer each item that shares a term with the query and is not ruled out."""
     wide_vectors()
-    size, (unit, square_unit) = len(tables.sketches) // BUCKETS, _units(lists)
+    size, unit = len(tables.sketches) // BUCKETS, _query_levels(lists) * LEVELS
     # Forged ids are in bounds too: a window is never shorter than the items, unless it is whole.
-    sums = np.zeros(min(_WINDOW, size + -size % _RUN), np.uint32)
-    kept, walked, skipped = np.empty(2 * len(sums), np.int64), -1, 0.0
-    for base in range(0, size, _WINDOW):
+    sums = np.zeros(min(_WINDOW, size + -size % _RUN), np.uint16)
+    places, walked, skipped = np.empty(len(sums), np.int64), -1, 0.0
+    first = first_eligible(probe) // _WINDOW * _WINDOW
+    for at in range(len(lists.ends) if first else 0):
+        lists.cursors[at] += np.searchsorted(tables.ids[lists.cursors[at] : lists.ends[at]], first)
+    for base in range(first, size, _WINDOW):
         if excludes(probe, 0.0, base):
             return
         needed = 1.0 - radius(probe) - _ROUNDING
-        fewer = _lists_to_walk(tables, lists, needed)
+        fewer = _lists_to_walk(lists, needed)
         if fewer != walked:
             walked, skipped = fewer, _sketch(lists, fewer, lengths)
         if not _add_window(tables, lists, walked, base + _WINDOW, sums):
             continue
-        count = _sift_window(tables, lists, skipped, needed, sums, kept)
-        for at in range(0, count, 2):
-            _expect_sketch(tables, base + kept[at])
-        for at in range(0, count, 2):
-            id, both = min(base + kept[at], size - 1), kept[at + 1]
-            cosine, covered = _sketched(tables, lengths, id)
-            cosine = min(cosine, math.sqrt(skipped)) + (both & _HALF) / (unit * LEVELS)
-            most = _likeness(tables, cosine, covered + (both >> 16) / square_unit)
+        count = _places_above(sums, int(max(needed - skipped, 0.0) * unit), places)
+        for place in places[:count]:
+            _expect_sketch(tables, base + place)
+        for place in places[:count]:
+            id = min(base + place, size - 1)
+            most = sums[place] / unit + min(_sketched(tables, lengths, id), skipped)
             if not excludes(probe, max(1.0 - most - _ROUNDING, 0.0), id):
                 offer(probe, id)
+        sums[:] = 0
 
 
 @compiled

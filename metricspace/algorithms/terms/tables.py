@@ -16,8 +16,6 @@ LEVELS = 255
 
 
 class Tables(NamedTuple):
-    directed: np.ndarray
-    """One flag, from the view."""
     terms: np.ndarray
     """A hash table."""
     starts: np.ndarray

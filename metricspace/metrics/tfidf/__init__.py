@@ -18,7 +18,7 @@ _MOST_ITEMS_TO_LEARN_FROM = 200_000
 _ALL_EQUALLY_RARE = np.ones(1, np.int64)
 
 
-def tfidf(weights: Any = None, directed: bool = False, rarity: Any = None) -> ms.Metric:
+def tfidf(weights: Any = None, rarity: Any = None) -> ms.Metric:
     """How little two names, titles or addresses share of what is rare, from 0 to 1.
 
     Text is folded and cut into n-grams and pairs of words, which are weighed by their rarity among
@@ -30,22 +30,17 @@ def tfidf(weights: Any = None, directed: bool = False, rarity: Any = None) -> ms
     weights
         Compare records, as one text in which each column counts by its weight: a mapping by
         column, or a list by position. A value that slipped into another column still matches.
-    directed
-        Count the query's terms that an item lacks more than the item's that the query lacks. That
-        finds the right item more often, but is not the same both ways.
     rarity
         What an index learned. Pass on ``index.metric`` to use it again.
     """
-    if directed not in (False, True):
-        raise ms.InvalidTypeError(f"directed must be True or False, not {directed!r}")
     learned = _ALL_EQUALLY_RARE if rarity is None else _checked_rarity(rarity)
     return ms.Metric.from_kernel(
-        _Shared(_checked_weights(weights), bool(directed), learned),
+        _Shared(_checked_weights(weights), learned),
         version=1,
-        geometry="none" if directed else "symmetric",
+        geometry="symmetric",
         proven=True,
         tolerance=1e-14,
-        fit=functools.partial(_fit, weights, directed) if rarity is None else None,
+        fit=functools.partial(_fit, weights) if rarity is None else None,
         kind="string" if weights is None else "record",
     )
 
@@ -64,14 +59,14 @@ class _Shared:
         return self._kernel
 
 
-def _fit(weights: Any, directed: bool, items: Any) -> ms.Metric:
+def _fit(weights: Any, items: Any) -> ms.Metric:
     step = math.ceil(len(items) / _MOST_ITEMS_TO_LEARN_FROM) or 1
-    kernel = TermKernel(_checked_weights(weights), False, _ALL_EQUALLY_RARE)
+    kernel = TermKernel(_checked_weights(weights), _ALL_EQUALLY_RARE)
     try:
         rarity = kernel.rarity_in(items[::step])
     except ms.BadItem as bad:
         raise ms.BadItem(bad.position * step, bad.problem, bad.error) from None
-    return ms.get_metric("tfidf", weights=weights, directed=directed, rarity=rarity)
+    return ms.get_metric("tfidf", weights=weights, rarity=rarity)
 
 
 def _checked_weights(weights: Any) -> dict[Hashable, float] | None:

@@ -35,32 +35,25 @@ from metricspace.views.terms import (
 
 _NUMERALS_CLASH = 0.8
 """What is left of the likeness of two texts when each has a numeral that the other lacks."""
-_BLANK = 0.4
-"""How much of its weight a blank column keeps, as a term that matches nothing."""
 _RARITY_UNIT = 1024
 
 
 @compiled
 def _focus(query: np.ndarray, constants: np.ndarray) -> np.ndarray:
-    """Return a hash table of the query's terms, and then the constant."""
-    context = np.zeros(table_size(2 * len(query)) + 1, np.int64)
-    hash_terms(context[:-1], query[HEADER:])
-    context[-1] = constants[0]
-    return context
+    """Return a hash table of the query's terms."""
+    table = np.zeros(table_size(2 * len(query)), np.int64)
+    hash_terms(table, query[HEADER:])
+    return table
 
 
 @compiled(allocates=False)
-def _distance(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
-    table, directed = context[:-1], context[-1]
-    product = covered = numerals = 0
+def _distance(query: np.ndarray, item: np.ndarray, table: np.ndarray, limit: float) -> float:
+    product = numerals = 0
     for term in item[HEADER:]:
         weight = table[slot_of(table, term)] & HEAVIEST
         product += weight * (term & HEAVIEST)
-        covered += weight * weight
         numerals += (weight > 0) & (term < FIRST_HASHED)
     likeness = product / math.sqrt(float(query[0]) * float(item[0]))
-    if directed:
-        likeness *= math.sqrt(covered / query[0])
     if numerals < min(query[1], item[1]):
         likeness *= _NUMERALS_CLASH
     return max(1.0 - likeness, 0.0)
@@ -141,7 +134,7 @@ def _pack(
             end = count + cut(codes[start:stop], kinds[start:stop], terms[count:], weights[count:])
             end = count + _merge(terms[count:end], weights[count:end], places, np.bool_(False))
             _share_out(terms[count:end], weights[count:end], rarities, rarest, shares[column])
-            blank += _BLANK * shares[column] * (end == count)
+            blank += shares[column] * (end == count)  # It keeps its weight, and matches nothing.
             count = end
         if width > 1:
             count = _merge(terms[:count], weights[:count], places, np.bool_(True))
@@ -176,16 +169,13 @@ class TermKernel(ms.Kernel):
 
     distance = _distance
     focus = _focus
+    views = declare(Terms())
 
-    def __init__(
-        self, weights: Mapping[Hashable, float] | None, directed: bool, rarity: np.ndarray
-    ) -> None:
+    def __init__(self, weights: Mapping[Hashable, float] | None, rarity: np.ndarray) -> None:
         self._reader = None if weights is None else ms.RecordReader(tuple(weights))
         self._shares = np.array([1.0] if weights is None else list(weights.values()), np.float64)
         self._shares /= self._shares.max()
         self._rarest, self._rarities = int(rarity[0]), _hashed(rarity[1:].copy())
-        self.constants = np.array([directed], np.int64)
-        self.views = declare(Terms(directed=directed))
 
     def pack(self, items: Any) -> ms.Ragged:
         texts = list(map(fold, self._cells(items)))

@@ -1,0 +1,109 @@
+"""Made-up people and shops, whose true matches are known."""
+
+import datetime
+import string
+
+import numpy as np
+import pytest
+
+import metricspace as ms
+from metricspace.cli.specs import parse_metric
+from metricspace.match import find_groups, find_matches
+
+
+def word(rng):
+    return "".join(rng.choice(list(string.ascii_lowercase), rng.integers(5, 10)))
+
+
+def people(rng, count):
+    first, last = ([word(rng) for _ in range(size)] for size in (60, 200))
+    return [
+        {
+            "name": f"{rng.choice(first)} {rng.choice(last)}",
+            "postcode": int(rng.integers(10_000, 99_999)),
+            "land": "uk",
+            "note": word(rng),
+        }
+        for _ in range(count)
+    ]
+
+
+def retyped(person, rng):
+    name, at = person["name"], rng.integers(len(person["name"]))
+    return {**person, "name": name[:at] + name[at + 1 :], "note": word(rng)}
+
+
+def f1(found, true):
+    return 2 * len(found & true) / (len(found) + len(true))
+
+
+def pairs(matches):
+    return set(zip(matches.left_rows.tolist(), matches.right_rows.tolist(), strict=True))
+
+
+@pytest.mark.parametrize("shared", [300, 150, 30])
+@pytest.mark.parametrize("one_to_one", [False, True])
+def test_weights_and_cutoff_find_the_matches_and_can_be_passed_back(shared, one_to_one):
+    rng = np.random.default_rng(shared)
+    everyone = people(rng, 600)
+    left = everyone[:300]
+    right = [retyped(person, rng) for person in everyone[:shared] + everyone[300 + shared :]]
+    on, options = list(left[0]), {"one_to_one": one_to_one}
+    found = find_matches(left, right, on, max_distance="auto", **options)
+    assert f1(pairs(found), {(row, row) for row in range(shared)}) > 0.93
+    weights = found.metric.params["weights"]
+    assert min(weights["name"], weights["postcode"]) > 2 * max(weights["land"], weights["note"])
+    for metric in (found.metric, parse_metric(found.metric_text)):
+        again = find_matches(
+            left, right, on, metric=metric, max_distance=found.max_distance, **options
+        )
+        assert pairs(again) == pairs(found) and (again.distances == found.distances).all()
+
+
+def test_groups_of_several_sizes_are_found():
+    rng = np.random.default_rng(0)
+    everyone, sources = people(rng, 300), rng.integers(300, size=500).tolist()
+    table = [retyped(everyone[source], rng) for source in sources]
+    found = find_groups(table, list(table[0]))
+    assert np.mean(found.labels == [sources.index(source) for source in sources]) > 0.97
+
+
+def test_the_cutoff_is_in_the_units_of_any_metric():
+    rng = np.random.default_rng(0)
+    places = rng.uniform((50, 0), (52, 3), (400, 2))
+    moved = places[100:] + rng.normal(0, 2e-4, (300, 2))
+    left, right = ({"lat": side[:, 0], "lon": side[:, 1]} for side in (places[:300], moved))
+    found = find_matches(left, right, ["lat", "lon"], max_distance="auto")
+    assert f1(pairs(found), {(row + 100, row) for row in range(200)}) > 0.97
+    assert 0.05 < found.max_distance < 3
+
+
+def test_branches_of_a_chain_are_told_apart_by_place():
+    rng = np.random.default_rng(0)
+    names = rng.choice([word(rng) for _ in range(5)], 200).tolist()
+    places = rng.uniform((50, 0), (52, 3), (200, 2))
+    left, right = (
+        {"name": names, "lat": side[:, 0], "lon": side[:, 1]}
+        for side in (places, places + rng.normal(0, 5e-4, places.shape))
+    )
+    found = find_matches(left, right, list(left), max_distance="auto")
+    assert f1(pairs(found), {(row, row) for row in range(200)}) > 0.97
+    again = find_matches(left, right, list(left), metric=parse_metric(found.metric_text))
+    assert again.distances[found.left_rows].tolist() == found.distances.tolist()
+
+
+@pytest.mark.parametrize(
+    ("asked", "far", "near"),
+    [
+        (1000, 1900, 999),
+        (10.5, 10.75, 10.45),
+        (datetime.date(2020, 2, 1), datetime.date(2020, 2, 11), datetime.date(2020, 1, 31)),
+    ],
+)
+def test_quantities_differ_by_their_gap_and_a_blank_is_no_evidence(asked, far, near):
+    left = {"name": ["acme", "acme", "zebra"], "x": [asked, None, asked]}
+    right = {"name": ["acme", "acme", "acme", "quux"], "x": [far, near, None, asked]}
+    found = find_matches(left, right, ["name", "x"])
+    assert found.right_rows[0] == 1
+    assert found.distances[1] > found.distances[0]
+    assert isinstance(found.metric, ms.Metric) and found.metric.name == "fields"

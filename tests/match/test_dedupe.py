@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
+
+import metricspace as ms
+from metricspace.match import dedupe, find_groups
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_blanks_pair_with_nothing(library):
+    names = [
+        "Acme Ltd",
+        "",
+        None,
+        "ACME  Ltd.",
+        "QX",
+        " ",
+        "-",
+        "-",
+        "Apple Inc",
+        "Zebra Inc",
+        "QX",
+    ]
+    table = library({"name": names})
+    found = dedupe(table, "name")
+    assert type(found) is type(table) and ms.column_names(found) == ("name", "group")
+    assert ms.as_table(found)["group"].tolist() == [0, 1, 2, 0, 4, 5, 6, 7, 8, 9, 4]
+    assert find_groups(table, "name", metric="levenshtein", max_distance=2).labels[1] == 1
+
+
+def test_a_blank_name_and_a_shared_town_are_no_duplicate():
+    table = {
+        "name": [None, None, "Ann Lee", "Ann Lee", "Bob Ray", "Cy Young", "Di Moss"],
+        "town": ["York", "York", None, None, "York", "Hull", "York"],
+    }
+    assert find_groups(table, ["name", "town"]).labels.tolist() == [0, 1, 2, 2, 4, 5, 6]
+
+
+@pytest.mark.parametrize("metric", ["manhattan", lambda a, b: abs(a - b)])
+@pytest.mark.parametrize("limit", [0.01, 0.1])
+def test_groups_are_those_of_complete_linkage(metric, limit):
+    points = np.random.default_rng(0).random(120)
+    points[100:] = points[:20]
+    clusters = fcluster(linkage(points[:, None], "complete"), limit, "distance").tolist()
+    found = find_groups({"x": points}, "x", metric=metric, max_distance=limit)
+    assert found.labels.tolist() == [clusters.index(cluster) for cluster in clusters]
+
+
+def test_a_distance_that_differs_by_direction_must_be_small_both_ways():
+    def uphill(a, b):
+        return max(b - a, 0)
+
+    found = find_groups({"x": [0, 1, 9]}, "x", metric=uphill, max_distance=1)
+    assert found.labels.tolist() == [0, 0, 2]
+
+
+def test_groups_stay_within_blocks():
+    table = {"name": ["acme", "acme", "Acme", "acme", "acme"], "land": ["a", "b", "a", None, None]}
+    found = find_groups(table, "name", by="land")
+    assert found.labels.tolist() == [0, 1, 0, 3, 4]
+    assert str(found) == "5 rows in 4 groups (2 blank), with metric=tfidf and max_distance=0.55"
+
+
+def test_many_copies_make_no_square_number_of_pairs():
+    labels = find_groups({"name": ["acme", "zebra"] * 20_000}, "name").labels
+    assert labels.tolist() == [0, 1] * 20_000
+
+
+def test_too_many_pairs_are_refused(monkeypatch):
+    monkeypatch.setattr("metricspace.match.neighbors.MOST_LINKS", 100)
+    with pytest.raises(ms.LimitError, match="lower max_distance"):
+        find_groups({"x": np.arange(30.0)}, "x", max_distance=99)
+
+
+def test_a_group_column_is_never_overwritten():
+    with pytest.raises(ms.InvalidValueError, match=r"'group'.*rename it"):
+        dedupe(pd.DataFrame({"name": ["a"], "group": [7]}), "name")
