@@ -26,6 +26,9 @@ def common_embeddings() -> None:
         for metric in ("euclidean", "cosine"):
             search_every_way(vectors(128, dtype), metric, ["auto", "projection", "quantized"])
         search_every_way(vectors(128, dtype), "inner_product", ["auto", "quantized"])
+        # Without structure, a tree is of no use, and batches take another path.
+        noise = np.random.default_rng(0).normal(size=(3000, 64)).astype(dtype)
+        search_every_way(noise, "euclidean", ["projection"])
 
 
 def common_strings() -> None:

@@ -112,4 +112,5 @@ def test_the_exercises_compile_nothing_and_reach_every_compiled_function(fresh, 
             assert not (outcome.failure or outcome.lacks or outcome.unstored), outcome
             print(*(f"{module}.{name.split('.')[-1]}" for module, name in outcome.reached))
     """
-    assert set(compiled_functions(installed)) - set(fresh(program).split()) == set()
+    unreached = set(compiled_functions(installed)) - set(fresh(program).split())
+    assert not unreached, f"no exercise reaches {', '.join(sorted(unreached))}"
