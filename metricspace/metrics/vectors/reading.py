@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 import metricspace as ms
-from metricspace.kernels import compiled, view
+from metricspace import lanes
+from metricspace.kernels import compiled, view, wide_vectors
 
 LARGEST = 1e300
 """Sums of differences of larger coordinates could overflow."""
@@ -140,8 +141,13 @@ class Reader:
 
 @compiled(allocates=False)
 def _all_below(rows: np.ndarray, limit: float) -> bool:
+    """Tell whether all the values are clearly smaller in size than `limit`; NaN is not."""
+    wide_vectors()
     values, below = view(rows.ctypes.data, rows.size, rows.dtype), True
-    for place in range(len(values)):
+    whole, limit = len(values) // 64 * 64, 0.99 * limit  # It is rounded to the values' dtype.
+    for place in range(0, whole, 64):
+        below &= not lanes.bits(~(lanes.magnitude(lanes.load(values, place, 64)) < limit))
+    for place in range(whole, len(values)):
         below &= abs(values[place]) < limit
     return below
 
