@@ -79,15 +79,16 @@ def test_a_mapped_index_takes_updates_and_outlives_its_file(algorithm, tmp_path)
         assert_finds(index, items)
 
 
+@pytest.mark.parametrize("count", [50, 5000])
 @pytest.mark.parametrize("place", [30, 9000, -1])
-def test_a_mapped_file_is_still_checked(place, tmp_path):
-    ms.Index(embeddings(50), "cosine").save(path := tmp_path / "index")
+def test_a_mapped_file_is_still_checked(place, count, tmp_path):
+    ms.Index(embeddings(count), "cosine").save(path := tmp_path / "index")
     content = bytearray(path.read_bytes())
     content[place] ^= 1
     for damaged in content, content[:place]:
         path.write_bytes(damaged)
         with pytest.raises(ms.StorageError, match="truncated"):
-            ms.load(path, mmap=True)
+            ms.load(path, mmap=True, workers=2)
 
 
 @pytest.mark.parametrize("mmap", [False, True])

@@ -10,6 +10,7 @@ import mmap
 import os
 import shutil
 import struct
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -96,15 +97,49 @@ def _file_error(what: str, error: OSError) -> FileError:
     return ours
 
 
-def read(path: PathLike, workers: int = 1, mapped: bool = False) -> tuple[Any, list[np.ndarray]]:
-    """Return the header and the read-only arrays of a whole, undamaged file.
+def read(path: PathLike) -> tuple[Any, list[np.ndarray]]:
+    """Return the header and the read-only arrays of a whole, undamaged file."""
+    with opened(path) as content:
+        return content
 
+
+@contextlib.contextmanager
+def opened(
+    path: PathLike, workers: int = 1, mapped: bool = False, early: bool = False
+) -> Iterator[tuple[Any, list[np.ndarray]]]:
+    """Yield what `read` returns. The block ends without an error only if the file is undamaged.
+
+    With `early`, a large file is hashed on another thread while the block is already running.
     With `mapped`, the arrays are the file's own pages, for as long as any of them lives.
     """
     try:
-        content, header_bytes = _verified_content(path, workers, mapped)
+        whole, header_bytes = _content(path, workers, mapped)
     except OSError as error:
         raise _file_error(f"cannot read the index {path}", error) from error
+    content, digests = whole[:-_CHECKSUM_BYTES], list[bytes]()
+
+    def hash_content() -> None:
+        digests.append(xxhash.xxh3_128_digest(content.data))
+
+    def require_checksum() -> None:
+        if digests != [whole[-_CHECKSUM_BYTES:].tobytes()]:
+            problem = f"{path} is truncated or damaged: its checksum does not match"
+            raise StorageError(problem) from None
+
+    if not early or workers == 1 or len(content) < _READ_BYTES:
+        hash_content()
+        require_checksum()
+        yield _parsed(path, content, header_bytes)
+        return
+    (hashing := threading.Thread(target=hash_content, daemon=True)).start()
+    try:
+        yield _parsed(path, content, header_bytes)
+    finally:
+        hashing.join()
+        require_checksum()
+
+
+def _parsed(path: PathLike, content: np.ndarray, header_bytes: int) -> tuple[Any, list[np.ndarray]]:
     with malformed(path):
         offset = _PREFIX.size + header_bytes
         parsed = json.loads(str(content[_PREFIX.size : offset].data, "utf-8", "surrogatepass"))
@@ -154,7 +189,7 @@ def _read_into(file: io.FileIO, buffer: memoryview, offset: int) -> int:
     return file.readinto(buffer) or 0
 
 
-def _verified_content(path: PathLike, workers: int, mapped: bool) -> tuple[np.ndarray, int]:
+def _content(path: PathLike, workers: int, mapped: bool) -> tuple[np.ndarray, int]:
     with open(path, "rb", buffering=0) as file:
         size, prefix = os.fstat(file.fileno()).st_size, file.read(_PREFIX.size)
         if not prefix or not _MAGIC.startswith(prefix[: len(_MAGIC)]):
@@ -173,11 +208,8 @@ def _verified_content(path: PathLike, workers: int, mapped: bool) -> tuple[np.nd
             room = np.empty(size + _ALIGNMENT, np.uint8)
             whole = room[-room.ctypes.data % _ALIGNMENT :][:size]
             _fill(whole, file, workers)
-        content = whole[:-_CHECKSUM_BYTES]
-        if xxhash.xxh3_128_digest(content.data) != whole[-_CHECKSUM_BYTES:].tobytes():
-            raise StorageError(f"{path} is truncated or damaged: its checksum does not match")
-    content.setflags(write=False)
-    return content, header_bytes
+    whole.setflags(write=False)
+    return whole, header_bytes
 
 
 @contextlib.contextmanager

@@ -110,26 +110,33 @@ def load(
     mapped: bool,
 ) -> tuple[Snapshot, dict[str, Any]]:
     """Return the snapshot that a file holds, and its attachments."""
-    header, arrays = container.read(path, settings.threads(compiled=True), mapped)
     given = None if algorithm is None else registry.as_algorithm(algorithm)
-    with container.malformed(path):
-        saved = _Saved(**{name: decode(value, arrays) for name, value in header.items()})
-        registered = saved.metric is not None and (
-            metric is None or _means(metric, *saved.metric[:2])
-        )
-        restored = registry.restore_metric(*saved.metric) if saved.metric and registered else None
-        chosen = given or _saved_algorithm(saved)
-    _require_given(saved, restored or metric, items, key)
-    if restored is None and callable(metric) and not isinstance(metric, Metric):
-        metric = Metric(metric, **saved.declared)  # It is checked below to be the same function.
+    # The items may be read before the checksum is known, but never by a user's function.
+    workers, early = settings.threads(compiled=True), metric is None and key is None
+    with container.opened(path, workers, mapped, early) as (header, arrays):
+        with container.malformed(path):
+            saved = _Saved(**{name: decode(value, arrays) for name, value in header.items()})
+            registered = saved.metric is not None and (
+                metric is None or _means(metric, *saved.metric[:2])
+            )
+            restored = (
+                registry.restore_metric(*saved.metric) if saved.metric and registered else None
+            )
+            chosen = given or _saved_algorithm(saved)
+        _require_given(saved, restored or metric, items, key)
+        if restored is None and callable(metric) and not isinstance(metric, Metric):
+            metric = Metric(
+                metric, **saved.declared
+            )  # It is checked below to be the same function.
 
-    settled = saved.settled and restored is not None
-    form = ItemForm(saved.columns, saved.labels)
-    preparer = ItemPreparer(restored or registry.as_metric(metric), key, settled, form)
-    stored, are_same = saved.items, True
-    if items is not None:
-        stored, are_same = _given_items(saved, preparer, items)
-    preparer, prepared = preparer.first_items(stored, saved.ids)
+        settled = saved.settled and restored is not None
+        form = ItemForm(saved.columns, saved.labels)
+        preparer = ItemPreparer(restored or registry.as_metric(metric), key, settled, form)
+        stored, are_same = saved.items, True
+        if items is not None:
+            stored, are_same = _given_items(saved, preparer, items)
+        preparer, prepared = preparer.first_items(stored, saved.ids)
+
     settings = attrs.evolve(
         settings,
         seed=saved.seed,
