@@ -33,6 +33,8 @@ from metricspace.probe import (
     wanted,
 )
 
+_AHEAD = 3
+
 
 @compiled(inline=True, allocates=False)
 def _reach(tables: Tables, probe: Probe, facts: np.ndarray) -> float:
@@ -70,13 +72,18 @@ def _measure(tables: Tables, probe: Probe, shortlist: np.ndarray, settled: np.nd
     facts, keys = shortlist.view(np.float64), shortlist[KEYS : KEYS + shortlist[COUNT]]
     for place in range(len(keys) // 2 - 1, -1, -1):
         sink(keys, place, keys[place])
-    for left in range(len(keys) - 1, -1, -1):
-        key, id = keys[0], id_in(keys[0])
+    # The heap is sorted toward its end, a few keys ahead, so that their rows are being fetched.
+    for left in range(len(keys) - 1, -1 - _AHEAD, -1):
+        if left >= 0:
+            least = keys[0]
+            sink(keys[: max(left, 1)], 0, keys[left])
+            keys[left] = least
+            expect(probe, id_in(least))
+        if left + _AHEAD >= len(keys):
+            continue
+        key, id = keys[left + _AHEAD], id_in(keys[left + _AHEAD])
         if bound_in(key) > _reach(tables, probe, facts):
             return True
-        sink(keys[: max(left, 1)], 0, keys[left])
-        keys[left] = key
-        expect(probe, id_in(keys[0]))
         if not (len(settled) and settled[id]) and not excludes(probe, -np.inf, id):
             offer(probe, id)
     return _reach(tables, probe, facts) <= facts[CUTOFF]

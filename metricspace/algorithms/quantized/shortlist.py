@@ -77,7 +77,7 @@ def within_cutoff(
     return passed
 
 
-@compiled(allocates=False)
+@compiled(inline=True, allocates=False)
 def enlist(
     tables: Tables,
     panel: int,
