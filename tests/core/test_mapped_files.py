@@ -44,6 +44,10 @@ def test_a_cosine_index_holds_its_rows_once(dtype, most, tmp_path):
         index.save(tmp_path / "index")
     assert sizes[0] < most * items.nbytes and sizes[1] < 2 * most * items.nbytes
     assert_finds(index, items)
+    index.remove(0)
+    with traced() as sizes:
+        index.save(tmp_path / "index")
+    assert sizes[1] < 1.15 * most * items.nbytes  # One new copy, beside the one that is replaced.
 
     ms.load(tmp_path / "index", mmap=True).nearest(items[0])
     with traced() as sizes:

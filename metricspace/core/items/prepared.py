@@ -92,7 +92,10 @@ class PreparedItems:
     def _part(self, positions: np.ndarray, pick: Callable[..., Any], rows: Any) -> PreparedItems:
         originals = pick(self.originals, positions)
         values = originals if self.values is self.originals else pick(self.values, positions)
-        packed = None if self.packed is None else self.packed[rows]
+        if pick is take and self.is_packed_as_given:
+            packed = _array_in(originals)
+        else:
+            packed = None if self.packed is None else self.packed[rows]
         tags = None if self.tags is None else pick(self.tags, positions)
         ids = positions if self.ids is None else self.ids[positions]
         return PreparedItems(len(positions), originals, values, packed, tags, ids, self.noun)
