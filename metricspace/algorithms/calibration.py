@@ -21,7 +21,7 @@ K, THRESHOLD, RECALL, QUERIES = range(4)
 
 _KS = np.array([1, 3, 10, 30, 100, 300])
 # Recall is to be within the shortfall even if the sample was kinder by so many standard errors.
-_SHORTFALL, _ERRORS = 0.02, 4.5
+_SHORTFALL, _ERRORS = 0.02, 5.0
 _SHARE_OF_MISSES = 0.75
 _TAIL_QUERIES = 12
 
@@ -74,7 +74,10 @@ def _independent_trials(doubts: np.ndarray, share: float) -> float:
 
 @compiled(allocates=False)
 def threshold_for(calibration: np.ndarray, k: int) -> float:
-    """Return the threshold for any k, from those of the nearest that were rehearsed."""
+    """Return the threshold for any k, from those of the nearest that were rehearsed.
+
+    Beyond the largest, nothing is known, and no confidence is enough.
+    """
     ks, thresholds = calibration[K], calibration[THRESHOLD]
     for above in range(1, len(ks)):
         if k < ks[above]:
@@ -82,7 +85,7 @@ def threshold_for(calibration: np.ndarray, k: int) -> float:
             low, high = thresholds[above - 1], thresholds[above]
             between = low + share * (high - low)
             return low if share == 0 else between if math.isfinite(between) else max(low, high)
-    return thresholds[-1]
+    return thresholds[-1] if k == ks[-1] else np.inf
 
 
 def describe(calibration: np.ndarray) -> str:

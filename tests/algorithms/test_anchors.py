@@ -83,8 +83,8 @@ def test_unseen_queries_get_the_recall_for_every_k(draw, recall, most_calls):
     table = draw(np.random.default_rng(0))
     index = ms.Index(ITEMS, looked_up(table), "anchors", recall=recall, cache=False)
     assert index.stats.build_calls <= 150 * SIZE
-    for k in (1, 10, 100, 17):
-        found = index.nearest_batch(ASKED[: QUERIES // (1 + k // 5)], k)
+    for k in (1, 10, 100, 17, 500):
+        found = index.nearest_batch(ASKED[: max(QUERIES // (1 + k // 5), 8)], k)
         assert recall_of(found, table[SIZE : SIZE + len(found), :SIZE], k) >= recall - 0.02
         assert k != 10 or found.calls.mean() <= most_calls
 
@@ -116,6 +116,17 @@ def test_a_radius_keeps_the_recall(table, index):
         found = index.within_batch(ASKED, radius)
         assert found.distances.max() <= radius
         assert len(found.ids) >= 0.93 * np.count_nonzero(rows <= radius)
+
+
+def test_a_radius_keeps_the_recall_where_most_items_tie():
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(list("abcdefgh"), rng.integers(4, 8))) for _ in range(SIZE + 100)]
+    table = string_table(words[SIZE:], words[:SIZE], scorer=Levenshtein.distance)
+    index = ms.Index(words[:SIZE], "levenshtein", "anchors", recall=0.95)
+    for radius in (2, 3):
+        found = index.within_batch(words[SIZE:], radius)
+        assert len(found.ids) >= 0.93 * np.count_nonzero(table <= radius)
+        assert found.calls.mean() < SIZE / 2
 
 
 def test_the_graph_leaves_each_item_out(table, index):

@@ -31,3 +31,14 @@ class TestPivotsWithLinks(Conformance):
     algorithm = ms.get_algorithm("pivots", pivots=2, links=6)
     size = 80
     scenarios = tuple(each for each in SCENARIOS if isinstance(each.metric, ms.Metric))
+
+
+class TestAnchors(Conformance):
+    algorithm = "anchors"
+    size = 120
+    scenarios = tuple(each for each in SCENARIOS if each.name != "long strings")
+
+
+class TestClusters(Conformance):
+    algorithm = "clusters"
+    size = 120

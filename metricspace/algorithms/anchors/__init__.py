@@ -60,7 +60,7 @@ class Anchors(ms.Algorithm):
         size, (anchors, _) = len(space), self._counts(space)
         if not anchors:
             return None
-        calls = 20 + math.sqrt(size)
+        calls = min(20 + math.sqrt(size), 12 + 3 * sample.dimension)
         # Every item is guessed at and ranked about four times, and each call teaches a lesson.
         seconds = 4 * size * (costs.JUMP + 4 * anchors * costs.BYTE)
         seconds += calls * 24 * anchors**2 * costs.BYTE

@@ -40,8 +40,8 @@ def build(space: ms.Space, rng: np.random.Generator, first: int, most: int) -> T
         shares += [_shares(space, anchor) for anchor in anchors[len(shares) : count]]
         rehearsal = _Rehearsal(space, anchors, shares)
         tables, calls = rehearsal.tune()
-        # A query's calls fall about as the square root of the number of anchors rises.
-        if space.expected_queries * calls / 2 > size * count:
+        # More anchors guess better and need less of a margin, so calls fall about as they rise.
+        if space.expected_queries * calls > size * count:
             count = min(count * 3 // 2, most)
     ks = calibration.ks_for(size)
     doubts, _ = rehearsal.run(tables, count, ks, size)

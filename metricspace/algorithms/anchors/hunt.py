@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metricspace.algorithms.calibration import threshold_for
+from metricspace.algorithms.calibration import K, threshold_for
 from metricspace.algorithms.guessing import (
     FARTHEST,
     LESSONS_A_WEIGHT,
@@ -30,6 +30,7 @@ _FIRST_GROUP, _LEAST_GROUP = 8, 3
 _LEAST_CALLS = 14
 _SHORTLIST = 6
 _SUREST = 6.0
+_HARD_K = 3
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
@@ -135,8 +136,12 @@ def _is_sure(tables: Tables, probe: Probe, hunt: Hunt, done: int) -> bool:
         inside += distance <= radius(probe)
     # A radius is served as a search for half as many again as have been found within it.
     k = min(wanted(probe), inside + inside // 2 + 1)
-    threshold = threshold_for(tables.calibration, k)
-    return _confidence(tables, hunt, done, k) > (threshold if k <= inside else max(threshold, 0.0))
+    if k <= min(inside, tables.calibration[K, -1]):
+        threshold = threshold_for(tables.calibration, k)
+    else:
+        # Neither that, which needs every tie, nor so large a k was rehearsed. A small k is harder.
+        threshold = max(threshold_for(tables.calibration, min(k, _HARD_K)), 0.0)
+    return _confidence(tables, hunt, done, k) > threshold
 
 
 @compiled

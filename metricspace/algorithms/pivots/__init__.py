@@ -189,7 +189,7 @@ class Pivots(ms.Algorithm):
             build_calls=max(build, self._promised_calls(size)),
             query_calls=query,
             build_seconds=(800 + 150 * build / size) * costs.PYTHON + 16 * build * costs.JUMP,
-            query_seconds=8 * costs.PYTHON + steps * costs.STEP + 8 * query * costs.JUMP,
+            query_seconds=8 * costs.PYTHON + steps * costs.STEP + 100 * query * costs.JUMP,
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:

@@ -71,7 +71,7 @@ def search(tables: Tables, probe: Probe) -> None:
         _search_in_groups(tables, probe, items, eligible_ids(probe, size))
         return
     live = _try_pivots(tables, probe, items, eligible_ids(probe, size))
-    group = _FIRST_GROUP
+    group = 2 * _FIRST_GROUP
     while len(live) > _WORTH_GUESSING + wanted(probe) * ranks(probe) and len(tables.pivots):
         entered = _try_likeliest(tables, probe, items, live, group)
         live = survivors(probe, live, items.bounds, items.known)
@@ -79,7 +79,7 @@ def search(tables: Tables, probe: Probe) -> None:
         if group >= _CONVINCING_GROUP and not (entered and ranks(probe)) and len(tables.neighbors):
             _try_most_telling(tables, probe, items, live)
             return
-        group += group // 2
+        group *= 2
     _try_likeliest(tables, probe, items, live, len(live))
 
 
