@@ -7,7 +7,6 @@ the FEBRL data: typing errors, and sometimes a value that is missing or replaced
 from __future__ import annotations
 
 import functools
-import os
 from typing import Any
 
 import duckdb
@@ -17,7 +16,7 @@ import pandas as pd
 
 import metricspace as ms
 
-SIZE = int(os.environ.get("RECORDS", 100_000))
+SIZE = 100_000
 NAMES = ["given", "surname", "street", "town"]
 METRIC = ms.get_metric(
     "fields",
@@ -74,13 +73,13 @@ def _blocked(people: pd.DataFrame, queries: pd.DataFrame, rules: list[str]) -> n
     """Return each query's least distance within the blocks, or infinity."""
     connection = duckdb.connect(config={"threads": harness.THREADS})
     for name, table in (("p", people), ("q", queries)):
-        connection.from_df(table.assign(id=np.arange(SIZE))).create(name)
+        connection.from_df(table.assign(id=np.arange(len(table)))).create(name)
     total = " + ".join(map(_term, people.columns))
     blocks = " UNION ALL ".join(
         f"SELECT q.id, {total} AS distance FROM q JOIN p USING ({rule})" for rule in rules
     )
     found = connection.sql(f"SELECT id, min(distance) d FROM ({blocks}) GROUP BY id").fetchnumpy()
-    distances = np.full(SIZE, np.inf)
+    distances = np.full(len(queries), np.inf)
     distances[found["id"]] = found["d"]
     return distances
 
@@ -95,7 +94,7 @@ def _never_better(ours: Any, theirs: Any) -> bool:
 
 
 def _race(work: str, people: pd.DataFrame, queries: pd.DataFrame, *rules: list[str]) -> None:
-    ours = harness.run(lambda: _ours(people, queries), 1)
+    ours = harness.run(lambda: _ours(people, queries))
     for each in rules:
         peer = {
             f"DuckDB, on {' or '.join(each)}": functools.partial(_blocked, people, queries, each)
@@ -111,7 +110,7 @@ def copies() -> None:
 
 def strangers() -> None:
     rng = np.random.default_rng(0)
-    _race(f"{SIZE:,} strangers", _people(rng), _people(rng), ["surname", "born"])
+    _race("5,000 strangers", _people(rng), _people(rng)[:5000], ["surname", "born"])
 
 
 if __name__ == "__main__":
