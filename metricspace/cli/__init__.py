@@ -20,6 +20,7 @@ from metricspace.cli.terminal import say
 COMMANDS = (
     "search",
     "build",
+    "join",
     "dedupe",
     "classify",
     "compare",
@@ -65,7 +66,8 @@ def commands(ctx: click.Context) -> None:
     Examples:
       metricspace search names.txt "Jon Smyth" --metric levenshtein -k 3
       metricspace search shops.csv 51.5,-0.12 --metric great_circle --columns lat,lon
-      metricspace dedupe customers.csv --columns name --metric levenshtein --radius 2
+      metricspace join orders.csv customers.csv --on name -o matched.xlsx
+      metricspace dedupe customers.csv --on name,city
     """
     if ctx.invoked_subcommand is None:
         click.echo(ctx.get_help())

@@ -42,6 +42,8 @@ _DEFAULT_FOLDS = 5
     help=f"Score by N-fold cross-validation.  [default: {_DEFAULT_FOLDS}, if there are no queries]",
 )
 @shared.algorithm_option
+@shared.recall_option
+@shared.max_calls_option
 @shared.reading_options
 @shared.output_options
 @shared.quiet_option
@@ -68,6 +70,8 @@ def classify(typed: tuple[str, ...], label: str, folds: int | None, **options: A
             weights=options["weights"],
             metric=metric,
             algorithm=parse_algorithm(options["algorithm"] or "auto"),
+            recall=options["recall"],
+            max_calls=options["max_calls"],
             tie_break="nearest",
             n_jobs=-1 if metric.kernel else None,
         )

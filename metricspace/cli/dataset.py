@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -118,12 +118,16 @@ class Dataset:
             try:
                 return work(self.items)
             except ms.MetricSpaceError as error:
-                if error.position is None or self.rows.unit == "query" or not len(self):
-                    raise
-                at = self.ids[error.position]
-                self.leave_out({int(self.rows.lines[at]): f"{self.rows.place(at)}: {error}"})
+                self.blame(error)
             if (refusals := refusals + 1) == _RETRIES_BEFORE_SCREENING and metric is not None:
                 self._screen(metric)
+
+    def blame(self, error: ms.MetricSpaceError) -> None:
+        """Make the row of the item that an error is about a bad one, or else raise the error."""
+        if error.position is None or self.rows.unit == "query" or not len(self):
+            raise error
+        at = self.ids[error.position]
+        self.leave_out({int(self.rows.lines[at]): f"{self.rows.place(at)}: {error}"})
 
     def _screen(self, metric: ms.Metric) -> None:
         good: list[int] = []
@@ -160,19 +164,33 @@ class Dataset:
         self, fields: Fields, ids: np.ndarray, prefix: str = "", lines: bool = False
     ) -> None:
         """Add some rows' columns to results, except one that is the item."""
-        items = functools.cache(functools.partial(self.shown_items, ids))
         if lines:
             fields.add("line", self.rows.lines[ids], prefix)
+        for name, cells, is_narrow in self.columns(ids):
+            if name in self.names and not self._has_columns:
+                fields.alias(prefix + name, cells)
+            else:
+                fields.add(name, cells, prefix, is_narrow)
+
+    def columns(self, ids: np.ndarray) -> Iterator[tuple[str, Callable[[], Any], bool]]:
+        """Yield each column's name, what reads it for some rows, and whether it is narrow."""
+        items = functools.cache(functools.partial(self.shown_items, ids))
         is_narrow = self.recipe.form not in ("vector", "bits") or len(self.names) <= WIDE
         for name in filter(None, self.header):
-            cells: Any = functools.partial(self.rows.cells, name, ids)
-            if name not in self.names:
-                fields.add(name, cells, prefix, shown=not is_wide(self.rows, name))
-            elif not self._has_columns:
-                fields.alias(prefix + name, items)
+            if name in self.rows.columns or name not in self.names:
+                yield (
+                    name,
+                    functools.partial(self.rows.cells, name, ids),
+                    not is_wide(self.rows, name),
+                )
+            elif self._has_columns:
+                yield (
+                    name,
+                    functools.partial(self._column_of, items, self.names.index(name)),
+                    is_narrow,
+                )
             else:
-                held = functools.partial(self._column_of, items, self.names.index(name))
-                fields.add(name, cells if name in self.rows.columns else held, prefix, is_narrow)
+                yield name, items, is_narrow
 
     @property
     def is_one_value(self) -> bool:

@@ -26,6 +26,11 @@ def measures_places(metric: ms.Metric) -> bool:
     return metric.label.startswith(("great_circle", "haversine"))
 
 
+def kind_of(metric: ms.Metric) -> str:
+    """Return the kind of item that a metric takes: one of the library's, or ``"date"``."""
+    return "date" if metric.name == "days" else metric.kind
+
+
 def measured_columns(
     rows: Rows, wanted: Sequence[str], besides: Sequence[str] = (), places: bool = False
 ) -> list[str]:
@@ -47,7 +52,7 @@ def field_kinds(metric: ms.Metric) -> dict[str, str]:
     """Return the kind of item that each column is, if the metric is a sum over named fields."""
     parts = metric.params.get("metrics")
     return {
-        str(column): ms.as_metric(part).kind
+        str(column): kind_of(ms.as_metric(part))
         for field, part in (parts.items() if isinstance(parts, dict) else ())
         for column in (field if isinstance(field, tuple) else [field])
     }
@@ -83,7 +88,7 @@ def recipe_for(
         numeric=[fields[name] for name in numeric] + [f for f in kinds if kinds[f] == "vector"],
         sets=[field for field in kinds if kinds[field] == "set"],
         texts=texts + [field for field in kinds if kinds[field] == "string"],
-        dates=dates,
+        dates=dates + [field for field in kinds if kinds[field] == "date"],
         truths=[field for field in types if types[field] == {bool}],
         dicts=not is_ours,
         **settings,
@@ -92,7 +97,7 @@ def recipe_for(
 
 def _form_for(metric: ms.Metric, rows: Rows, names: Sequence[str]) -> str:
     """Return the form of item that suits the metric and these columns."""
-    kind, column = metric.kind, rows.columns[names[0]]
+    kind, column = kind_of(metric), rows.columns[names[0]]
     if metric.params.get("packed"):
         return _form_of_hashes(rows, names)
     if kind == "set":

@@ -21,7 +21,19 @@ from metricspace.cli.terminal import counted
 from metricspace.folding import fold
 from metricspace.writing import as_text
 
-FORMS = ("text", "number", "vector", "bits", "set", "record", "row", "hex", "integer", "json")
+FORMS = (
+    "text",
+    "number",
+    "date",
+    "vector",
+    "bits",
+    "set",
+    "record",
+    "row",
+    "hex",
+    "integer",
+    "json",
+)
 
 _BITS = {"0": False, "1": True, "0.0": False, "1.0": True, "false": False, "true": True}
 
@@ -114,6 +126,8 @@ class Recipe:
                 return self._hashes(rows, names)
         if len(names) > 1:
             raise ms.InvalidValueError(f"--as {self.form} takes one column, not {listed(names)}")
+        if self.form == "date":
+            return _each(rows, names[0], spelling.date)
         if self.form == "number":
             return spelling.numbers.read(rows, names, missing=False)[0].tolist()
         return rows.values(names[0]) if rows.typed else _each(rows, names[0], _json_value)

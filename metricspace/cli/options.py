@@ -55,24 +55,24 @@ def _distance(ctx: click.Context, param: click.Parameter, value: float | None) -
     return value
 
 
-def _layout_options(prefix: str) -> Decorator:
+def names_option(*names: str, **settings: Any) -> Decorator:
+    """An option whose value is a list of columns."""
+    return click.option(*names, metavar="A,B", multiple=True, callback=_names, **settings)
+
+
+def layout_options(prefix: str) -> Decorator:
+    """The options that describe a file. Only those of the first file are listed in the help."""
+
     def option(name: str, **settings: Any) -> Decorator:
         return click.option(prefix + name, hidden=prefix != "--", **settings)
 
     return _together(
         option(
-            "columns",
-            metavar="A,B",
-            multiple=True,
-            callback=_names,
-            help="The columns to measure.  [default: all]",
-        ),
-        option(
             "input-format",
             type=click.Choice(layout.FORMATS),
             help="The file's format.  [default: by its name]",
         ),
-        option("sheet", metavar="NAME", help="A workbook's sheet.  [default: the first that fits]"),
+        option("sheet", metavar="NAME", help="A workbook's sheet.  [default: the first to fit]"),
         option("encoding", metavar="NAME", help="Such as cp1252.  [default: UTF-8, or its BOM's]"),
         option("delimiter", metavar="CHAR", callback=_delimiter, help="What separates cells."),
         option("decimal", type=click.Choice(".,"), help="The decimal mark."),
@@ -89,7 +89,7 @@ def _layout_options(prefix: str) -> Decorator:
 
 
 def layout_of(options: Options, name: str) -> layout.Layout:
-    """Return the file that ``items`` or ``queries`` names, with the options that describe it."""
+    """Return the file ``items``, ``queries`` or ``right``, with the options that describe it."""
     prefix = "" if name == "items" else f"{name}_"
     described = [field.name for field in attrs.fields(layout.Layout)][2:]
     return layout.Layout(
@@ -107,6 +107,15 @@ def items_argument(metavar: str = "ITEMS") -> Decorator:
 def distance_option(*names: str, **settings: Any) -> Decorator:
     """An option whose value is a distance."""
     return click.option(*names, metavar="R", type=float, callback=_distance, **settings)
+
+
+def max_distance_option(help: str) -> Decorator:
+    """An option whose value is a distance or ``auto``."""
+
+    def read(ctx: click.Context, param: click.Parameter, text: str | None) -> float | str | None:
+        return text if text in (None, "auto") else _distance(ctx, param, click.FLOAT(text, param))
+
+    return click.option("--max-distance", metavar="R", callback=read, help=help)
 
 
 metric_option = click.option(
@@ -133,6 +142,13 @@ recall_option = click.option(
     help="Allow approximate answers that hold this share of the true neighbors, such as 0.95.",
 )
 
+max_calls_option = click.option(
+    "--max-calls",
+    metavar="N",
+    type=click.IntRange(1),
+    help="Stop each query after N distance calls, with the best that it has found.",
+)
+
 queries_options = _together(
     click.option(
         "--queries",
@@ -141,21 +157,13 @@ queries_options = _together(
         help="A file of queries, or - for standard input. Describe it with --queries-columns, "
         "--queries-encoding and so on for each option from --columns to --no-quotes.",
     ),
-    _layout_options("--queries-"),
+    names_option("--queries-columns", hidden=True),
+    layout_options("--queries-"),
 )
 
-skip_option = click.option(
-    "--skip-bad-rows", is_flag=True, help="List the rows that cannot be used, and go on."
-)
-
-fold_option = click.option(
-    "--fold", is_flag=True, help="Ignore case, accents and repeated spaces in text."
-)
-
-reading_options = _together(
-    _layout_options("--"),
-    skip_option,
-    fold_option,
+item_options = _together(
+    click.option("--skip-bad-rows", is_flag=True, help="List the rows that cannot be used; go on."),
+    click.option("--fold", is_flag=True, help="Ignore case, accents and repeated spaces in text."),
     click.option(
         "--as",
         "form",
@@ -171,6 +179,14 @@ reading_options = _together(
         help="What your own function guarantees; `metric` lets a search skip items.",
     ),
 )
+
+reading_options = _together(
+    names_option("--columns", "--on", "columns", help="The columns to measure.  [default: all]"),
+    layout_options("--"),
+    item_options,
+)
+
+by_option = names_option("--by", help="Columns that must be equal, and not blank.")
 
 format_option = click.option(
     "--format",
@@ -188,13 +204,7 @@ output_options = _together(
         help="Write .csv, .tsv, .jsonl, .parquet or .xlsx.  [default: standard output]",
     ),
     format_option,
-    click.option(
-        "--select",
-        metavar="A,B",
-        multiple=True,
-        callback=_names,
-        help="The fields to write; * stands for the usual ones.",
-    ),
+    names_option("--select", help="The fields to write; * stands for the usual ones."),
 )
 
 line_numbers_option = click.option(

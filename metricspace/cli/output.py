@@ -21,6 +21,7 @@ from metricspace.writing import TextWriter, replacing
 FORMATS = ("table", "csv", "tsv", "jsonl", "parquet", "xlsx")
 # A vector of more numbers than this is written only if it is asked for.
 WIDE = 16
+_ROWS_AT_ONCE = 50_000
 
 
 class Fields:
@@ -35,9 +36,13 @@ class Fields:
         """Add a field; ``id`` or another name that is taken gets ``item_``."""
         while name_key(prefix + name) in self._names:
             name = f"item_{name}"
-        self._names[name_key(prefix + name)] = prefix + name
-        self._columns[prefix + name] = column
-        self._shown += [prefix + name] * shown
+        self.put(prefix + name, column, shown)
+
+    def put(self, name: str, column: Any, shown: bool = True) -> None:
+        """Add a field under just this name."""
+        self._names.setdefault(name_key(name), name)
+        self._columns[name] = column
+        self._shown += [name] * shown
 
     def alias(self, name: str, column: Any) -> None:
         """Offer a column to ``--select``, unless a field has its name."""
@@ -52,7 +57,9 @@ class Fields:
             if name != "*" and name_key(name) not in known:
                 offered = listed(known.values(), 40)
                 raise click.UsageError(f"--select: there is no field {name!r}; there are {offered}")
-            names += self._shown if name == "*" else [known[name_key(name)]]
+            names += (
+                self._shown if name == "*" else [name if name in columns else known[name_key(name)]]
+            )
         return {name: cells() if callable(cells := columns[name]) else cells for name in names}
 
 
@@ -123,6 +130,11 @@ def require_folder(path: str) -> None:
     """Refuse a file to write whose folder is missing, before the work rather than after it."""
     if not os.path.isdir(folder := os.path.dirname(path) or "."):
         raise click.UsageError(f"cannot write {path}: there is no folder {folder}")
+
+
+def in_parts(values: np.ndarray) -> list[np.ndarray]:
+    """Cut rows to be written into batches. There is always one, for the header's sake."""
+    return np.split(values, range(_ROWS_AT_ONCE, len(values), _ROWS_AT_ONCE))
 
 
 def distance_values(distances: np.ndarray, integer: bool) -> np.ndarray:

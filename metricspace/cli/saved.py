@@ -14,7 +14,7 @@ import pyarrow as pa
 
 import metricspace as ms
 from metricspace.cli.dataset import Dataset, is_index, read_dataset
-from metricspace.cli.forms import measures_places
+from metricspace.cli.forms import kind_of, measures_places
 from metricspace.cli.items import Recipe
 from metricspace.cli.options import Options
 from metricspace.cli.queries import longitude_first
@@ -162,6 +162,8 @@ def _recipe_of(index: ms.Index, options: Options) -> Recipe:
 def _form_of(index: ms.Index, first: Any) -> str:
     if index.metric.params.get("packed"):
         return "integer" if isinstance(first, int | np.integer) else "hex"
+    if kind_of(index.metric) == "date":
+        return "date"
     if isinstance(first, str):
         return "text"
     if isinstance(first, set | frozenset):

@@ -26,12 +26,7 @@ from metricspace.cli.terminal import calls_saved, say, stdin_is_terminal
 @click.option("--ties", is_flag=True, help="Also every item as near as the Nth.")
 @shared.algorithm_option
 @shared.recall_option
-@click.option(
-    "--max-calls",
-    metavar="N",
-    type=click.IntRange(1),
-    help="Stop each query after N distance calls, with the best that it has found.",
-)
+@shared.max_calls_option
 @shared.reading_options
 @shared.output_options
 @shared.line_numbers_option

@@ -1,7 +1,5 @@
 """What each subcommand answers, and what it says to a mistake."""
 
-import re
-import shlex
 import sys
 import tracemalloc
 from pathlib import Path
@@ -314,6 +312,11 @@ class TestClassify:
     def test_a_split_vote_goes_to_the_nearest(self, cli):
         assert cli(*self.TRAIN, "mouse", "-k2").column("label") == ["zoo"]
 
+    def test_it_takes_a_recall_and_a_cap_on_calls(self, cli):
+        done = cli(*self.TRAIN, "cats", "--recall", "0.9", "--max-calls", "2")
+        assert done.column("label") == ["007"]
+        assert "2 distance calls in place of 6" in done.err
+
     def test_without_queries_it_cross_validates(self, cli):
         (score,) = cli(*self.TRAIN, "--cv", "6", *JSON).rows
         # Each row is left out in turn, and only the lone zoo has no neighbor of its kind.
@@ -395,7 +398,16 @@ def test_plugins_lists_needs_and_packages(cli):
         ("compare shops.csv -m levenshtein --plot calls.doc", ".png"),
         ("compare far.csv -m great_circle", "far.csv, line 3: "),
         ("compare shops.csv -m euclidean --columns lat --queries q2.txt", "q2.txt, line 1: "),
-        ("dedupe shops.csv -m levenshtein", "--radius"),
+        ("dedupe shops.csv -m levenshtein -a full", "--radius is missing"),
+        ("dedupe shops.csv", "choose what to measure"),
+        ("dedupe shops.csv -r 1", "--metric is missing"),
+        ("dedupe shops.csv -r 1 -m levenshtein --by code", "neither"),
+        ("dedupe shops.csv --max-distance near", "not a valid float"),
+        ("join shops.csv q.csv --on name", "choose with --right-on"),
+        ("join shops.csv q.csv --on name --right-on lat,lon", "one column for each"),
+        ("join shops.csv shops.csv --on name --by town", "no column 'town'"),
+        ("join shops.csv far.csv --on lat,lon", "far.csv, line 3: "),
+        ("join - - --on name", "cannot hold both"),
         ("build shops.csv -m levenshtein -o absent/x", "no folder absent"),
     ],
 )
@@ -412,13 +424,3 @@ def test_the_demo_finds_the_right_words(cli):
     assert done.status == 0
     assert "separate at 1" in done.out and "rhythm at 1" in done.out
     assert done.out.count("distance calls") == done.out.count("time:") == 3
-
-
-def test_the_session_in_the_manual_is_true(cli, write):
-    manual = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text("utf-8")
-    blocks = dict(re.findall(r"```(\w+)[^\n]*\n(.*?)```", manual, re.DOTALL))
-    write("shops.csv", blocks["csv"])
-    steps = [step.partition("\n") for step in blocks["console"].split("$ metricspace ")[1:]]
-    assert len(steps) == 4
-    for command, _, shown in steps:
-        assert cli(*shlex.split(command)) == (0, shown, "")

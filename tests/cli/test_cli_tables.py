@@ -98,6 +98,12 @@ class TestValuesKeepTheirMeaning:
         assert found.column("distance") == pytest.approx([0, 0.2, 1])
         assert found.column("day") == [days[1], days[2], days[0]]
 
+    @pytest.mark.parametrize("metric", ["days", "fields({day: days})"])
+    def test_days_are_counted(self, cli, write, metric):
+        write("p.csv", "day\n2024-03-01\n2024-02-01\n")
+        found = cli("search", "p.csv", "2024-02-27", "-m", metric, "-k2", *FULL, *JSON)
+        assert found.column("distance") == [3, 26]
+
     def test_the_order_of_day_and_month_is_never_guessed(self, cli, write):
         write("p.csv", "day\n01/02/2024\n03/04/2024\n")
         search = ("search", "p.csv", "01/02/2024", *FULL, "-m")
