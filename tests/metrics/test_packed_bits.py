@@ -1,5 +1,8 @@
 """Hashes in the forms that people store, against Python's own count of bits."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,9 +120,31 @@ def test_whole_numbers_are_refused_unless_declared_packed(name, items):
         ms.Index(items, name)
 
 
-@pytest.mark.filterwarnings("error")
-def test_binary_bytes_are_not_silently_compared_by_byte():
+@pytest.mark.parametrize("name", ["hamming", "jaccard", "dice"])
+def test_binary_bytes_are_refused_wherever_a_search_starts(name):
+    items = [b"ab"] * 200 + [b"\x0a\x10"]
+    fields = ms.get_metric("fields", metrics={"hash": name})
+    for start in (
+        lambda: ms.Index(items, name),
+        lambda: ms.Index([], name).add(items),
+        lambda: ms.distance_matrix(items, name),
+        lambda: ms.Index([{"hash": item} for item in items], fields),
+    ):
+        with pytest.raises(ms.InvalidTypeError, match=r"item 200 .*packed=True"):
+            start()
+    with pytest.raises(ms.InvalidTypeError, match="packed=True"):
+        ms.get_metric(name)(b"ab", b"a\xff")
+
+
+def test_a_released_file_of_binary_bytes_still_opens():
+    loaded = ms.load(Path(__file__).with_name("format-1") / "binary-bytes.index")
+    loaded.update(add=[b"\x00\x00"], remove=[0])
+    for index in loaded, pickle.loads(pickle.dumps(loaded)):
+        found = index.nearest(b"\x00\x00", 3)
+        assert (found.ids.tolist(), found.distances.tolist()) == ([3, 2, 1], [0, 1, 2])
+
+
+def test_text_and_declared_bytes_are_compared_by_byte():
     items = [b"\x00\xff", b"\x0a\x10"]
-    with pytest.warns(UserWarning, match="packed=True"):
-        ms.Index(items, "hamming")
+    assert ms.Index(["né".encode(), b"n\te"], "hamming").nearest(b"n\t!").distances == [1 / 3]
     assert ms.get_metric("hamming", count=True, packed=False)(*items) == 2

@@ -63,6 +63,9 @@ class Kernel(abc.ABC):
         What specialized algorithms may assume about the rows, as names with details.
     query_dtype
         The dtype of `pack_queries`, if stored rows can have another.
+    doubt
+        A `BadItem`, if the first items can be measured but hardly as their owner meant. A new
+        index raises it. A saved one still opens.
     """
 
     distance: Callable[..., float]
@@ -72,6 +75,7 @@ class Kernel(abc.ABC):
     block: Callable[..., float] | None = None
     views: Mapping[str, Any] = MappingProxyType({})
     query_dtype: Any = None
+    doubt: BadItem | None = None
 
     @abc.abstractmethod
     def pack(self, items: Any) -> Rows:
@@ -182,6 +186,8 @@ def measure_pair(make_kernel: Callable[[Any], Kernel], query: Any, item: Any) ->
     try:
         kernel = make_kernel([item])
         stored = read_only(kernel.pack([item])[0])
+        if kernel.doubt is not None:
+            raise kernel.doubt
         label, value = "the query", query
         asked = read_only(kernel.pack_queries([query])[0])
     except BadItem as bad:

@@ -90,6 +90,8 @@ class ItemPreparer:
                 preparer.learned_from = prepared.size
             preparer._choose_kernel(prepared.values)
             preparer._make_ready(prepared)
+            if not self.settled and preparer.kernel and preparer.kernel.doubt is not None:
+                raise preparer.kernel.doubt
         return preparer, prepared
 
     def more_items(self, originals: Any, ids: np.ndarray) -> PreparedItems:

@@ -119,6 +119,7 @@ class _PartKernel:
         self._kernel: ms.Kernel | None = None
         self._dtype = np.dtype(np.int64)
         self.seconds: float = 0.0
+        self.doubt: ms.BadItem | None = None
         reals = part.weight, part.share, part.penalty or 0.0, part.cap
         block.view(np.float64)[_WEIGHT:_BLANKS_DIFFER] = reals
         block[_BLANKS_DIFFER] = part.blanks_differ
@@ -137,9 +138,11 @@ class _PartKernel:
             share=part.share,
         )
 
-    def _start(self, values: list[Any]) -> None:
+    def _start(self, values: list[Any], positions: np.ndarray) -> None:
         assert self._part.metric.kernel is not None
         kernel = self._part.metric.kernel(values)
+        if kernel.doubt is not None:
+            self.doubt = self._part.blame(kernel.doubt, int(positions[kernel.doubt.position]))
         some = kernel.pack_queries(values[:64])
         self._dtype = some.dtype
         # Compiled code holds the address of the constants, so they must be kept.
@@ -158,7 +161,7 @@ class _PartKernel:
         values = self._part.items(values)
         try:
             if stored and values and self._kernel is None:
-                self._start(values)
+                self._start(values, positions)
             # Without a kernel no stored item has the field, so a query's value is never measured.
             if (kernel := self._kernel) is None or not values:
                 return np.zeros(0, np.int64), np.zeros(0, np.uint8), np.zeros(0, np.int64)
@@ -208,6 +211,7 @@ class RecordKernel(ms.Kernel):
         for part, kernel, heading in zip(self._parts, self._kernels, headings, strict=True):
             values, heading[:] = part.values(table)
             positions, flat, lengths = kernel.pack(values, stored)
+            self.doubt = self.doubt or kernel.doubt
             starts, sizes = words[positions], lengths * flat.itemsize
             heading[positions] |= starts << START_SHIFT | lengths << 1
             words[positions] += (sizes + 7) // 8

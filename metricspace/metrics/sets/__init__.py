@@ -10,7 +10,7 @@ import metricspace as ms
 from metricspace.metrics.sets import tables
 from metricspace.metrics.sets.hamming import hamming_kernel
 from metricspace.metrics.sets.overlap import Bits, Members, SparseBits, is_set
-from metricspace.metrics.sets.packed import Packed, bits_of, require_unpacked
+from metricspace.metrics.sets.packed import Packed, bits_of, doubt_about_bytes, refuse_whole_numbers
 from metricspace.views import Overlap
 
 # Each distance is one division of whole numbers.
@@ -29,10 +29,12 @@ def _kernel(name: str, count: bool, packed: bool | None, bits: int | None, items
     if packed:
         width = bits or bits_of(items)
         return Packed(_SET_VIEWS.get(name) or Overlap(fixed=1 if count else width), width)
-    require_unpacked(name, items, declared=packed is not None)
-    return (
-        _set_kernel(_SET_VIEWS[name], items) if name in _SET_VIEWS else hamming_kernel(count, items)
-    )
+    refuse_whole_numbers(name, items)
+    view = _SET_VIEWS.get(name)
+    kernel = hamming_kernel(count, items) if view is None else _set_kernel(view, items)
+    if packed is None:
+        kernel.doubt = doubt_about_bytes(name, items)
+    return kernel
 
 
 def _fit_bits(name: str, count: bool, items: Any) -> ms.Metric:

@@ -6,10 +6,8 @@ the bytes ``[0, 255]`` are the same hash. Its row is that number in 64-bit words
 
 from __future__ import annotations
 
-import itertools
 import numbers
 import re
-import warnings
 from typing import Any
 
 import numpy as np
@@ -19,22 +17,26 @@ from metricspace.metrics.sets.overlap import Bits
 
 _BYTES = (bytes, bytearray, memoryview)
 _HEX = re.compile(r"(0[xX])?([0-9a-fA-F]+)")
-_TEXT = re.compile(rb"[\t\n\r -~]*")
+# Control characters, and what stands in for bytes that are not UTF-8.
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]")
 _WORD_SIZES = (8, 16, 32, 64)
-_ITEMS_TO_JUDGE_BY = 100
+_PACKED_HINT = "for hashes and other packed bits, use ms.get_metric({!r}, packed=True)"
 _FIXED_BYTES_HINT = "; a NumPy array of dtype S drops trailing zero bytes, so view it as dtype V"
 
 
-def require_unpacked(name: str, items: Any, declared: bool) -> None:
-    """Refuse whole numbers. Warn of bytes that are no text, unless `declared` not to be packed."""
-    hint = f"for hashes and other packed bits, use ms.get_metric({name!r}, packed=True)"
-    if _is_whole(first := items[0]):
-        raise ms.BadItem(0, f"is a whole number, not a set or a row; {hint}", ms.InvalidTypeError)
-    if isinstance(first, _BYTES) and not declared:
-        some = itertools.islice(items, _ITEMS_TO_JUDGE_BY)
-        if any(isinstance(item, _BYTES) and not _TEXT.fullmatch(item) for item in some):
-            message = f"{name} compares bytes whole, not bit by bit; {hint}"
-            warnings.warn(f"{message}, and otherwise packed=False", stacklevel=2)
+def refuse_whole_numbers(name: str, items: Any) -> None:
+    if _is_whole(items[0]):
+        problem = f"is a whole number, not a set or a row; {_PACKED_HINT.format(name)}"
+        raise ms.BadItem(0, problem, ms.InvalidTypeError)
+
+
+def doubt_about_bytes(name: str, items: Any) -> ms.BadItem | None:
+    """Name the first item that is bytes but no text, and so most likely a hash."""
+    for position, item in enumerate(items if isinstance(items[0], _BYTES) else ()):
+        if isinstance(item, _BYTES) and _NOT_TEXT.search(bytes(item).decode(errors="replace")):
+            hint = f"{_PACKED_HINT.format(name)}, or packed=False to compare whole bytes"
+            return ms.BadItem(position, f"is bytes that are not text; {hint}", ms.InvalidTypeError)
+    return None
 
 
 def _is_whole(value: Any) -> bool:
