@@ -13,7 +13,7 @@ from metricspace.cli.dataset import Dataset, read_dataset
 from metricspace.cli.items import texts
 from metricspace.cli.output import Fields, Writer, results
 from metricspace.cli.queries import Queries
-from metricspace.cli.rows import BadRows, name_key
+from metricspace.cli.rows import name_key
 from metricspace.cli.specs import parse_algorithm
 from metricspace.cli.terminal import calls_saved, counted, say
 from metricspace.writing import as_text
@@ -97,11 +97,7 @@ def classify(typed: tuple[str, ...], label: str, folds: int | None, **options: A
 def _labels(dataset: Dataset, name: str) -> np.ndarray:
     """Return the label of every row. An item without one is a bad row."""
     labels = np.array(texts(dataset.rows, name), dtype=object)
-    try:
-        empty = dataset.ids[labels[dataset.ids] == ""]
-        dataset.rows.refuse(name, [(position, "the label is empty") for position in empty])
-    except BadRows as bad:
-        dataset.leave_out(bad.messages)
+    dataset.refuse(labels[dataset.ids] == "", name, "the label is empty")
     return labels
 
 

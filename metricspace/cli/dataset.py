@@ -99,6 +99,11 @@ class Dataset:
             kept = self.part(np.flatnonzero(~np.isin(self.rows.lines[self.ids], list(messages))))
             self.items, self.ids = kept.items, kept.ids
 
+    def refuse(self, is_bad: np.ndarray, name: str, problem: str) -> None:
+        """Make the rows of some items bad ones, for a problem in one column."""
+        place, lines = self.rows.place, self.rows.lines
+        self.leave_out({int(lines[at]): f"{place(at, name)}: {problem}" for at in self.ids[is_bad]})
+
     def part(self, positions: np.ndarray) -> Dataset:
         """Return some of the items, with all the rows."""
         items = self.items

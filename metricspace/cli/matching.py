@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -76,7 +75,9 @@ class Matching:
             try:
                 return find(*map(ms.as_table, tables), on, metric=self.metric, by=by, **settings)
             except ms.MetricSpaceError as error:
-                self.datasets[-(getattr(error, "side", None) == "right")].blame(error)
+                if (side := getattr(error, "side", None)) is None:
+                    raise
+                self.datasets[side == "right"].blame(error)
 
 
 def read_matching(options: Options, *files: str) -> Matching:
@@ -104,6 +105,8 @@ def read_matching(options: Options, *files: str) -> Matching:
     ]
     keys = [{f"by {n}": _key(rows, n, options["fold"]) for n in by} for rows in tables]
     for dataset, rows in zip(datasets, tables, strict=True):
+        if is_auto or metric.name == "great_circle":
+            _require_latitudes(dataset)
         if recipe.form != "record" and len(dataset.names) == 1 and rows.named:
             dataset.rows = rows  # Results show the cell, and not the set or vector made of it.
     return Matching(metric, datasets, keys)
@@ -136,18 +139,21 @@ def _typed_alike(
     layouts: Sequence[Layout],
     **settings: Any,
 ) -> Recipe:
-    """Type each column as the metric needs. Otherwise it is text, unless every cell is not."""
+    """Type each column as the metric needs. If that says nothing, go by its cells."""
     if not tables[0].named:
         return Recipe("text", names[0], **settings)
 
-    def holds(kind: str, guess: Callable[[Rows, list[str]], list[str]], at: int) -> bool:
+    def holding(
+        kind: str, guess: Callable[[Rows, list[str]], list[str]], at: int
+    ) -> Iterator[bool]:
+        """Tell of each file whether all of a column is of this kind."""
         recipe = Recipe("record", [_LINE], **{kind: [_LINE]})  # type: ignore[arg-type]
-        with contextlib.suppress(BadRows):
-            return all(
-                guess(rows, [own[at]]) and recipe.table(rows, [own[at]], spelling_of(layout))
-                for rows, own, layout in zip(tables, names, layouts, strict=True)
-            )
-        return False
+        for rows, own, layout in zip(tables, names, layouts, strict=True):
+            try:
+                name = [own[at]]
+                yield bool(guess(rows, name) and recipe.table(rows, name, spelling_of(layout)))
+            except BadRows:
+                yield False
 
     kinds = forms.field_kinds(metric) if metric else {}
     # A field keeps the spelling that the metric knows it by.
@@ -160,13 +166,25 @@ def _typed_alike(
         kind = "vector" if name in place and not metric else kinds.get(name, usual)
         if kind in _TYPES:
             typed[_TYPES[kind]].append(name)
-        elif holds("dates", forms.date_columns, at):
+        elif any(holding("dates", forms.date_columns, at)):  # As text, two forms would not match.
             typed["dates"].append(name)
         else:
-            typed["numeric" if holds("numeric", forms.numeric_columns, at) else "texts"].append(
-                name
-            )
+            is_numeric = all(holding("numeric", forms.numeric_columns, at))
+            typed["numeric" if is_numeric else "texts"].append(name)
     return Recipe("record", columns, dicts=False, **typed, **settings)
+
+
+def _require_latitudes(dataset: Dataset) -> None:
+    """Find all places beyond the poles at once, where the library would take a run for each."""
+    columns = dataset.recipe.columns
+    if (
+        len(dataset)
+        and (place := ms.lat_lon([*columns, ""]))
+        and place[0] in dataset.recipe.numeric
+    ):
+        latitudes = ms.as_table(dataset.items)[place[0]].values.astype(float)
+        name = dataset.names[columns.index(str(place[0]))]
+        dataset.refuse(abs(latitudes) > 90, name, "a latitude is from -90 to 90 degrees")
 
 
 def _quoted(text: str) -> str:

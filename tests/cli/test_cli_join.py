@@ -97,6 +97,25 @@ def test_any_metric_joins(cli, write, metric, cells, distance):
     assert row == {"mine": cells[0], "theirs": cells[2], "distance": pytest.approx(distance)}
 
 
+def test_dates_in_two_forms_are_not_compared_as_text(cli, write):
+    write("a.csv", "day\n2024-02-01\n")
+    write("b.csv", "day\n02/01/2024\n01/02/2024\n")
+    join = ("join", "a.csv", "b.csv", "--on", "day")
+    assert "--right-date-format" in cli(*join).mistake
+    assert cli(*join, "--right-date-format", "%d/%m/%Y").column("day_right") == ["01/02/2024"]
+
+
+def test_bad_rows_of_either_file_can_be_skipped(cli, write):
+    write("a.csv", "name,lat,lon\nAnn,1,1\nBob,north,2\nCy,3,3\n")
+    write("b.csv", "name,lat,lon\nAnn,95,1\nCy\nCy,3,3\nAnne,1,1\n")
+    done = cli("join", "a.csv", "b.csv", "--on", "name,lat,lon", "--skip-bad-rows")
+    assert [(row["name"], row["name_right"]) for row in done.rows] == [
+        ("Ann", "Anne"),
+        ("Cy", "Cy"),
+    ]
+    assert "2 of 3 rows matched (1 skipped in a.csv, 2 skipped in b.csv)" in done.err
+
+
 def test_join_chooses_as_the_library_does_and_says_how_to_repeat_it(cli, people):
     join = ("join", "left.csv", "right.csv", "--on", "name,zip,born", "--one-to-one", *JSON)
     done = cli(*join, "--max-distance", "auto")
