@@ -9,6 +9,7 @@ mistyped, as a postal code is. Others are *quantities*, which differ by their ga
 from __future__ import annotations
 
 import collections
+import contextlib
 import math
 from collections.abc import Hashable, Mapping, Sized
 from typing import Any
@@ -21,6 +22,8 @@ from metricspace.match.neighbors import Finder
 from metricspace.match.sides import Side, family, first_value
 
 _GAP_METRICS: dict[Any, str] = {"numbers": "manhattan", "dates": "days", "durations": "days"}
+_LONGEST = 2**53
+"""A larger number is an identifier: floats could not tell it from the next."""
 _ROWS_TO_TRY = 2000
 _MOST_MATCHES = 300
 _FEWEST_MATCHES = 20
@@ -44,6 +47,10 @@ class _Field:
     cap: float | None = None
     """None if it is compared as text."""
 
+    def occurs_in(self, side: Side) -> bool:
+        names = self.name if self.gap_metric == "great_circle" else [self.name]
+        return not np.any([side.on[name].missing for name in names], axis=0).all()
+
     def values(self, side: Side, rows: np.ndarray) -> list[Any]:
         """Return the values, with None where any part is missing."""
         if self.gap_metric != "great_circle":
@@ -58,8 +65,12 @@ class _Field:
         ours, theirs = self.values(left, rows), self.values(right, others)
         metric = ms.get_metric(self.gap_metric if self.cap and self.gap_metric else "tfidf")
         metric = metric.fitted(ours + theirs)
-        pairs = (pair for pair in zip(ours, theirs, strict=True) if None not in pair)
-        return np.array([metric(*pair) for pair in pairs])
+        distances = []
+        for pair in zip(ours, theirs, strict=True):
+            # The search will meet a bad value too, and can name its row.
+            with contextlib.suppress(ms.InvalidValueError):
+                distances += [] if None in pair else [metric(*pair)]
+        return np.array(distances)
 
     def random_gaps(self, left: Side, right: Side) -> np.ndarray:
         """Return the gaps of a quantity between random rows, but for those of 0."""
@@ -74,6 +85,9 @@ def choose_metric(left: Side, right: Side, among: np.ndarray | None = None) -> m
     fields = _fields_of(left, right)
     if len(fields) == 1:
         return ms.get_metric(fields[0].gap_metric or "tfidf")
+    fields = [field for field in fields if field.occurs_in(left) and field.occurs_in(right)]
+    if not fields:
+        return for_columns(ms.get_metric("tfidf"), left.on)
     fields = [_with_first_cap(field, left, right) for field in fields]
     finder = Finder(left, right, _combined(fields), among)
     rows, matches, runners_up = _clear_matches(finder)
@@ -96,8 +110,10 @@ def _fields_of(left: Side, right: Side) -> list[_Field]:
                 f"metric='auto' cannot compare the {type(example).__name__} values of {name!r}; "
                 "name a metric, such as 'cosine' for vectors or 'jaccard' for sets"
             )
-        gap_metric = None if left.on[name].is_category else _GAP_METRICS.get(kind)
-        fields.append(_Field(name, _variety(right.on[name]), gap_metric))
+        is_label = left.on[name].is_category or (kind == "numbers" and abs(example) > _LONGEST)
+        gap_metric = None if is_label else _GAP_METRICS.get(kind)
+        # Strangers are often near in a number, and seldom in a text.
+        fields.append(_Field(name, _variety(right.on[name]) / (2 if gap_metric else 1), gap_metric))
     return fields
 
 
@@ -179,7 +195,8 @@ def _weighed(
         near, far = np.minimum(near / field.cap, 1), np.minimum(far / field.cap, 1)
     count = min(len(near), len(far))
     told = far.mean() - near.mean() if count else 0.0
-    weight = (count * told + _TRUST_IN_GUESS * field.weight / 2) / (count + _TRUST_IN_GUESS)
+    # A pair with a blank tells nothing.
+    weight = (count * told + _TRUST_IN_GUESS * field.weight / 2) / (len(rows) + _TRUST_IN_GUESS)
     return attrs.evolve(field, weight=max(weight, _LEAST_WEIGHT))
 
 
@@ -204,17 +221,6 @@ def _combined(fields: list[_Field]) -> ms.Metric:
             caps.append(_short(field.cap))
             weights.append(_short(field.weight / total / caps[-1]))
     return ms.get_metric("fields", metrics=metrics, weights=weights, caps=caps, missing="cap")
-
-
-def is_share(metric: ms.Metric) -> bool:
-    """Tell whether distances run from 0 to about 1, like those of the metrics chosen here."""
-    if metric.signed:
-        raise ms.InvalidValueError(f"{metric.label} can be negative; give max_distance a number")
-    if metric.name != "fields":
-        return metric.name == "tfidf"
-    weights, caps = metric.params.get("weights"), metric.params.get("caps")
-    both_listed = isinstance(weights, list) and isinstance(caps, list) and None not in caps
-    return both_listed and math.isclose(np.dot(weights, caps), 1, abs_tol=0.1)  # type: ignore[arg-type]
 
 
 def for_columns(metric: ms.Metric, names: Mapping[Hashable, Any]) -> ms.Metric:

@@ -10,45 +10,50 @@ import math
 
 import numpy as np
 
+import metricspace as ms
 from metricspace.match.neighbors import Links
 
 NEIGHBORS = 10
 """How many of each row's nearest to look at."""
 
 _FEWEST_ROWS = 50
-_FOR_FEW_ROWS, _MOST_BY_GAPS = 0.55, 0.6
+_FOR_FEW_TEXTS, _FOR_FEW_RECORDS, _MOST_BY_GAPS = 0.55, 0.45, 0.6
 """Cutoffs for distances from 0 to 1: for tables too small to learn from, and a limit."""
 _ALL_BUT_1 = 0.99
 _GAP_OVER_SPREAD, _LEAST_GAP, _LEAST_RATIO = 2.0, 0.1, 1.5
-_LENIENT, _STRICT = 0.6, 2.0
+_LENIENT, _STRICT = 0.5, 2.0
 """Factors for the count of false matches. It runs high if matched rows lie in thicker crowds."""
+_TRUST_IN_GAPS = 0.9
 _RISING = 1.5
 _STEADYING = 0.04
 """Keeps the odds from swinging while few rows are matched."""
-_CAUTION = 4.0
+_CAUTION = 3.0
 """How many standard errors to add to the count of false matches."""
 
 
-def for_groups(nearest: Links, is_share: bool) -> float:
-    """Return the cutoff for duplicates. `is_share` says that distances run from 0 to 1."""
-    if is_share and len(np.unique(nearest.left)) < _FEWEST_ROWS:
-        return _FOR_FEW_ROWS
-    return _by_gaps(nearest, is_share)
+def for_groups(nearest: Links, metric: ms.Metric) -> float:
+    """Return the cutoff for duplicates."""
+    if len(np.unique(nearest.left)) < _FEWEST_ROWS:
+        return _for_few(nearest, metric)
+    return _by_gaps(nearest, _is_share(metric))
 
 
 def for_join(
-    nearest: Links, chosen: Links, right_rows: int, is_sole: bool, is_share: bool
+    nearest: Links, chosen: Links, right_rows: int, is_sole: bool, metric: ms.Metric
 ) -> float:
     """Return the cutoff for the `chosen` among the nearest; `is_sole` if they are one to one."""
-    left_rows = len(np.unique(nearest.left))
-    if min(left_rows, right_rows) < _FEWEST_ROWS:
-        return _FOR_FEW_ROWS if is_share else _by_gaps(nearest, is_share)
-    matched, by_gaps = np.sort(chosen.distances), _by_gaps(nearest, is_share)
+    left_rows, is_share = len(np.unique(nearest.left)), _is_share(metric)
+    # Small blocks of `by` hold too few strangers as well.
+    if min(left_rows, right_rows) < _FEWEST_ROWS or len(nearest.left) < left_rows * NEIGHBORS / 2:
+        return _for_few(nearest, metric)
+    matched = np.sort(chosen.distances)
     false = _false_matches(nearest, chosen, left_rows, right_rows if is_sole else math.inf)
     # As with birthdays, about the root of 2n false matches can pass before any link fails.
     fewest = max(_best_count(matched, _STRICT * false) - math.isqrt(2 * left_rows), 0)
     most = _best_count(matched, _LENIENT * false)
-    low, high = (matched[:count].max(initial=by_gaps) for count in (fewest, most))
+    # Duplicates within a table look like failed links too, so the gaps set a floor.
+    floor = _TRUST_IN_GAPS * np.searchsorted(matched, _by_gaps(nearest, is_share), "right")
+    low, high = (matched[: max(count, math.ceil(floor))].max(initial=0) for count in (fewest, most))
     # True matches thin out with distance and false ones thicken, so back away from a rising slope.
     while high > low:
         first, middle, last = np.searchsorted(matched, [low, (low + high) / 2, high], "right")
@@ -57,6 +62,24 @@ def for_join(
         high = (low + high) / 2
     cutoff = _just_above(matched[matched <= high].max(), matched) if matched[0] <= high else 0.0
     return min(cutoff, _ALL_BUT_1) if is_share else cutoff
+
+
+def _is_share(metric: ms.Metric) -> bool:
+    """Tell whether distances run from 0 to about 1, as in ``tfidf`` and our mixtures."""
+    if metric.signed:
+        raise ms.InvalidValueError(f"{metric.label} can be negative; give max_distance a number")
+    if metric.name != "fields":
+        return metric.name == "tfidf"
+    weights, caps = metric.params.get("weights"), metric.params.get("caps")
+    if not isinstance(weights, list) or not isinstance(caps, list) or None in caps:
+        return False
+    return math.isclose(np.dot(weights, caps), 1, abs_tol=0.1)
+
+
+def _for_few(nearest: Links, metric: ms.Metric) -> float:
+    if not _is_share(metric):
+        return _by_gaps(nearest, is_share=False)
+    return _FOR_FEW_RECORDS if metric.kind == "record" else _FOR_FEW_TEXTS
 
 
 def _false_matches(nearest: Links, chosen: Links, left_rows: int, right_rows: float) -> np.ndarray:
@@ -85,6 +108,7 @@ def _best_count(matched: np.ndarray, false: np.ndarray) -> int:
 def _by_gaps(nearest: Links, is_share: bool) -> float:
     """Take a row's neighbors before a wide gap for matches, and find the cutoff that fits."""
     rows, ranks = np.unique(nearest.left, return_inverse=True)[1], nearest.ranks()
+    # A list that is short of strangers shows no gap, unless they are known to be at 1.
     lists = np.full((rows.max(initial=0) + 1, NEIGHBORS), 1.0 if is_share else np.nan)
     lists[rows, ranks] = nearest.distances
     is_wide = _wide_gaps(lists, is_share)
@@ -101,7 +125,7 @@ def _wide_gaps(lists: np.ndarray, is_share: bool) -> np.ndarray:
     """Tell which distances have a gap after them that dwarfs the spread of those beyond it."""
     # Other metrics have no unit, so their distances are compared by ratio.
     levels = lists if is_share else np.log(lists + np.finfo(float).tiny)
-    beyond, farthest = levels[:, 1:], np.fmax.reduce(levels, axis=1, keepdims=True)
+    beyond, farthest = levels[:, 1:], levels[:, -1:]
     least = _LEAST_GAP * beyond if is_share else math.log(_LEAST_RATIO)
     is_wide = np.diff(levels) > _GAP_OVER_SPREAD * (farthest - beyond) + least
     # The last gaps have too few distances beyond them to show a spread.

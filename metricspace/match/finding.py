@@ -71,7 +71,7 @@ def find_matches(
 def _join_cutoff(links: Links, free: np.ndarray, one_to_one: bool, metric: ms.Metric) -> float:
     nearest = links.where(links.ranks() < cutoffs.NEIGHBORS)
     chosen = pairing.one_to_one(nearest, free) if one_to_one else links.where(links.ranks() == 0)
-    return cutoffs.for_join(nearest, chosen, free.sum(), one_to_one, choosing.is_share(metric))
+    return cutoffs.for_join(nearest, chosen, free.sum(), one_to_one, metric)
 
 
 def _one_to_one(
@@ -110,7 +110,7 @@ def find_groups(
     if _is_auto(max_distance):
         some = finder.left_rows[:: len(finder.left_rows) // _ROWS_FOR_A_CUTOFF + 1]
         nearest = finder.nearest(some, cutoffs.NEIGHBORS)
-        max_distance = cutoffs.for_groups(nearest, choosing.is_share(metric))
+        max_distance = cutoffs.for_groups(nearest, metric)
 
     labels = pairing.tight_groups(finder.pairs(max_distance), side.size)
     copied = np.unique(firsts[~is_first & ~is_blank])

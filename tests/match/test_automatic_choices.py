@@ -107,3 +107,32 @@ def test_quantities_differ_by_their_gap_and_a_blank_is_no_evidence(asked, far, n
     assert found.right_rows[0] == 1
     assert found.distances[1] > found.distances[0]
     assert isinstance(found.metric, ms.Metric) and found.metric.name == "fields"
+
+
+def test_a_lone_candidate_in_a_block_is_not_a_match_by_default():
+    rng = np.random.default_rng(0)
+    left = [f"{word(rng)} trading" for _ in range(200)]
+    right = left[:100] + [f"{word(rng)} trading" for _ in range(100)]
+    tables = ({"name": names, "block": np.arange(200)} for names in (left, right))
+    found = find_matches(*tables, "name", by="block", max_distance="auto")
+    assert found.left_rows.tolist() == list(range(100))
+
+
+@pytest.mark.parametrize("other", [[41, 41, 41, 70], ["smith", "smith", "smith", "jones"]])
+def test_one_equal_column_of_two_makes_no_duplicate_in_a_small_table(other):
+    table = {"name": ["catherine", "catherinne", "robert", "olga"], "other": other}
+    assert find_groups(table, ["name", "other"]).labels.tolist() == [0, 0, 2, 3]
+
+
+def test_long_identifiers_are_text_and_a_bad_place_is_named():
+    left, right = {"id": [2**62 + 1]}, {"id": [2**62, 2**62 + 1]}
+    assert find_matches(left, right, "id").right_rows.tolist() == [1]
+    table = {"name": ["a", "b"], "lat": [1.0, 99.0], "lon": [1.0, 1.0]}
+    with pytest.raises(ms.InvalidValueError, match=r"^row 1 of table"):
+        find_groups(table, list(table))
+
+
+def test_a_column_that_is_blank_on_one_side_is_left_out():
+    left, right = {"name": ["acme"], "x": [2.5]}, {"name": ["", None], "x": [9.0, 2.5]}
+    found = find_matches(left, right, ["name", "x"])
+    assert (found.right_rows.tolist(), found.distances.tolist()) == ([1], [0])

@@ -78,3 +78,9 @@ def test_too_many_pairs_are_refused(monkeypatch):
 def test_a_group_column_is_never_overwritten():
     with pytest.raises(ms.InvalidValueError, match=r"'group'.*rename it"):
         dedupe(pd.DataFrame({"name": ["a"], "group": [7]}), "name")
+
+
+def test_a_few_places_far_apart_are_no_duplicates():
+    cities = {"lat": [51.5, 48.9, -33.9, 40.7, 51.5], "lon": [-0.1, 2.4, 151.2, -74.0, -0.1]}
+    found = find_groups(cities, ["lat", "lon"])
+    assert (found.max_distance, found.labels.tolist()) == (0, [0, 1, 2, 3, 0])

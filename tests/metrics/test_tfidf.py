@@ -161,6 +161,14 @@ def test_records_are_one_text_with_weighted_columns():
     assert index.nearest({"name": None, "town": "york"}).distances[0] > 0.5
 
 
+def test_rarity_is_learned_from_rows_spread_over_a_large_table(monkeypatch):
+    monkeypatch.setattr("metricspace.metrics.tfidf._MOST_ITEMS_TO_LEARN_FROM", 50)
+    table = pd.DataFrame({"name": names(np.random.default_rng(4), 150)})
+    metric = ms.get_metric("tfidf", weights={"name": 1})
+    learned = (ms.Index(rows, metric).metric.params["rarity"] for rows in (table, table[::3]))
+    np.testing.assert_array_equal(*learned)
+
+
 def test_numbers_and_dates_are_read_as_they_are_written():
     metric = ms.get_metric("tfidf", weights=[1, 1])
     assert metric((4223.0, datetime.datetime(1990, 1, 2)), ("4223", "1990-01-02")) == 0
