@@ -6,7 +6,7 @@ import numpy as np
 def assert_agrees(index, scan, queries):
     """Compare with Full Search, which the conformance suite holds to a plain sort."""
     radii = scan.nearest_batch(queries, 20).to_arrays()[0][:, -1]
-    kept = np.random.default_rng(0).random(len(scan)) < 0.6
+    kept = np.random.default_rng(0).random(scan.next_id) < 0.6
     for search in [
         *(lambda each, k=k: each.nearest_batch(queries, k) for k in (1, 10, 300)),
         lambda each: each.nearest_batch(queries, 5, ties=True),

@@ -98,6 +98,19 @@ def test_a_guess_at_the_kth_distance_allows_for_items_that_are_left_out(removed)
         assert (index.graph(k).to_arrays()[1] == removed + np.argsort(true)[:, 1 : k + 1]).all()
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine", METRICS[-1]])
+def test_a_tree_of_copies_agrees_with_a_scan(metric):
+    rng = np.random.default_rng(0)
+    points = rng.integers(1, 5, size=(1200, 3)).astype(float)
+    index, scan = (ms.Index(points, metric, each) for each in ("kdtree", "full"))
+    assert index.table_bytes < points.nbytes / 2
+    for removed in ([], [0, 7]):
+        index.remove(removed), scan.remove(removed)
+        assert_agrees(index, scan, rng.integers(2, 10, size=(30, 3)) / 2)
+        assert (index.graph(40).ids == scan.graph(40).ids).all()
+        assert (index.groups(0.0) == scan.groups(0.0)).all()
+
+
 def test_heavy_tails_leave_most_leaves_unread():
     points = np.random.default_rng(0).lognormal(0, 4, (50_000, 8))
     found = ms.Index(points[50:], "euclidean", "kdtree").nearest_batch(points[:50], 10)

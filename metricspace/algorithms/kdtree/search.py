@@ -45,7 +45,6 @@ from metricspace.kernels import compiled, prefetch, stack, wide_vectors
 from metricspace.probe import (
     Probe,
     confirm_row,
-    eligible,
     excludes,
     first_eligible,
     most_ineligible,
@@ -54,6 +53,7 @@ from metricspace.probe import (
     ranks,
     tally,
     tolerance,
+    visit,
     wanted,
 )
 from metricspace.views.dense import as_point
@@ -61,6 +61,7 @@ from metricspace.views.dense import as_point
 _SHORT_ROW = 16
 _LARGEST_GUESSED_K = ROOM // 4
 _FEW_INELIGIBLE = 4
+_MOST_TIED = 32
 _ORDER_LENGTH = LENGTH + BLOCK
 
 
@@ -69,19 +70,38 @@ def _limit(tables: Tables, probe: Probe) -> float:
     return radius(probe) * (1.0 + tolerance(probe)) + tables.norm[ERROR]
 
 
+@compiled(inline=True, allocates=False)
+def _confirm(tables: Tables, probe: Probe, point: Any, id: int) -> None:
+    # A short row is gathered from its block, which is in the processor's cache.
+    row, width = stack(_SHORT_ROW, tables.blocks.dtype), tables.blocks.shape[1]
+    row = row[: width if width <= _SHORT_ROW and not tables.norm[ERROR] else 0]
+    for axis in range(len(row)):
+        row[axis] = tables.blocks[point // np.uint32(BLOCK), axis, point % np.uint32(BLOCK)]
+    confirm_row(probe, id, row)
+
+
 @compiled(allocates=False)
-def _confirm_copies(probe: Probe, ids: np.ndarray, row: np.ndarray) -> None:
-    """Confirm equal items, whose ids rise. They tie, so once k are in, the rest can only lose."""
-    passed = done = 0
-    while done < len(ids):
-        id = np.int64(ids[done])
-        if passed >= wanted(probe) and excludes(probe, radius(probe), id):
-            break
-        if eligible(probe, id):
-            passed += 1
-            confirm_row(probe, id, row)
-        done += 1
-    tally(probe, max(passed - 1, 0))
+def _confirm_copies(tables: Tables, probe: Probe, points: np.ndarray) -> None:
+    """Confirm the items of a few points that may tie. Taken in turns, their ids mostly rise."""
+    distances, enough = stack(_MOST_TIED, np.float64), wanted(probe) + most_ineligible(probe)
+    turn, goes_on = 0, True
+    while goes_on:
+        goes_on = False
+        for place, point in enumerate(points):
+            group = tables.ids[point]
+            if tables.starts[group] + turn >= tables.starts[group + 1]:
+                continue
+            id = np.int64(tables.copies[tables.starts[group] + turn])
+            if not turn:
+                distances[place] = visit(probe, id)
+            # Once k copies are in, a later one can only win a place by its id.
+            elif excludes(probe, radius(probe) if turn >= enough else distances[place], id):
+                continue
+            elif id >= first_eligible(probe):
+                tally(probe, 1)
+                _confirm(tables, probe, point, id)
+            goes_on = True
+        turn += 1
 
 
 @compiled(inline=True, allocates=False)
@@ -89,26 +109,24 @@ def _measure(
     tables: Tables, probe: Probe, keys: np.ndarray, points: np.ndarray, count: int, drift: float
 ) -> None:
     """Confirm the candidates: nearest first, if that can rule out the rest."""
-    order, room = stack(_ORDER_LENGTH, np.uint32), stack(_SHORT_ROW, tables.blocks.dtype)
-    width, in_order = tables.blocks.shape[1], ranks(probe) and count > 1
-    # A short row is gathered from its block, which is in the processor's cache.
-    row = room[: width if width <= _SHORT_ROW and not tables.norm[ERROR] else 0]
+    order, tied = stack(_ORDER_LENGTH, np.uint32), stack(_MOST_TIED, np.uint32)
+    in_order, held = ranks(probe) and count > 1, 0
     if in_order:
         rank(keys, count, order)
     for turn in range(count):
         place = order[turn] if in_order else np.uint32(turn)
-        last = last_key(_limit(tables, probe) + drift, width, tables.norm[NORM])
+        last = last_key(_limit(tables, probe) + drift, tables.blocks.shape[1], tables.norm[NORM])
         if in_order and keys[place] > last | (ROOM - 1):
             break
-        point = np.uint64(points[place])
-        for axis in range(len(row)):
-            row[axis] = tables.blocks[point // np.uint64(BLOCK), axis, point % np.uint64(BLOCK)]
-        id = np.int64(tables.ids[point])
+        point = points[place]
         if len(tables.starts):
-            copies = tables.copies[tables.starts[id] : tables.starts[id + 1]]
-            _confirm_copies(probe, copies, row)
-        elif id >= first_eligible(probe):
-            confirm_row(probe, id, row)
+            tied[held], held = point, held + 1
+            ties = in_order and turn + 1 < count and keys[order[turn + 1]] ^ keys[place] < ROOM
+            if not ties or held == _MOST_TIED:
+                _confirm_copies(tables, probe, tied[:held])
+                held = 0
+        elif tables.ids[point] >= first_eligible(probe):
+            _confirm(tables, probe, point, np.int64(tables.ids[point]))
 
 
 @compiled(inline=True, allocates=False)
