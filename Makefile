@@ -2,7 +2,7 @@
 PYTHON ?= python3
 PLUGINS := $(wildcard plugins/*)
 
-.PHONY: demo test wheel hunt lint clean
+.PHONY: demo test wheel hunt sklearn lint clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/metricspace demo
@@ -22,6 +22,10 @@ wheel: .venv/ready
 ROUNDS ?= 20
 hunt: .venv/ready
 	NUMBA_BOUNDSCHECK=1 METRICSPACE_ROUNDS="$$(seq $(ROUNDS))" .venv/bin/pytest -n auto tests/algorithms
+
+# scikit-learn's own tests, with our estimators in place of theirs.
+sklearn: .venv/ready
+	.venv/bin/python scripts/sklearn_tests.py
 
 lint: .venv/ready
 	.venv/bin/ruff check .
