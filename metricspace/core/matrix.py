@@ -73,7 +73,7 @@ def distance_matrix(
     job = _Job(preparer, caching, settings, prepared, stored, table)
     try:
         if queries is None and reaches(metric.pruning_geometry, "symmetric"):
-            job.fill_symmetric(is_metric=reaches(metric.pruning_geometry, "metric"))
+            job.fill_symmetric(is_metric=reaches(metric.geometry, "metric"))
         else:
             job.fill(only_later=False)
     finally:
@@ -123,7 +123,7 @@ class _Job:
         return evaluator
 
     def fill_symmetric(self, is_metric: bool) -> None:
-        # A filler is quicker than copying across the diagonal.
+        # A kernel that fills whole rows at once is quicker than copying across the diagonal.
         self.fill(only_later=self._filler is None)
         if self._filler is None:
             np.fill_diagonal(self._table, 0.0 if is_metric else self._diagonal())
@@ -162,8 +162,10 @@ class _Job:
                 )
                 table[pairs] = evaluator.between(*pairs, convert=False)
 
-        yield work
-        evaluator.settle()
+        try:
+            yield work
+        finally:
+            evaluator.settle()
 
     def _fill_in_bulk(self, bulk: BulkEvaluator, only_later: bool, bar: Progress) -> None:
         table, (rows, columns) = self._table, self._table.shape

@@ -149,3 +149,65 @@ def test_a_dask_client_is_an_executor():
     with Client(processes=False, n_workers=1, dashboard_address=None) as client:
         index = ms.Index(range(50), lambda a, b: abs(a - b), executor=client)
         assert index.nearest_batch([4.2, 20.9]).ids.tolist() == [4, 21]
+
+
+@pytest.mark.parametrize("algorithm", ["vptree", "simplex"])
+def test_a_capped_search_returns_the_best_of_all_that_it_measured(algorithm):
+    measured, rows = {}, np.r_[POINTS, QUERIES]
+
+    def service(queries, items):
+        distances = np.linalg.norm(rows[queries] - rows[items], axis=1)
+        measured.update(zip(items, distances, strict=True))
+        return distances
+
+    metric = ms.Metric(batched=service, geometry="hilbert")
+    index, odd = ms.Index(range(400), metric, algorithm, cache=False), np.arange(400) % 2 == 1
+    for query in range(400, 410):
+        measured.clear()
+        found = index.nearest(query, 5, where=odd, max_calls=12)
+        assert found.ids.tolist() == sorted((id for id in measured if id % 2), key=measured.get)[:5]
+        assert not found.exact
+
+
+def test_zeros_of_either_sign_tie():
+    metric = ms.Metric(batched=lambda _, items: np.float32(items) * 0, signed=True)
+    found = ms.Index([1, -1, 1, -1], metric, "full").nearest(1, ties=True)
+    assert found.ids.tolist() == [0, 1, 2, 3] and not np.signbit(found.distances).any()
+
+
+def test_an_executor_keeps_to_the_size_of_a_trip():
+    service = Service()
+    with ThreadPoolExecutor(1) as threads:
+        metric, items = ms.Metric(batched=service, geometry="metric"), RNG.random((9000, 1))
+        ms.Index(items, metric, ms.get_algorithm("pivots", pivots=2, links=0), executor=threads)
+    assert max(service.trips) <= 4096 < sum(service.trips)
+
+
+def test_a_trip_that_is_interrupted_is_counted():
+    def interrupted(queries, items):
+        raise KeyboardInterrupt
+
+    index = ms.Index(range(5), ms.Metric(batched=interrupted), "full")
+    with pytest.raises(KeyboardInterrupt):
+        index.nearest(1)
+    assert index.stats.query_calls == 5
+
+
+def test_an_exception_that_pickles_badly_leaves_the_pool_working(pool):
+    class Refused(Exception):
+        def __init__(self, status, reason):
+            super().__init__(f"{status}: {reason}")
+            self.status = status
+
+    def distance(query, item):
+        if query < 0:
+            raise Refused(503, "busy") if query == -1 else KeyError(threading.Lock())
+        return abs(query - item)
+
+    index = ms.Index(range(3), distance, "full", executor=pool)
+    with pytest.raises(Refused, match=r"^503: busy\n") as caught:
+        index.nearest(-1)
+    assert caught.value.status == 503
+    with pytest.raises(ms.ExecutorError, match=r"raised KeyError.* does not pickle"):
+        index.nearest(-2)
+    assert index.nearest(2).ids == [2]

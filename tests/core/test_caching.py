@@ -201,3 +201,21 @@ def test_an_object_with_hidden_state_is_measured_again():
     assert index.nearest(query).ids.tolist() == [0]
     query.append(3)
     assert index.nearest(query).ids.tolist() == [1]
+
+
+def test_state_in_a_compiled_class_without_a_constructor_is_not_overlooked():
+    import hashlib
+
+    import polars as pl
+
+    index, series = ms.Index(range(9), lambda query, b: abs(query[0] - b), "full"), pl.Series([1])
+    assert index.nearest(series).ids == [1]
+    series[0] = 7
+    assert index.nearest(series).ids == [7]
+
+    index = ms.Index(range(256), lambda query, b: abs(query.state.digest()[0] - b), "full")
+    query = Own()
+    query.state = hashlib.sha256()
+    for _ in range(2):
+        query.state.update(b"more")
+        assert index.nearest(query).ids == [query.state.digest()[0]]

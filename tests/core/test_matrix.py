@@ -82,3 +82,8 @@ def test_empty_bad_and_huge_inputs():
         ms.distance_matrix([1], lambda a, b: math.nan)
     with pytest.raises(ms.TooLargeError, match="9,000,000 by 9,000,000"):
         ms.distance_matrix(np.zeros((9_000_000, 1), np.int8), "euclidean")
+
+
+def test_a_rising_function_of_a_metric_need_not_be_0_on_the_diagonal():
+    metric = ms.Metric(lambda a, b: 2.0 ** abs(a - b), monotone=ms.Monotone("metric", math.log2))
+    assert ms.distance_matrix([0, 3], metric).tolist() == [[1, 8], [8, 1]]

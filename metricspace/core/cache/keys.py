@@ -6,7 +6,7 @@ import dataclasses
 import enum
 import hashlib
 import inspect
-import types
+import struct
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -31,7 +31,7 @@ _PLAIN_NAMES = frozenset(
     }
 )
 _MOST_OBJECTS = 1000
-_DEFINED_AT_RUN_TIME = 1 << 9  # CPython's Py_TPFLAGS_HEAPTYPE
+_POINTER_BYTES = struct.calcsize("P")
 
 
 class Unkeyable(Exception):
@@ -101,12 +101,20 @@ def _feed(value: Any, update: Callable[[bytes], None], seen: dict[int, Any] | No
 
 def _is_plain_python(kind: type) -> bool:
     """Tell whether instances have no state in C, outside their ``__dict__`` and their slots."""
-    # A class written in C that has state of its own has its own way to make an instance.
-    return kind is not object and not any(
-        isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)
-        or not base.__flags__ & _DEFINED_AT_RUN_TIME
-        for base in kind.__mro__[:-1]
-    )
+    # Any other state takes room in an instance, which is how pickle tells too.
+    pointers = len(_slots(kind)) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
+    explained = object.__basicsize__ + pointers * _POINTER_BYTES
+    return kind.__basicsize__ <= explained and not kind.__itemsize__
+
+
+def _slots(kind: type) -> list[tuple[str, Any]]:
+    return [
+        (name, slot)
+        for base in kind.__mro__
+        if "__slots__" in vars(base)
+        for name, slot in vars(base).items()
+        if inspect.ismemberdescriptor(slot)
+    ]
 
 
 def _feed_array(array: Any, update: Callable[[bytes], None]) -> None:
@@ -122,11 +130,7 @@ def _feed_array(array: Any, update: Callable[[bytes], None]) -> None:
 def attributes(value: Any) -> dict[str, Any]:
     """Return what an object holds in its ``__dict__`` and its slots."""
     slots = {
-        name: slot.__get__(value)
-        for base in type(value).__mro__
-        if "__slots__" in vars(base)
-        for name, slot in vars(base).items()
-        if inspect.ismemberdescriptor(slot) and hasattr(value, name)
+        name: slot.__get__(value) for name, slot in _slots(type(value)) if hasattr(value, name)
     }
     return slots | getattr(value, "__dict__", {})
 

@@ -73,7 +73,7 @@ class BulkEvaluator:
             advance(len(pairs))
 
         if self._remote is not None:
-            self._remote.measure(sources[new], targets[new], self._parcels, receive)
+            self._remote.measure(sources[new], targets[new], self._parcels, most, receive)
         else:
             for start in range(0, len(new), most):
                 pairs = new[start : start + most]
@@ -81,7 +81,7 @@ class BulkEvaluator:
                 items = [self._items.values[slot] for slot in targets[pairs].tolist()]
                 outcome = measure_each(self._metric.batched, True, queries, items)
                 receive(start, start + len(pairs), outcome)
-        return distances[repeats], is_new
+        return distances[repeats] + 0.0, is_new  # -0.0 becomes 0.0
 
     def _cached(self, sources: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the distances that are known, or NaN; and the first pair that each one repeats."""
@@ -121,7 +121,7 @@ class BulkEvaluator:
             raise DistanceError(f"batched gave {len(results):,} distances for {len(slots):,} pairs")
         least, largest = metric.least, largest_distance(metric)
         distances = [
-            float(value) + 0.0
+            float(value)
             if isinstance(value, float) and least <= value <= largest
             else pair(place).accepted(value)
             for place, value in enumerate(results)

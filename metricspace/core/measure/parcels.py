@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 import traceback
@@ -59,6 +60,49 @@ class Outcome(NamedTuple):
     results: Sequence[Any]
     error: BaseException | None = None
 
+    def __reduce__(self) -> Any:
+        # A process pool that is sent an exception which does not unpickle stops working for good.
+        return _unpickled_outcome, (self.results, _pickled_error(self.error))
+
+
+def _unpickled_outcome(results: Sequence[Any], error: bytes | None) -> Outcome:
+    return Outcome(results, None if error is None else pickle.loads(error))
+
+
+def _pickled_error(error: BaseException | None) -> bytes | None:
+    """Pickle an exception as itself if that can be done, and otherwise a report of it."""
+    if error is None:
+        return None
+    import cloudpickle
+
+    # Only plain pickle keeps the identity of a class that a forked worker has inherited.
+    for dumps in (pickle.dumps, cloudpickle.dumps):
+        with contextlib.suppress(Exception):
+            if str(pickle.loads(pickled := dumps(error))) == str(error):
+                return pickled
+        with contextlib.suppress(Exception):
+            pickle.loads(pickled := dumps(_WithoutInit(error)))
+            return pickled
+    report = ExecutorError(f"a worker raised {error!r}, which does not pickle")
+    report.__notes__ = getattr(error, "__notes__", [])
+    return pickle.dumps(report)
+
+
+class _WithoutInit:
+    """Unpickles as an exception whose ``__init__`` takes other arguments than its ``args``."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._error = error
+
+    def __reduce__(self) -> Any:
+        return _blank_error, (type(self._error), self._error.args), vars(self._error)
+
+
+def _blank_error(kind: type[BaseException], arguments: tuple[Any, ...]) -> BaseException:
+    error = kind.__new__(kind)
+    error.args = arguments
+    return error
+
 
 def measure_each(function: Any, is_batched: bool, queries: list[Any], items: list[Any]) -> Outcome:
     """Call a distance on each pair, or its batched form on all, wherever this runs."""
@@ -68,7 +112,7 @@ def measure_each(function: Any, is_batched: bool, queries: list[Any], items: lis
             return Outcome(list(writable.call(function, queries, items)))
         for query, item in zip(queries, items, strict=True):
             results.append(function(writable.writable(query), writable.writable(item)))
-    except Exception as error:
+    except BaseException as error:  # Ctrl-C too, so that the calls before it are counted and kept.
         return Outcome(results, error)
     return Outcome(results)
 

@@ -38,9 +38,10 @@ class Remote:
         sources: np.ndarray,
         targets: np.ndarray,
         parcels: tuple[Sequence[Parcel], Sequence[Parcel]],
+        most: int,
         receive: Callable[[int, int, Outcome], None],
     ) -> None:
-        """Measure these pairs in runs, and call ``receive(start, stop, outcome)`` for each."""
+        """Measure pairs in runs of up to `most`; call ``receive(start, stop, outcome)`` on each."""
         one_at_a_time = threading.Lock()
 
         def run(start: int, stop: int) -> None:
@@ -50,9 +51,13 @@ class Remote:
             with one_at_a_time:
                 receive(start, stop, outcome)
 
+        def runs(start: int, stop: int) -> None:
+            for first in range(start, stop, most):
+                run(first, min(first + most, stop))
+
         # Each thread keeps one worker busy, and does nothing but wait for it.
         first = min(-(-len(sources) // self._workers), self._run)
-        worker = contextlib.nullcontext(run)
+        worker = contextlib.nullcontext(runs)
         spread(len(sources), lambda _: worker, self._workers, first=first, at_once=True)
 
     def _submit(self, ends: Sequence[np.ndarray], parcels: Sequence[Sequence[Parcel]]) -> Outcome:

@@ -20,11 +20,12 @@ from metricspace.core.measure.bulk import PAIRS_A_TRIP, BulkEvaluator
 from metricspace.core.measure.parcels import Parcel
 from metricspace.core.native import layout
 from metricspace.core.native.jit import address_of
-from metricspace.core.search.request import Request
+from metricspace.core.search.request import Filter, Request
 from metricspace.core.search.searcher import Searcher
 from metricspace.core.search.snapshot import Snapshot
 
 _NEAR = 1e-300
+"""The near guess. It is not 0, which would end a search as if a copy of the query were found."""
 # A lone query's trip adds as many likely candidates as it has distances. Many queries share the
 # cost of a trip, so each adds only a quarter as many; on an executor a call is the dearer.
 _MANY_QUERIES, _SHARED_GROWTH, _EXECUTOR_GROWTH = 16, 4, 16
@@ -89,8 +90,20 @@ class Rehearser(Searcher):
         slots = self._rehearse(answer, math.inf, may_guess=calls_left > 0)
         if len(slots) > 1 and self.probe[layout.GUESSED_PIVOT] != layout.WHOLE_GROUP:
             slots = self._worth_measuring(answer, slots, is_shared)
+        if not answer.exact:
+            answer.neighbors = self._best_measured(answer)
         self._known[answer.slots] = np.nan
         return slots[:calls_left]
+
+    def _best_measured(self, answer: Rehearsed) -> tuple[np.ndarray, np.ndarray]:
+        """Rank all that was paid for: a search that ran out of calls may not have reached it."""
+        snapshot, request = self._snapshot, self._request
+        assert snapshot is not None
+        measured = Filter(request.filter.mask if request.filter else None, scan=answer.slots)
+        self.prepare(snapshot, self._queries, attrs.evolve(request, filter=measured))
+        neighbors = self.answer_one(answer.number)
+        self.prepare(snapshot, self._queries, request)
+        return neighbors
 
     def _worth_measuring(
         self, answer: Rehearsed, listed: np.ndarray, is_shared: bool

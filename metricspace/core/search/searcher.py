@@ -1,4 +1,4 @@
-"""`Searcher`: a `Evaluator` that also walks an index's segments and collects neighbors."""
+"""`Searcher`: an `Evaluator` that also walks an index's segments and collects neighbors."""
 
 from __future__ import annotations
 
