@@ -20,11 +20,15 @@ _FEWEST_ROWS = 50
 _FOR_FEW_TEXTS, _FOR_FEW_RECORDS, _MOST_BY_GAPS = 0.55, 0.45, 0.6
 """Cutoffs for distances from 0 to 1: for tables too small to learn from, and a limit."""
 _ALL_BUT_1 = 0.99
+"""Rows that have nothing in common never match."""
 _GAP_OVER_SPREAD, _LEAST_GAP, _LEAST_RATIO = 2.0, 0.1, 1.5
+"""A wide gap is this many times the spread beyond it, plus a share or a ratio of the distance."""
 _LENIENT, _STRICT = 0.5, 2.0
 """Factors for the count of false matches. It runs high if matched rows lie in thicker crowds."""
 _TRUST_IN_GAPS = 0.9
+"""A join keeps at least this share of the matches that the gaps alone would."""
 _RISING = 1.5
+"""A stretch rises if its far half holds this many times what its near half does."""
 _STEADYING = 0.04
 """Keeps the odds from swinging while few rows are matched."""
 _CAUTION = 3.0
