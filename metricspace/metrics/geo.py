@@ -67,10 +67,8 @@ def _columns(names: Names, position: int) -> Names:
 
 
 def _names_of_each(items: Any) -> list[Names | None]:
-    """Return each item's names, or just one entry where all are plainly alike."""
-    if type(items) is not list:
-        return [ms.column_names(items)]
-    return [None] if _UNNAMED.issuperset(map(type, items)) else list(map(ms.column_names, items))
+    """Return each item's names, or just one entry for a table or an array."""
+    return list(map(ms.column_names, items if type(items) is list and items else [items]))
 
 
 class Sphere(VectorKernel):
@@ -104,6 +102,8 @@ class Sphere(VectorKernel):
         return points
 
     def _latitude_first(self, items: Any) -> Any:
+        if type(items) is list and _UNNAMED.issuperset(map(type, items)) and not self.needs_names:
+            return items
         names = _names_of_each(items)
         if self.needs_names and None in names and len(items):
             problem = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import attrs
@@ -38,9 +39,11 @@ def in_columns(items: Any, columns: Names, *, fields: bool = False) -> Any:
 
 
 def _from_list(items: list[Any], columns: Names, fields: bool) -> Any:
-    rows = [_values(item, columns, position, fields) for position, item in enumerate(items)]
-    if rows and None not in rows:
-        cells = exact_array([value for row in rows for value in row or ()], mix=not fields)
+    rows: list[Any] = items
+    if set(map(type, items)) != {tuple} or set(map(len, items)) != {len(columns)}:
+        rows = [_values(item, columns, position, fields) for position, item in enumerate(items)]
+    if rows and all(rows):
+        cells = exact_array(list(itertools.chain.from_iterable(rows)), mix=not fields)
         return Frame(read_only(cells.reshape(len(rows), -1)), columns)
     if not any(rows):
         return items

@@ -11,7 +11,14 @@ from typing import Any
 import metricspace as ms
 from metricspace.metrics.records.fields import plain, require_known, sum_of, weights_of
 from metricspace.metrics.records.parts import IGNORE, Part
-from metricspace.metrics.records.quantities import NUMBER, Line, is_quantity, iso_time, quantity
+from metricspace.metrics.records.quantities import (
+    NUMBER,
+    Line,
+    is_plain_number,
+    is_quantity,
+    iso_time,
+    quantity,
+)
 
 _SUMMARY = "The mean difference over columns of numbers and categories"
 # A constant column has no scale, so all that can be said is whether a value differs.
@@ -167,8 +174,9 @@ def _learned_range(name: Hashable, values: list[Any]) -> dict[Hashable, tuple[An
     are_times = present and all(map(iso_time, present.values()))
     if not are_times and not any(map(is_quantity, present.values())):
         return {}
-    amounts, first = {}, None
-    for position, value in present.items():
+    are_plain = all(map(is_plain_number, present.values()))
+    amounts, first = (present, NUMBER) if are_plain else ({}, None)
+    for position, value in () if are_plain else present.items():
         try:
             sort, amounts[position] = quantity(value)
             if sort != (first := first or sort):

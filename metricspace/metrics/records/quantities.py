@@ -19,6 +19,7 @@ NUMBER, DURATION = "a number", "a duration"
 TIME, ZONED_TIME = "a time without a zone", "a time with a zone"
 
 _WHOLE = 2**53  # Up to here, a float64 holds every integer.
+_LARGEST = 1e300
 _SECOND = 10**9
 _EPOCH = datetime.datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
@@ -30,6 +31,11 @@ class Quantity(NamedTuple):
     sort: str
     amount: int | float
     """Whole numbers are exact, and times and durations are in nanoseconds."""
+
+
+def is_plain_number(value: Any) -> bool:
+    """Tell whether a value is its own amount."""
+    return type(value) in (float, int) and abs(value) < _LARGEST
 
 
 def is_quantity(value: Any) -> bool:
@@ -55,7 +61,7 @@ def quantity(value: Any) -> Quantity:
                 "is not a number or a time; to compare it as a label, list it in categorical"
             )
         value = _number(value)
-    if not abs(value) < 1e300:
+    if not abs(value) < _LARGEST:
         raise TypeError("is not a finite number")
     return Quantity(NUMBER, value)
 
@@ -155,6 +161,8 @@ class Line:
 
     def place(self, value: Any) -> int | float:
         """Return what `metric` measures for a value, or raise TypeError."""
+        if self.ranks is None and self.sort == NUMBER and is_plain_number(value):
+            return value
         if self.ranks is not None:
             if not isinstance(value, Hashable) or value not in self.ranks:
                 raise TypeError(f"is not one of the levels {list(self.ranks)}")

@@ -164,7 +164,9 @@ def test_the_first_round_bounds_the_second(client):
 
 
 def test_errors_arrive_as_themselves_and_name_the_right_item(client):
-    sharded = ShardedIndex([1, 2, 3, 4], lambda a, b: 1 / a if b < 4 else a - 1, client=client)
+    sharded = ShardedIndex(
+        [1, 2, 3, 4], lambda a, b: 1 / a if b < 4 else a - 1, "full", client=client
+    )
     with pytest.raises(ZeroDivisionError):
         sharded.nearest(0)
     with pytest.raises(ms.DistanceError, match=r"query 1 \(0.5\) to item 3 \(4\)"):
