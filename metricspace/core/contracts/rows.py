@@ -95,3 +95,10 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def read_only_rows(rows: Rows) -> Rows:
+    """Return rows as algorithms get them. Were they at times writable, code would compile twice."""
+    if isinstance(rows, Ragged):
+        return Ragged(read_only(rows.values), read_only(rows.offsets))
+    return read_only(rows)

@@ -12,7 +12,7 @@ import numpy as np
 from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.contracts.kernel import Kernel
 from metricspace.core.contracts.metric import Metric
-from metricspace.core.contracts.rows import mean_length
+from metricspace.core.contracts.rows import mean_length, read_only_rows
 from metricspace.core.errors import LimitError, PluginError
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
@@ -96,7 +96,7 @@ class Space:
         """The items as the kernel packed them, not to be changed: a 2-D array or `Ragged`."""
         if self._items.packed is None:
             raise PluginError(f"{self.metric.label} has no kernel, so its items have no rows")
-        return self._items.packed[self._start : self._items.size]
+        return read_only_rows(self._items.packed[self._start : self._items.size])
 
     @property
     def calls_spent(self) -> int:

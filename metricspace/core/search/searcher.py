@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from metricspace.core.contracts.algorithm import Sifting
-from metricspace.core.contracts.rows import Rows, locations
+from metricspace.core.contracts.rows import Rows, locations, read_only_rows
 from metricspace.core.errors import PluginError
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.measure.evaluator import Evaluator
@@ -167,6 +167,7 @@ class Searcher(Evaluator):
         """Let the algorithms see a block of queries; return the order to answer them in."""
         packed, where, order = self._queries.packed, self._request.filter, None
         if packed is not None and self._segments and (where is None or where.scan is None):
+            packed = read_only_rows(packed)
             self._hints = [self._sift(i, packed, start, stop) for i in range(len(self._segments))]
             self._table[:, layout.HINTS : layout.WORDS] = list(map(locations, self._hints))
             if stop - start >= _WORTH_SCHEDULING:
