@@ -33,6 +33,7 @@ def common_embeddings() -> None:
 
 def common_strings() -> None:
     search_every_way(strings(8), "levenshtein", ["auto", "words"])
+    ms.Index(strings(8, count=3000), "levenshtein", "words")
     search_every_way(strings(90), "levenshtein", ["auto", "subsequences"])
 
 

@@ -118,6 +118,30 @@ def test_pairs_one_edit_apart_in_windows_of_any_width(letters, keys_at_once, mon
     assert list(ms.Index(items, "osa", "words").pairs(1)) == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "oracle"),
+    [
+        ("levenshtein", distance.Levenshtein),
+        ("indel", distance.Indel),
+        ("damerau_levenshtein", distance.DamerauLevenshtein),
+    ],
+)
+def test_one_edit_is_looked_up_at_any_length(name, oracle, tmp_path):
+    rng, letters = np.random.default_rng(0), "ab\0中"
+    roots = [random_string(rng, letters, size) for size in (0, 1, 3, 8, 30, 31, 32, 33) * 20]
+    items = [mutated(rng, root, letters, rng.integers(2)) for root in roots for _ in range(15)]
+    items, queries = [*items, *["copy"] * 300], [*roots, *items[::40], "copy", "cop", "x" * 20]
+    table = process.cdist(queries, items, scorer=oracle.distance)
+    ms.Index(items, name, "words").save(tmp_path / "index")
+    index = ms.load(tmp_path / "index")
+    for radius in (0, 1, 1.5):
+        for found, row in zip(index.within_batch(queries, radius), table, strict=True):
+            near = np.argsort(row, kind="stable")[: np.count_nonzero(row <= radius)]
+            assert (found.ids.tolist(), found.distances.tolist()) == (near.tolist(), [*row[near]])
+    assert index.nearest("copy", 2, max_distance=1).calls == 2
+    assert ms.Index(items, name, "words", expected_queries=10).table_bytes < 0.7 * index.table_bytes
+
+
 def test_pairs_of_many_long_hashes_are_listed_without_a_search():
     """They have more variants than are sorted at once, and copies share every one."""
     text = np.random.default_rng(0).bytes(20 * 40_000).hex()
@@ -166,6 +190,12 @@ def test_damaged_tables_are_refused(name):
             damages = [{"planes": tables.planes[1:]}, {"planes": tables.planes[:, 1:]}]
             if name == "words":
                 damages.append({"heads": tables.heads[1:]})
+                damages += [
+                    {"entries": tables.entries[::2]},
+                    {"entries": ~np.zeros_like(tables.entries)},
+                    {"first_bins": tables.first_bins[::-1]},
+                    {"bin_starts": tables.bin_starts[:-1]},
+                ]
             else:
                 damages += [{"classes": tables.classes + 7}, {"planes": tables.planes[:, :2]}]
             for damage in damages:
@@ -173,4 +203,5 @@ def test_damaged_tables_are_refused(name):
                     self.restore(ms.SavedTables(arrays | damage), space)
             return tables
 
-    assert ms.Index(["cat", "cart"], "levenshtein", Damaging()).nearest("carts").ids == [1]
+    index = ms.Index(["cat", "cart"] * 1100, "levenshtein", Damaging())
+    assert index.nearest("carts").ids == [1]

@@ -5,6 +5,7 @@ a plane, and a bit-sliced counter adds up those that each item lacks. The rest a
 can have in common: the bag distance of Bartolini, Ciaccia and Patella (2002).
 
 Most items that pass have the right letters in the wrong places, and `heads` sieves those out.
+A radius of one edit needs no filter, because `lookup` has a table for it.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ import numpy as np
 import metricspace as ms
 from metricspace import costs
 from metricspace.algorithms.alignment import aligned_zeros
+from metricspace.algorithms.strings import lookup
 from metricspace.algorithms.strings.buckets import (
     BLOCK,
     GROUP,
@@ -74,7 +76,7 @@ _ENGLISH_LENGTH, _ENGLISH_CROWDING, _ENGLISH_SHARE_PASSED = 8, 0.55, 8e-4
 
 
 class Tables(NamedTuple):
-    """The `Buckets`; each place's head; and a row for each plane, then one with every bit set."""
+    """The `Buckets`; each place's head; each plane's row, then one of 1s; a `lookup.Table`."""
 
     rule: np.ndarray
     order: np.ndarray
@@ -82,6 +84,9 @@ class Tables(NamedTuple):
     starts: np.ndarray
     heads: np.ndarray
     planes: np.ndarray
+    first_bins: np.ndarray
+    bin_starts: np.ndarray
+    entries: np.ndarray
 
 
 class _Query(NamedTuple):
@@ -102,7 +107,7 @@ def _plane(symbol: int, seen: np.ndarray) -> np.int64:
 
 @compiled(allocates=False)
 def _fill(tables: Tables, values: np.ndarray, offsets: np.ndarray) -> None:
-    _, order, _, _, heads, planes = tables
+    order, heads, planes = tables.order, tables.heads, tables.planes
     seen = stack(HASHES, np.uint8)
     for place in range(len(order)):
         prefetch(values.ctypes.data + 4 * offsets[order[min(place + _AHEAD, len(order) - 1)]])
@@ -168,7 +173,7 @@ def _offer_lacking(
     tables: Tables, probe: Probe, query: _Query, bucket: int, low: int, high: int, bound: float
 ) -> None:
     """Offer a bucket's items that lack from `low` to `high` of the query's planes."""
-    (rule, order, lengths, starts, heads, planes), (length, rows, shifted) = tables, query
+    (rule, order, lengths, starts, heads, planes, _, _, _), (length, rows, shifted) = tables, query
     marks, (start, stop) = stack(64, np.uint64), span(probe, order, starts, bucket)
     places, count, end = stack(_ROOM, np.uint32), 0, -(-stop // BLOCK)
     for first in range(start // BLOCK, end, GROUP):
@@ -192,8 +197,11 @@ def _offer_lacking(
 
 @compiled
 def search(tables: Tables, probe: Probe) -> None:
-    rule, _, lengths, _, _, planes = tables
+    rule, lengths, planes = tables.rule, tables.lengths, tables.planes
     letters = query_row(probe, np.uint32)
+    table = lookup.Table(tables.first_bins, tables.bin_starts, tables.entries)
+    if lookup.offer_near(table, rule, len(tables.order), probe, letters):
+        return
     length, counted = len(letters), min(len(letters), _MOST_LETTERS - 1)
     seen, rows = stack(HASHES, np.uint8), stack(_MOST_LETTERS, np.int64)
     for letter in range(HASHES):
@@ -235,12 +243,15 @@ class Words(StringFilter):
     name = "words"
     needs = ms.Needs(view=Symbols.name)
     search = search
+    table_version = 2
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
         buckets, rows = Buckets.of(space), rows_of(space)
         planes = aligned_zeros((HASHES + 1, buckets.blocks * WORDS), np.uint64)
         planes[_EVERY_ITEM] = ~np.uint64(0)
-        tables = Tables(*buckets, np.empty(len(space), np.uint64), planes)
+        tables = Tables(
+            *buckets, np.empty(len(space), np.uint64), planes, *lookup.build(space, buckets)
+        )
         _fill(tables, rows.values, rows.offsets)
         return tables
 
@@ -261,4 +272,5 @@ class Words(StringFilter):
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
         buckets, heads = Buckets.of(space), saved.array("heads", np.uint64, (len(space),))
-        return Tables(*buckets, heads, saved_planes(saved, HASHES + 1, buckets.blocks * WORDS))
+        planes = saved_planes(saved, HASHES + 1, buckets.blocks * WORDS)
+        return Tables(*buckets, heads, planes, *lookup.restored(saved, len(space)))

@@ -1,0 +1,163 @@
+"""A hash table of the items' `variants`, which gives the items within one edit of a query.
+
+Variants of one length have their own run of *bins*, so that they are entered within the cache and
+on any thread. The top half of a variant's key picks its bin. Its *entry* there is the item's id,
+below as many more bits of the key as fit in 32.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+import metricspace as ms
+from metricspace import lanes
+from metricspace.algorithms.strings.buckets import ONE, Buckets, rows_of
+from metricspace.algorithms.strings.variants import (
+    Holders,
+    hash_ends,
+    key_of,
+    leave_out_each,
+    windows,
+)
+from metricspace.kernels import compiled, low_bits, prefetch, stack, trailing_zeros
+from metricspace.probe import Probe, expect, offer, radius
+from metricspace.views.bounds import DELETION, EDITS, FORM, IN_ORDER, INSERTION, SUBSTITUTION
+
+_HALF = np.uint64(32)
+_LENGTHS = 32
+"""Variants shorter than this are entered."""
+_AT_ONCE = 16
+_ENTRIES_A_BIN = 8
+_MOST_MATCHES = 256
+_FOUND_ROOM = _MOST_MATCHES + _AT_ONCE
+_FEWEST_ITEMS, _MOST_ITEMS = 2048, 1 << 26
+# A query that uses the table saves about the time that this many items take to enter.
+_ITEMS_A_QUERY_REPAYS = 16
+
+
+class Table(NamedTuple):
+    """Bin ``b`` is ``entries[bin_starts[b]:bin_starts[b + 1]]``. Without a table, all are empty."""
+
+    first_bins: np.ndarray
+    """Where each length's bins begin. The last of them holds only the room that was left over."""
+    bin_starts: np.ndarray
+    entries: np.ndarray
+    """It ends with room for one vector."""
+
+
+@compiled(inline=True, allocates=False)
+def _id_mask(size: int) -> np.uint64:
+    mask = np.uint64(size)
+    for shift in (1, 2, 4, 8, 16):
+        mask |= mask >> np.uint64(shift)
+    return mask
+
+
+@compiled(inline=True, allocates=False)
+def _bin(first: int, stop: int, key: np.uint64) -> np.uint64:
+    return np.uint64(first) + (((key >> _HALF) * np.uint64(stop - first - 1)) >> _HALF)
+
+
+@compiled(allocates=False)
+def _enter(
+    table: Table, holders: Holders, keys: np.ndarray, length: int, start: int, size: int
+) -> None:
+    """Sort one length's keys into its bins, from the entry `start` on."""
+    (first_bins, starts, entries), mask = table, _id_mask(size)
+    first, stop = np.int64(first_bins[length]), np.int64(first_bins[length + 1])
+    for key in keys:
+        starts[_bin(first, stop, key)] += 1
+    for bin in range(first, stop):
+        start += starts[bin]
+        starts[bin] = start
+    for key in keys:
+        bin = _bin(first, stop, key)
+        starts[bin] -= 1
+        entries[starts[bin]] = (key & ~mask) | np.uint64(holders.ids[key & holders.mask])
+
+
+def build(space: ms.Space, buckets: Buckets) -> Table:
+    """Return a space's table, unless it would not be used, or would not repay its build."""
+    (rule, _, lengths, starts), rows, size = buckets, rows_of(space), len(space)
+    most = min(_ITEMS_A_QUERY_REPAYS * space.expected_queries, _MOST_ITEMS)
+    if rule[FORM] != EDITS or not rule[IN_ORDER] or not _FEWEST_ITEMS <= size <= most:
+        return Table(*np.zeros((3, 0), np.uint32))
+    counts = np.diff(starts[lengths.searchsorted(np.arange(_LENGTHS + 2))])
+    rooms = counts[:-1] + counts[1:] * np.arange(1, _LENGTHS + 1)
+    ends, largest_first = np.cumsum(rooms), np.argsort(-rooms).tolist()
+    bins = rooms // _ENTRIES_A_BIN + 2
+    table = Table(
+        np.cumsum([0, *bins], dtype=np.uint32),
+        np.zeros(bins.sum(), np.uint32),
+        np.zeros(ends[-1] + _AT_ONCE, np.uint32),
+    )
+
+    def enter(turn: int) -> None:
+        length = largest_first[turn]
+        holders = Holders.of(buckets, length)
+        (keys,) = windows(rows, holders, length, _LENGTHS)
+        _enter(table, holders, keys, length, int(ends[length] - rooms[length]), size)
+
+    space.in_parallel(enter, np.count_nonzero(rooms))
+    # The bins of a length that has no variants are still at 0.
+    np.maximum.accumulate(table.bin_starts, out=table.bin_starts)
+    return table
+
+
+def restored(saved: ms.SavedTables, size: int) -> Table:
+    entries = saved.array("entries", np.uint32, (None,))
+    starts = saved.array("bin_starts", np.uint32, (None,), (0, len(entries) - _AT_ONCE + 1))
+    shape = (_LENGTHS + 1 if len(entries) else 0,)
+    first_bins = saved.array("first_bins", np.uint32, shape, (0, len(starts) + 1))
+    saved.require((np.diff(first_bins.astype(np.int64)) >= 2).all(), "a length has no bins")
+    ids = entries & np.uint32(_id_mask.py_func(size))
+    saved.require(ids.max(initial=0) < size, "a variant has no item")
+    return Table(first_bins, starts, entries)
+
+
+@compiled(inline=True, allocates=False)
+def _holds(found: np.ndarray, count: int, id: int) -> bool:
+    for first in range(0, count, _AT_ONCE):
+        if lanes.bits(lanes.load(found, first, _AT_ONCE) == id) & low_bits(count - first):
+            return True
+    return False
+
+
+@compiled(inline=True, allocates=False)
+def offer_near(table: Table, rule: np.ndarray, size: int, probe: Probe, query: np.ndarray) -> bool:
+    """Offer all that is within a radius below two edits; or return False, having offered none."""
+    first_bins, starts, entries = table
+    cheapest = min(rule[SUBSTITUTION], rule[INSERTION], rule[DELETION])
+    if not len(entries) or radius(probe) >= 2 * cheapest or len(query) >= _LENGTHS:
+        return False
+    keys, bins = stack(_LENGTHS, np.uint64), stack(_LENGTHS, np.uint64)
+    (whole, rest), mask, variants = hash_ends(query), _id_mask(size), 1
+    keys[0] = key_of(whole, mask, 0)
+    if len(query) and radius(probe) >= cheapest:
+        variants = leave_out_each(query, rest, ONE, mask, 0, keys, 1)[0]
+    for each in range(variants):
+        length = np.uint64(len(query) - (each > 0))
+        bins[each] = bin = _bin(first_bins[length], first_bins[length + ONE], keys[each])
+        prefetch(entries.ctypes.data + 4 * np.int64(starts[bin]))
+
+    found, count, matches = stack(_FOUND_ROOM, np.uint32), 0, 0
+    for each in range(variants):
+        start, stop = np.int64(starts[bins[each]]), np.int64(starts[bins[each] + ONE])
+        for first in range(start, stop, _AT_ONCE):
+            differences = lanes.load(entries, first, _AT_ONCE) ^ np.uint32(keys[each])
+            alike = lanes.bits(differences <= np.uint32(mask)) & low_bits(stop - first)
+            while alike:
+                id = np.uint32(entries[np.uint64(first + trailing_zeros(alike))] & mask)
+                alike &= alike - ONE
+                matches += 1
+                if matches > _MOST_MATCHES:
+                    return False  # The filter deals better with many copies: it rules ties out.
+                if not _holds(found, count, id):
+                    expect(probe, id)
+                    found[np.uint64(count)] = id
+                    count += 1
+    for id in found[:count]:
+        offer(probe, id)
+    return True
