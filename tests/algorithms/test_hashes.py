@@ -55,6 +55,23 @@ def test_auto_picks_it_and_a_small_radius_takes_few_calls():
     assert index.nearest_batch(items[:50] ^ np.eye(8, dtype=np.uint8)[3]).calls.max() < 50
 
 
+@pytest.mark.parametrize("k", [1, 100, 1500])
+def test_a_scan_among_many_copies_and_ties(k):
+    rng = np.random.default_rng(0)
+    items = rng.integers(256, size=(SIZE + 7, 8), dtype=np.uint8)[rng.zipf(1.5, SIZE + 7) % SIZE]
+    index, kept = ms.Index(items, BITS), rng.random(len(items)) < 0.3
+    assert index.algorithm.name == "hashes"
+    for query in (*items[:3], ~items[0]):
+        distances = np.bitwise_count(items ^ query).sum(axis=1)
+        order = np.argsort(distances, kind="stable")
+        assert index.nearest(query, k).ids.tolist() == order[:k].tolist()
+        assert index.nearest(query, k, where=kept).ids.tolist() == order[kept[order]][:k].tolist()
+        tied = order[distances[order] <= distances[order[k - 1]]]
+        assert index.nearest(query, k, ties=True).ids.tolist() == tied.tolist()
+    values, counts = np.unique(items, axis=0, return_counts=True)
+    assert index.nearest(values[counts.argmax()], k).calls < SIZE / 4
+
+
 def test_pairs_of_hashes():
     items = np.random.default_rng(0).integers(1 << 24, size=5000).astype(np.uint32)
     first, second = np.nonzero(np.triu(np.bitwise_count(items[:, None] ^ items) <= 1, 1))

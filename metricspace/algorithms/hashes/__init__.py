@@ -96,9 +96,11 @@ class Hashes(ms.Algorithm):
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, width = space.rows.shape
         fields = min(64 * width / math.log2(size + 1), MOST_FIELDS)
+        # A query that has a copy among the items needs no scan.
+        scans = np.mean((sample.distances == 0).sum(axis=1) == 1) if len(sample.ids) else 1.0
         return ms.Estimate(
             build_seconds=40 * costs.PYTHON + size * (width * costs.STEP + fields * costs.JUMP),
             # A scan confirms each item that is the nearest so far.
             query_calls=min(size, 1 + math.log(size)),
-            query_seconds=60 * costs.JUMP + 2 * size * 8 * width * costs.BYTE,
+            query_seconds=60 * costs.JUMP + scans * 2 * size * 8 * width * costs.BYTE,
         )

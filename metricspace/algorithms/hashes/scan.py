@@ -1,8 +1,11 @@
 """Compares queries with every item, a block at a time.
 
+A *key* is a number of differing bits above an id. A scan keeps a shortlist of keys, and offers it
+in order at the end, so that the metric confirms hardly more items than are wanted.
+
 A scan of more than the processor's cache waits for memory. So a batch *sifts*: all its queries
-are compared with one tile of blocks before the next is read, and each keeps its nearest items as
-*keys*, the number of differing bits above the id. Those are the search's hints.
+are compared with one tile of blocks before the next is read, and each keeps its least keys.
+Those are the search's hints.
 """
 
 from __future__ import annotations
@@ -15,7 +18,17 @@ from metricspace import lanes
 from metricspace.algorithms.hashes.lookups import scan_cost, steps_cost
 from metricspace.algorithms.hashes.tables import BLOCK, Tables, most_bits, value_of
 from metricspace.kernels import compiled, popcount, prefetch, stack, trailing_zeros, wide_vectors
-from metricspace.probe import Probe, confirm, excludes, first_eligible, radius, tally
+from metricspace.probe import (
+    Probe,
+    confirm,
+    eligible,
+    excludes,
+    first_eligible,
+    radius,
+    ranks,
+    tally,
+    wanted,
+)
 
 _TILE_WORDS = 2048
 _BYTES_AHEAD = 4096
@@ -23,6 +36,8 @@ _ID_BITS = 32
 _ID_MASK = (1 << _ID_BITS) - 1
 _NOT_SIFTED = -1
 _ITEMS_TO_TRY = 64
+_LONGEST_LIST = 1024
+_LIST_ROOM = _LONGEST_LIST + BLOCK
 
 
 @compiled(inline=True, allocates=False)
@@ -34,29 +49,69 @@ def _differing(blocks: np.ndarray, block: int, query: np.ndarray) -> Any:
     return apart
 
 
+@compiled(inline=True, allocates=False)
+def _count_below(keys: np.ndarray, limit: int) -> int:
+    count = 0
+    for place in range(len(keys)):
+        count += keys[place] < limit
+    return count
+
+
+@compiled(inline=True, allocates=False)
+def _shorten(probe: Probe, keys: np.ndarray, size: int, most: int) -> tuple[int, int]:
+    """Keep the eligible keys as near as the k-th; return their number, and the bits that allows."""
+    count = 0
+    for key in keys:
+        keys[np.uint64(count)] = key
+        count += key & _ID_MASK < size and eligible(probe, key & _ID_MASK)
+    keys, fewest = keys[:count], 0
+    while fewest < most and count >= wanted(probe):
+        middle = (fewest + most) >> 1
+        is_enough = _count_below(keys, (middle + 1) << _ID_BITS) >= wanted(probe)
+        fewest, most = (fewest, middle) if is_enough else (middle + 1, most)
+    count = 0
+    for key in keys:
+        keys[np.uint64(count)] = key
+        count += key >> _ID_BITS <= most
+    return count, most
+
+
+@compiled(inline=True, allocates=False)
+def _confirm_in_order(probe: Probe, keys: np.ndarray, divisor: float) -> None:
+    ordered = stack(_LIST_ROOM, np.int64)
+    for place, key in enumerate(keys):
+        ordered[np.uint64(_count_below(keys, key) if ranks(probe) else place)] = key
+    for key in ordered[: len(keys)]:
+        if not excludes(probe, (key >> _ID_BITS) / divisor, key & _ID_MASK):
+            confirm(probe, key & _ID_MASK)
+
+
 @compiled(allocates=False)
 def scan(tables: Tables, probe: Probe, query: np.ndarray) -> None:
-    """Offer every item that is within the radius when the scan reaches it."""
+    """Offer every item that can be in the answer."""
     wide_vectors()
     blocks, size, divisor = tables.blocks, tables.ids.shape[1], tables.divisor[0]
-    counts, first = stack(BLOCK, np.int64), first_eligible(probe) // BLOCK
-    most = most_bits(tables, radius(probe))
+    keys, count, first = stack(_LIST_ROOM, np.int64), 0, first_eligible(probe) // BLOCK
+    most, full = most_bits(tables, radius(probe)), min(3 * wanted(probe) + 4, _LONGEST_LIST)
     tally(probe, size - first * BLOCK)
     for block in range(first, len(blocks)):
         for line in range(0, 8 * BLOCK * len(query), 64):
             prefetch(blocks.ctypes.data + block * blocks.strides[0] + _BYTES_AHEAD + line)
         apart = _differing(blocks, block, query)
-        near = lanes.bits(apart <= most)
-        if near:
-            lanes.store(counts, 0, apart)
-            while near:
-                lane = trailing_zeros(near)
-                near &= near - np.uint64(1)
-                id = block * BLOCK + lane
-                if id < size and not excludes(probe, counts[lane] / divisor, id):
-                    confirm(probe, id)
-            most = most_bits(tables, radius(probe))
-            most -= excludes(probe, most / divisor, (block + 1) * BLOCK)
+        near, is_last = apart <= most, block == len(blocks) - 1
+        if lanes.bits(near) or is_last:
+            ids = lanes.places(BLOCK, np.int64) + block * BLOCK
+            count += lanes.store_where(keys, count, apart << _ID_BITS | ids, near)
+            if count >= full or is_last:
+                count, most = _shorten(probe, keys[:count], size, most)
+                # Ties keep the list long, and only the probe knows whether later ones lose.
+                if 3 * count > 2 * full or is_last:
+                    _confirm_in_order(probe, keys[:count], divisor)
+                    count, most = 0, min(most, most_bits(tables, radius(probe)))
+                    most -= excludes(probe, most / divisor, (block + 1) * BLOCK)
+                    if most < 0:  # It has found enough copies of the query.
+                        tally(probe, min((block + 1) * BLOCK - size, 0))
+                        return
 
 
 @compiled(inline=True, allocates=False)
@@ -80,7 +135,7 @@ def _suits_lookups(tables: Tables, query: np.ndarray, k: int, most: int) -> bool
 
 @compiled(inline=True, allocates=False)
 def _sift_tile(
-    tables: Tables, tile: range, query: np.ndarray, eligible: np.ndarray, keys: np.ndarray
+    tables: Tables, tile: range, query: np.ndarray, admitted: np.ndarray, keys: np.ndarray
 ) -> None:
     counts, limit = stack(BLOCK, np.int64), keys[-1] >> _ID_BITS
     for block in tile:
@@ -93,7 +148,7 @@ def _sift_tile(
                 near &= near - np.uint64(1)
                 id = block * BLOCK + lane
                 key, place = counts[lane] << _ID_BITS | id, len(keys) - 1
-                is_item = id < tables.ids.shape[1] and (not len(eligible) or eligible[id])
+                is_item = id < tables.ids.shape[1] and (not len(admitted) or admitted[id])
                 if is_item and key < keys[place]:
                     while place and keys[place - 1] > key:
                         keys[place], place = keys[place - 1], place - 1
@@ -107,25 +162,25 @@ def sift(
     queries: np.ndarray,
     k: int,
     radii: np.ndarray,
-    eligible: np.ndarray,
+    admitted: np.ndarray,
     hints: np.ndarray,
 ) -> None:
-    """Fill each query's row of `hints` with rising keys. An empty `eligible` stands for all."""
+    """Fill each query's row of `hints` with rising keys. An empty `admitted` stands for all."""
     wide_vectors()
     sifted = False
     for number in range(len(queries)):
         most = most_bits(tables, radii[number])
-        wanted = not _suits_lookups(tables, queries[number], k, most)
-        for place in range(hints.shape[1] if wanted else 1):
+        scans = not _suits_lookups(tables, queries[number], k, most)
+        for place in range(hints.shape[1] if scans else 1):
             # A place that no item takes says that the rest are beyond the radius.
-            hints[number, place] = (most + 1) << _ID_BITS if wanted else _NOT_SIFTED
-        sifted |= wanted
+            hints[number, place] = (most + 1) << _ID_BITS if scans else _NOT_SIFTED
+        sifted |= scans
     step = max(_TILE_WORDS // (BLOCK * queries.shape[1]), 1)
     for first in range(0, len(tables.blocks) if sifted else 0, step):
         tile = range(first, min(first + step, len(tables.blocks)))
         for number in range(len(queries)):
             if hints[number, 0] != _NOT_SIFTED:
-                _sift_tile(tables, tile, queries[number], eligible, hints[number])
+                _sift_tile(tables, tile, queries[number], admitted, hints[number])
 
 
 @compiled(inline=True, allocates=False)
