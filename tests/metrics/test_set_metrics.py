@@ -121,7 +121,7 @@ def test_hamming_compares_values_exactly():
     assert COUNT([0.0, np.inf, 1e300, Fraction(1, 2)], [-0.0, np.inf, 1e300, 0.5]) == 0
     assert COUNT([2**52, 2**52 + 1, "1", Fraction(1, 3)], ["a", "b", 1, 1 / 3]) == 4
     assert COUNT([2, 0.5, 257], np.array([1, 0, 1], np.uint8)) == 3
-    finer = np.ones((1, 2), np.longdouble) + [0, np.finfo(np.longdouble).eps]
+    finer = 1 + np.array([[0, np.finfo(np.longdouble).eps]], np.longdouble)
     assert ms.Index(finer, COUNT).nearest([1, 1]).distances.tolist() == [1]
     assert COUNT(b"abc", b"abd") == 1
 

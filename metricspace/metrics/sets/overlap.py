@@ -96,13 +96,11 @@ class Members(OverlapKernel):
 
     def pack(self, items: Any) -> ms.Ragged:
         sets = _as_sets(items, stored=True)
-        self._vocabulary.learn_sets(sets)
-        return self._numbered(sets)
+        lengths = list(map(len, sets))
+        return sorted_rows(self._vocabulary.learn_sets(sets, lengths), lengths)
 
     def pack_queries(self, queries: Any) -> ms.Ragged:
-        return self._numbered(_as_sets(queries, stored=False))
-
-    def _numbered(self, sets: list[Any]) -> ms.Ragged:
+        sets = _as_sets(queries, stored=False)
         lengths = list(map(len, sets))
         members = itertools.chain.from_iterable(sets)
         return sorted_rows(self._vocabulary.numbers(members, sum(lengths)), lengths)

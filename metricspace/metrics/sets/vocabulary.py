@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import itertools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,20 @@ def _spelling(value: Any) -> str:
     return hex(value) if isinstance(value, int) else repr(value)
 
 
+def _sort_keys(values: list[Any]) -> np.ndarray:
+    """Return numbers that sort as the values do: integers by size, then the rest by spelling."""
+    kinds = set(map(type, values))
+    if kinds == {int}:
+        with contextlib.suppress(OverflowError):
+            return np.array(values, np.int64)
+    keys: list[Any] = (
+        list(map(repr, values))
+        if kinds == {str}
+        else [(0, value) if type(value) is int else (1, _spelling(value)) for value in values]
+    )
+    return np.argsort(sorted(range(len(values)), key=keys.__getitem__))
+
+
 class Vocabulary:
     """Numbers values from 0 as they first appear. Equal values, like 1 and 1.0, share a number."""
 
@@ -32,11 +48,22 @@ class Vocabulary:
         for value in values:
             numbers.setdefault(value, len(numbers))
 
-    def learn_sets(self, sets: Sequence[set[Any] | frozenset[Any]]) -> None:
-        """Number the new members of each set in turn, in the order of their spelling."""
-        for members in sets:
-            if new := members.difference(self._numbers):
-                self.learn(sorted(new, key=_spelling) if len(new) > 1 else new)
+    def learn_sets(self, sets: Sequence[Set[Any]], lengths: Sequence[int]) -> np.ndarray:
+        """Number the new members of each set in turn, sorted; return every member's number."""
+        # Fetching the members from memory takes longest, so that is done once, into a draft.
+        draft: dict[Hashable, int] = collections.defaultdict(itertools.count().__next__)
+        members = itertools.chain.from_iterable(sets)
+        drafted = np.fromiter(map(draft.__getitem__, members), np.int32, sum(lengths))
+        distinct = list(draft)
+        numbers = self.numbers(distinct, len(distinct))
+        places = np.flatnonzero(numbers == UNKNOWN)
+        new = [distinct[place] for place in places.tolist()] if self._numbers else distinct
+        first_seen = np.maximum.accumulate(drafted).searchsorted(places.astype(np.int32))
+        first_sets = np.cumsum(lengths).searchsorted(first_seen, "right")
+        order = np.lexsort([_sort_keys(new), first_sets])
+        numbers[places[order]] = np.arange(len(new)) + len(self._numbers)
+        self._numbers.update(zip(new, numbers[places].tolist(), strict=True))
+        return numbers[drafted]
 
     def numbers(self, values: Iterable[Hashable], count: int) -> np.ndarray:
         """Return the int32 numbers of `count` values, with `UNKNOWN` for those never learned."""
