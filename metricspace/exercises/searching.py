@@ -55,6 +55,14 @@ def low_dimensions() -> None:
     under_every_metric(vectors(2) / 99, vectors(3, np.int64), np.asfortranarray(vectors(3)))
 
 
+def common_more_codes_than_the_cache_holds() -> None:
+    for dtype in _FLOATS:
+        rows = np.random.default_rng(0).normal(size=(30_000, 24)).astype(dtype)
+        ms.Index(rows, "euclidean", "projection").nearest_batch(rows[:300])
+        rows = vectors(24, dtype, 60_000)
+        ms.Index(rows, "euclidean", "projection").nearest_batch(rows[:2000])
+
+
 def high_dimensions() -> None:
     for dtype in (*_FLOATS, np.float16, np.int8, np.uint8):
         for metric in ("euclidean", "cosine"):

@@ -40,6 +40,22 @@ def test_each_dtype_and_layout_gets_its_own_code():
         assert total(array) == array.sum()
 
 
+def test_each_layout_of_a_record_gets_its_own_stored_code(python, tmp_path):
+    (tmp_path / "user.py").write_text(
+        "from metricspace.kernels import compiled\n"
+        "@compiled\ndef last(records):\n    return records[-1].b\n"
+    )
+    program = """
+        import sys, numpy as np, user
+        plain = {"names": ["a", "b"], "formats": ["i4", "i4"], "offsets": [0, 4], "itemsize": 8}
+        changes = [{}, {"offsets": [4, 0]}, {"itemsize": 16}, {"formats": ["i4", "f4"]}]
+        found = [user.last(np.array([(1, 2), (3, 4)], plain | each)) for each in changes]
+        print(found, "numba" in sys.modules)
+    """
+    python(program)
+    assert python(program) == "[4, 4, 4, 4.0] False"
+
+
 def test_an_array_in_the_other_byte_order_is_refused_not_misread():
     values = np.arange(4.0)
     assert total(values) == 6

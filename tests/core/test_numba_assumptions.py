@@ -108,8 +108,8 @@ def test_the_hash_reads_the_right_places_in_an_array():
     assert words[signatures._DTYPE] == id(array.dtype)
     assert words[signatures._DIMENSIONS] & 0xFFFF_FFFF == 3
     assert words[signatures._FLAGS] & 0xFFFF == array.flags.num & 0xFFFF
-    start = id(array.dtype) + 8 * signatures._KIND_AND_BYTE_ORDER
-    assert ctypes.string_at(start, 3) == b"ff="
+    in_dtype = (ctypes.c_int64 * 8).from_address(id(array.dtype))
+    assert in_dtype[signatures._ITEM_SIZE] == 4
 
 
 def test_the_linker_offers_the_same_mathematics_as_numba():

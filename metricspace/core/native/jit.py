@@ -157,8 +157,8 @@ def compiled(
     The function releases the GIL, and divides by zero as NumPy does. Unlike
     ``njit(cache=True)``, its stored code is dropped when any function that it calls or any
     constant that it reads changes, whichever file that is in. Code is stored for arguments that
-    are arrays of numbers, numbers, dtypes, strings, None, or tuples of those. A Python integer is
-    an int64.
+    are arrays of numbers or records, numbers, dtypes, strings, None, or tuples of those. A Python
+    integer is an int64.
 
     Parameters
     ----------

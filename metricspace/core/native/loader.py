@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import logging
 import marshal
 import os
 import sys
@@ -60,6 +61,8 @@ class Variant:
             self.key: str | None = digest(repr(parts).encode())
         except (Unfingerprintable, signatures.Unusual):
             self.key, self.reached = None, []
+        if form is not Form.ADDRESS and not function.is_plain:
+            self.key = None
         packages = ((each.__module__ or "").partition(".")[0] for each in self.reached)
         self.package = next((name for name in packages if name != store.CORE), store.CORE)
 
@@ -92,9 +95,7 @@ class Variant:
 
     def compile(self, target: Processor) -> MachineCode:
         """Compile for `target`, and keep the code if that is possible."""
-        import logging
-
-        logging.getLogger("metricspace.compiler").info("compiling %s", self.function.__qualname__)
+        _log_compiling(self.function)
         compiler = jit.module("compiler")
         symbol = f"code_{self.key or os.urandom(16).hex()}"
         with compiler.turn():
@@ -107,6 +108,10 @@ class Variant:
         if self.key and storable:
             store.write(self._cached, self.file_name(target), marshal.dumps(tuple(code)))
         return code
+
+
+def _log_compiling(function: Compiled) -> None:
+    logging.getLogger("metricspace.compiler").info("compiling %s", function.__qualname__)
 
 
 @functools.cache
@@ -145,10 +150,13 @@ def _code(function: Compiled, arguments: tuple[Any, ...], form: Form) -> Machine
 def python_function(function: Compiled, arguments: tuple[Any, ...]) -> Callable[..., Any]:
     """Return the built-in function that runs `function` on arguments of these types."""
     _HASHED_CLASSES.update(signatures.classes_in(arguments))
+    form = Form.PYTHON if function.options["nogil"] else Form.HOLDING_GIL
     if function.is_plain and signatures.are_usual(arguments):
-        form = Form.PYTHON if function.options["nogil"] else Form.HOLDING_GIL
         code = _code(function, arguments, form)
         return linker.python_function(function.__name__, _linked(function, code))
+    _log_compiling(function)
+    for observer in observers:
+        observer(Variant(function, arguments, form))
     return jit.module("compiler").jitted(function)
 
 

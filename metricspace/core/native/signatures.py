@@ -25,11 +25,12 @@ class Unusual(Exception):
 def describe(value: Any) -> str:
     """Return a text that two values share, in any process, only if numba types them alike."""
     kind = type(value)
-    if kind in _ARRAY_TYPES and _is_number(value.dtype):
+    if kind in _ARRAY_TYPES and _holds_numbers(value.dtype):
         flags = value.flags
         order = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
         access = "" if flags.writeable else "readonly "
-        return f"{access}{value.dtype.str[1:]}[{value.ndim}d, {order}]"
+        element = str(value.dtype) if value.dtype.names else value.dtype.str[1:]
+        return f"{access}{element}[{value.ndim}d, {order}]"
     if kind in _PYTHON_NUMBERS:
         return _PYTHON_NUMBERS[kind]
     if isinstance(value, np.generic) and _is_number(value.dtype):
@@ -39,8 +40,8 @@ def describe(value: Any) -> str:
         return f"{name}{getattr(kind, '_fields', '')}({', '.join(map(describe, value))})"
     if value is None or kind is str:
         return kind.__name__
-    if isinstance(value, np.dtype) and _is_number(value):
-        return f"dtype({value.name})"
+    if isinstance(value, np.dtype) and _holds_numbers(value):
+        return f"dtype({value})"
     if kind is type and issubclass(value, (np.number, np.bool_)):
         return f"class({value.__name__})"
     if kind is layout.ProbeMemory:
@@ -61,6 +62,13 @@ def _is_number(dtype: np.dtype) -> bool:
     return dtype.kind in "biufc" and dtype.isnative
 
 
+def _holds_numbers(dtype: np.dtype) -> bool:
+    """Tell whether a dtype is a number's, or that of a record of numbers."""
+    if dtype.names is None:
+        return _is_number(dtype)
+    return all(_holds_numbers(dtype[name].base) for name in dtype.names)
+
+
 def classes_in(value: Any) -> set[type]:
     """Return the classes whose addresses are in the hash of `value`."""
     parts = value if isinstance(value, tuple) else ()
@@ -71,7 +79,7 @@ def classes_in(value: Any) -> set[type]:
 _HEAD = object.__basicsize__ // 8
 _CLASS = _HEAD - 1
 _DIMENSIONS, _DTYPE, _FLAGS = _HEAD + 1, _HEAD + 5, _HEAD + 6
-_KIND_AND_BYTE_ORDER = _HEAD + 1
+_ITEM_SIZE = _HEAD + 3
 _C_ORDER, _F_ORDER, _WRITEABLE = 0x1, 0x2, 0x400
 
 CLASSES = np.array([id(np.ndarray), id(tuple), id(np.dtype), id(type)], np.int64)
@@ -94,6 +102,12 @@ def _mix(hashed: int, word: int) -> np.int64:
     return np.int64(mixed ^ mixed >> np.uint64(29))
 
 
+@compiled(inline=True, allocates=False)
+def _mix_dtype(hashed: int, dtype: int) -> np.int64:
+    # NumPy keeps a dtype's hash, which covers all but the padding at the end of a record.
+    return _mix(_mix(hashed, call_c("PyObject_Hash", (dtype,))), _word(dtype, _ITEM_SIZE))
+
+
 @compiled(allocates=False, nogil=False)
 def hash_types(classes: int, values: int) -> int:
     """Hash all that `describe` looks at, given the address of `CLASSES` and the id of a tuple."""
@@ -106,11 +120,11 @@ def hash_types(classes: int, values: int) -> int:
         if _is_subclass(kind, array_class):
             flags = _word(value, _FLAGS) & (_C_ORDER | _F_ORDER | _WRITEABLE)
             hashed = _mix(hashed, _word(value, _DIMENSIONS) << 32 | flags)
-            hashed = _mix(hashed, _word(_word(value, _DTYPE), _KIND_AND_BYTE_ORDER))
+            hashed = _mix_dtype(hashed, _word(value, _DTYPE))
         elif _is_subclass(kind, tuple_class):
             hashed = _mix(hashed, hash_types(classes, value))
         elif _is_subclass(kind, dtype_class):
-            hashed = _mix(hashed, _word(value, _KIND_AND_BYTE_ORDER))
+            hashed = _mix_dtype(hashed, value)
         elif kind == class_class:
             hashed = _mix(hashed, value)
     return hashed
