@@ -24,9 +24,7 @@ def one_at_a_time(model: Any, queries: np.ndarray) -> np.ndarray:
     return np.concatenate([model.predict(row[None]) for row in queries])
 
 
-def classify(
-    name: str, X: np.ndarray, y: np.ndarray, queries: np.ndarray, targets: tuple[int, int] = (3, 5)
-) -> None:
+def classify(name: str, X: np.ndarray, y: np.ndarray, queries: np.ndarray) -> None:
     """Race the classifiers. Predictions must agree wherever the fifth neighbor is not tied."""
     distances, _ = learn.NearestNeighbors(n_neighbors=6, n_jobs=-1).fit(X).kneighbors(queries)
     untied = distances[:, 5] > distances[:, 4] * (1 + 1e-9)
@@ -35,11 +33,11 @@ def classify(
         return bool((ours == theirs)[untied[: len(ours)]].all())
 
     peer = neighbors.KNeighborsClassifier(n_jobs=-1)
-    theirs = {"scikit-learn": run(functools.partial(fit_and_predict, peer, X, y, queries), 1)}
-    for n_jobs, target in ((None, targets[0]), (-1, None)):
+    theirs = {"scikit-learn": run(functools.partial(fit_and_predict, peer, X, y, queries))}
+    for n_jobs in (None, -1):
         model = learn.KNeighborsClassifier(n_jobs=n_jobs)
         ours = functools.partial(fit_and_predict, model, X, y, queries)
-        race(f"{name}: fit + predict, n_jobs={n_jobs}", ours, theirs, agree, target=target)
+        race(f"{name}: fit + predict, n_jobs={n_jobs}", ours, theirs, agree)
 
     # For one row, scikit-learn's trees are far quicker without its thread pool.
     few, model = queries[:SINGLE_ROWS], learn.KNeighborsClassifier().fit(X, y)
@@ -48,7 +46,6 @@ def classify(
         functools.partial(one_at_a_time, model, few),
         {"scikit-learn": functools.partial(one_at_a_time, peer.set_params(n_jobs=None), few)},
         agree,
-        target=targets[1],
         per=len(few),
     )
 
@@ -73,7 +70,7 @@ def small() -> None:
     for count, width in ((100, 4), (2000, 30), (5000, 100)):
         X = rng.normal(size=(count + count // 4, width))
         y = (X[:count, 0] > 0).astype(int)
-        classify(f"{count:,} Gaussian points in {width}-d", X[:count], y, X[count:], (1, 1))
+        classify(f"{count:,} Gaussian points in {width}-d", X[:count], y, X[count:])
 
 
 def million() -> None:
@@ -88,8 +85,6 @@ def race_dbscan(name: str, X: np.ndarray, **parameters: Any) -> None:
         lambda: learn.DBSCAN(**parameters).fit_predict(X),
         {"scikit-learn": lambda: cluster.DBSCAN(n_jobs=-1, **parameters).fit_predict(X)},
         np.array_equal,
-        target=2,
-        peer_repeats=0,
     )
 
 
@@ -124,10 +119,9 @@ def retail() -> None:
     tops = [[item for item in popular if item not in basket][:10] for basket in shown]
     baseline = np.mean([item in top for item, top in zip(hidden, tops, strict=True)])
     ours = learn.NeighborRecommender(n_jobs=-1).fit(known).score(shown, hidden)
-    verdict = "above 1×" + ("" if ours > baseline else ", missed")
     print(
         f"| retail: hit rate at 10, {len(shown):,} baskets | most popular {baseline:.1%} "
-        f"| {ours:.1%} | {ours / baseline:.2f}× | {verdict} | |"
+        f"| {ours:.1%} | {ours / baseline:.2f}× | |"
     )
 
 

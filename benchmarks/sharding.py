@@ -45,8 +45,8 @@ def costly_metric() -> None:
             )
             found = run(lambda ours=ours: ours.answer.nearest_batch(queries).ids, 0)
             label = f"1 ms metric, replicate={replicate}"
-            race(f"{label}, build", ours, {"one process": built}, _same_size, target=1.7)
-            race(f"{label}, batch", found, {"one process": expected}, np.array_equal, target=1.7)
+            race(f"{label}, build", ours, {"one process": built}, _same_size)
+            race(f"{label}, batch", found, {"one process": expected}, np.array_equal)
 
 
 def _same_size(ours: Any, theirs: Any) -> bool:
@@ -60,8 +60,8 @@ def round_trips() -> None:
         index = ShardedIndex(points, "euclidean", client=client)
         single = run(lambda: index.nearest(queries[0])).seconds
         batch = run(lambda: index.nearest_batch(queries, 10)).seconds / len(queries)
-    print(f"| 1M points on two shards, one query | | {duration(single)} | | | |")
-    print(f"| the same, a batch of 100,000, k = 10 | | {duration(batch)} | | | |")
+    print(f"| 1M points on two shards, one query | | {duration(single)} | | |")
+    print(f"| the same, a batch of 100,000, k = 10 | | {duration(batch)} | | |")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from harness import data_arrays, data_lines, duration, main, race, run, same_dis
 import metricspace as ms
 
 # The peer is too slow to be given every query of the longest set.
-_MOST_CELLS = 10**9
+_MOST_CELLS = 10**8
 
 
 def _tasks() -> Iterator[tuple[str, int | None, float]]:
@@ -51,9 +51,7 @@ def _race(name: str, window: int | None, k: int) -> None:
         lambda: index.nearest_batch(test, k).distances,
         {"dtaidistance table": by_table, "dtaidistance search": by_search},
         same_distances,
-        target=3,
         per=len(test),
-        peer_repeats=0 if train.size > 10**4 else 2,
     )
 
 

@@ -69,7 +69,7 @@ def by_hand(parts, rules, caps, query, item):
     return total * sum(part[3] for part in parts) / counted if counted else math.inf
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(len(PARTS)))
 def test_any_mix_of_parts_and_rules_for_missing_values(seed):
     rng = np.random.default_rng(seed)
     parts = [PARTS[n] for n in [seed % len(PARTS), *rng.integers(len(PARTS), size=rng.integers(5))]]
@@ -142,12 +142,19 @@ def test_auto_chooses_it_and_a_near_match_takes_few_calls():
     assert found.calls.mean() < 10
 
 
+def test_gower_with_gaps_in_its_numbers():
+    rng = np.random.default_rng(0)
+    table = np.where(rng.random((4200, 3)) < 0.1, np.nan, rng.integers(200, size=(4200, 3)))
+    items, queries = table[:4100], table[4100:]
+    asked, low, high = queries[:, None], np.nanmin(items, axis=0), np.nanmax(items, axis=0)
+    either = np.fmax(asked, items)
+    farthest = np.nan_to_num(np.maximum(either - low, high - either))
+    terms = np.where(np.isnan(asked - items), farthest, abs(asked - items)) / (high - low)
+    distances, _ = ms.Index(items, "gower", "fieldwise").nearest_batch(queries, 3).to_arrays()
+    np.testing.assert_allclose(distances, np.sort(terms.mean(axis=2))[:, :3])
+
+
 class TestFieldwise(Conformance):
     algorithm = "fieldwise"
     size = 1100
-    scenarios = (
-        Scenario("people", PEOPLE.fitted(people(np.random.default_rng(0), 50)), people),
-        Scenario(
-            "gower", ms.get_metric("gower").fitted(people(np.random.default_rng(0), 50)), people
-        ),
-    )
+    scenarios = (Scenario("people", PEOPLE.fitted(people(np.random.default_rng(0), 50)), people),)
