@@ -200,17 +200,21 @@ class Dataset:
     @property
     def is_one_value(self) -> bool:
         """Whether results show an item whole, rather than as columns or not at all."""
-        first = next(iter(self.items), None)
-        return not (self._has_columns or (isinstance(first, np.ndarray) and first.size > WIDE))
+        return not self._has_columns and self._width <= WIDE
+
+    @functools.cached_property
+    def _width(self) -> int:
+        """How many numbers the first item has, if it is a vector or bits."""
+        is_row = self.recipe.form in ("vector", "bits")
+        return int(np.size(next(iter(self.items), ()))) if is_row else 0
 
     @property
     def _has_columns(self) -> bool:
         if self.recipe.form in ("text", "set", "hex", "integer"):
             return len(self.names) > 1 and self.names[0] in self.rows.columns
-        is_number = self.recipe.form == "vector" and np.size(next(iter(self.items), ())) == 1
-        return len(self.names) > 1 or (
-            any(self.names) and (is_number or self.recipe.form == "record")
-        )
+        if len(self.names) > 1 or not any(self.names):
+            return len(self.names) > 1
+        return self._width == 1 or self.recipe.form == "record"
 
     def _holds(self, name: str) -> bool:
         """Tell whether results take a column from the items, so that the rows need not keep it."""
