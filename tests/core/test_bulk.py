@@ -211,3 +211,10 @@ def test_an_exception_that_pickles_badly_leaves_the_pool_working(pool):
     with pytest.raises(ms.ExecutorError, match=r"raised KeyError.* does not pickle"):
         index.nearest(-2)
     assert index.nearest(2).ids == [2]
+
+
+def test_saving_and_loading_take_a_trip_each(tmp_path):
+    index, trips = served("vptree")
+    index.save(tmp_path / "index")
+    loaded = ms.load(tmp_path / "index", metric=index.metric)
+    assert trips == [24, 24] == [index.stats.query_calls, loaded.stats.query_calls]

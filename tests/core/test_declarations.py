@@ -1,5 +1,6 @@
 """What a metric declares is checked against the distances that are measured anyway."""
 
+import copy
 import math
 
 import numba
@@ -67,6 +68,20 @@ def test_rounding_infinity_and_mixed_scales_are_no_violation(algorithm):
 
     index = ms.Index(points, ms.Metric(distance, geometry="metric"), algorithm)
     assert not index.nearest_batch(points, 3).to_arrays()[0][:, 0].any()
+
+
+@pytest.mark.parametrize("algorithm", ["pivots", "vptree"])
+def test_searches_allow_for_the_rounding_that_a_build_has_met(algorithm, tmp_path):
+    items, queries = np.split(np.random.default_rng(0).random(2300), [2000])
+    metric = ms.Metric(lambda a, b: round(abs(a - b), 4), geometry="metric")
+    index = ms.Index(items.tolist(), metric, algorithm)
+    index.save(tmp_path / "index")
+    expected = abs(queries[:, None] - items).round(4).argsort(kind="stable")[:, :5]
+    copies = ms.load(tmp_path / "index", metric=metric), copy.deepcopy(index)
+    for each in (index, *copies):
+        batch = each.nearest_batch(queries.tolist(), 5)
+        assert np.array_equal(batch.to_arrays()[1], expected)
+        assert batch.calls.mean() < 40
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,9 @@ def _segment(snapshot: Snapshot, space: Space) -> Segment:
         progress.announce(plan.build_seconds * share)
         with space.building(progress, check=relies_on_geometry) as landmarks:
             tables = algorithm.build(space, np.random.default_rng(settings.seed))
+    # A search may meet a larger error than any that the build saw.
+    rounding = 2 * landmarks.rounding if landmarks else 0.0
     if landmarks is not None and not landmarks.serves_searches:
         landmarks = None
     parcel = space.parcel if space.bulk else None
-    return Segment(algorithm, tables, stop - len(space), stop, landmarks, parcel)
+    return Segment(algorithm, tables, stop - len(space), stop, rounding, landmarks, parcel)

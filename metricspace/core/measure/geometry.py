@@ -35,7 +35,7 @@ def contradiction(
         f"{metric.label} contradicts its declaration (geometry={metric.pruning_geometry!r}, "
         f"integer={metric.integer}) by breaking the {violation.rule} rule: "
         f"{violation.describe(name)}. Searches that rely on it could miss neighbors: declare less, "
-        "or a larger tolerance if this is rounding"
+        "or if this is rounding, return the distance unrounded or declare a larger tolerance"
     )
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from metricspace.core.contracts.metric import Metric, reaches
-from metricspace.core.errors import GeometryError
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.measure.geometry import ROUNDING, Violation, contradiction, find_violation
-from metricspace.core.native.triangles import FRACTION, LANES, SOUND, record_and_check
+from metricspace.core.native.triangles import LANES, record_and_check
 
 _MOST = 32
 _MOST_CELLS = 1 << 19
@@ -31,7 +32,9 @@ class Landmarks:
     columns
         For each item its column, or -1 if it is no landmark.
     slack
-        A breach up to this size may be rounding, and is let pass.
+        A breach up to this size may be rounding, as in ``round(distance, 4)``, and is no error.
+    rounding
+        No breach that the build has met was larger. Searches allow for it when they prune.
     """
 
     def __init__(self, metric: Metric, items: PreparedItems, start: int, compiled: bool) -> None:
@@ -41,7 +44,7 @@ class Landmarks:
         self.table = np.full((size, width), np.nan)
         self.columns = np.full(size, -1, np.int8)
         self.integer = bool(metric.integer and metric.monotone is None)
-        self.slack = 0.0
+        self.slack = self.rounding = 0.0
         self._metric, self._stride = metric, _KERNEL_STRIDE if compiled else 1
         self._ids: list[int] = []
 
@@ -70,15 +73,16 @@ class Landmarks:
             sources, targets = sources[::stride].copy(), targets[::stride].copy()
             distances = distances[::stride].copy()
             stride = 1
-        rules = self._metric.tolerance, self.slack, self.integer
-        pair, breach = record_and_check(
-            self.table, self.columns, sources, targets, distances, stride, *rules
-        )
-        if breach != SOUND:
-            source, target = int(sources[pair]), int(targets[pair])
-            raise self.error(
-                self._name(source), self.table[source], target, float(distances[pair]), breach
+        while True:
+            rules = self._metric.tolerance, self.rounding, self.integer
+            pair = record_and_check(
+                self.table, self.columns, sources, targets, distances, stride, *rules
             )
+            if pair < 0:
+                return
+            source, target = int(sources[pair]), int(targets[pair])
+            size = self.judge(self._name(source), self.table[source], target, distances[pair])
+            self.rounding = 2 * max(size, self.rounding, math.ulp(self.slack))
 
     def _choose(self, sources: np.ndarray, targets: np.ndarray, distances: np.ndarray) -> None:
         size, width = self.table.shape
@@ -108,21 +112,25 @@ class Landmarks:
             if violation := find_violation(padded, "hilbert", False, self._metric.tolerance):
                 raise contradiction(self._metric, violation, lambda row: self._name(ids[row]))
 
-    def error(
-        self,
-        source_name: str,
-        source_row: np.ndarray,
-        target: int,
-        distance: float,
-        breach: int,
-    ) -> GeometryError:
-        """Return the error for a `breach` by the distance from an item or a query to `target`."""
+    def judge(
+        self, source_name: str, source_row: np.ndarray, target: int, distance: float
+    ) -> float:
+        """Return the size of a breach that rounding can explain, and raise for any other.
+
+        `distance` is from an item or a query to `target`, and has failed the compiled check.
+        """
+        sides = np.sort([source_row, self.table[target], np.full(len(source_row), distance)], 0)
+        with np.errstate(invalid="ignore"):
+            excesses = sides[2] * (1 - 2 * self._metric.tolerance) - sides[1] - sides[0]
+        column = int(np.where(np.isnan(excesses), -np.inf, excesses).argmax())
+        if self.slack and excesses[column] <= self.slack:
+            return float(excesses[column])
         names = [source_name, self._name(target)]
-        if breach == FRACTION:
+        if self.integer and distance != np.floor(distance):
             rule, detail = "integer", f"{{0}} to {{1}} is {distance}, not a whole number"
         else:
-            names.append(self._name(self._ids[breach]))
-            near, far = source_row[breach], self.table[target, breach]
+            names.append(self._name(self._ids[column]))
+            near, far = source_row[column], self.table[target, column]
             if names[0] == names[1]:
                 rule, detail = "identity", f"{{0}} is {distance} from itself, not 0"
             elif names[2] in names[:2]:
@@ -135,4 +143,4 @@ class Landmarks:
                     "and no triangle has those sides"
                 )
         violation = Violation(rule, tuple(range(len(names))), detail)
-        return contradiction(self._metric, violation, names.__getitem__)
+        raise contradiction(self._metric, violation, names.__getitem__)

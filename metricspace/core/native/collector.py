@@ -37,7 +37,7 @@ def _tighten(probe: Probe, limit: float, last_slot: int) -> None:
     probe.limit, probe.last_slot = limit, last_slot
     if probe.monotone:
         limit = to_metric(probe, limit) * (1.0 + probe.tolerance) + _ROOT_OF_TINY
-    probe.radius = probe.least if probe.stopped else limit
+    probe.radius = probe.least if probe.stopped else limit + probe.slack
 
 
 @compiled(inline=True)

@@ -18,10 +18,12 @@ from metricspace.core.native.jit import (
     view,
 )
 from metricspace.core.native.layout import OUT_OF_CALLS, RUNNING, UNLIMITED
-from metricspace.core.native.triangles import SOUND, fetch_row, first_breach
+from metricspace.core.native.triangles import fetch_row, is_breach
 
+# A *pulse* is a look at the clock between calls, to see whether Python should be let run. In each
+# second, the first `_ANSWERED_PULSES` do let it run, and the first `_PROMPT_PULSES` come after
+# every call, in case calls are slow. The rest come once in `_CALLS_A_PULSE` calls.
 _CALLS_A_PULSE = 16
-# So many pulses of each second reach Python, and so many more follow every call.
 _ANSWERED_PULSES, _PROMPT_PULSES = 8, 64
 _AHEAD = 8
 
@@ -114,6 +116,7 @@ def pulse(probe: Probe) -> None:
 
 @compiled(inline=True)
 def checked(probe: Probe, slot: int, distance: float, limit: float) -> float:
+    """Return a distance, after Python has refused or corrected it if it is out of range."""
     if not distance >= probe.least or probe.largest < distance < limit:
         distance = ask_host(probe, probe.on_invalid, slot, distance)
     return distance + 0.0  # -0.0 becomes 0.0
@@ -141,7 +144,7 @@ def measure(probe: Probe, slot: int, limit: float, copy: int) -> float:
 
 @compiled(allocates=False)
 def _measure_with_care(probe: Probe, slot: int, limit: float, copy: int) -> float:
-    """`measure`, with all that most calls of a kernel can do without."""
+    """The slow path of `measure`: pulses, Python functions, budgets, rehearsals and checks."""
     _beat(probe)
     if probe.watching and slot < probe.watched:
         fetch_row(probe.landmark_table + 8 * probe.landmark_count * slot, probe.landmark_count)
@@ -180,15 +183,14 @@ def _recall(probe: Probe, slot: int, limit: float) -> float:
 
 @compiled(inline=True)
 def _watch(probe: Probe, slot: int, distance: float, is_pivot: bool) -> None:
+    """Test a distance against the declared geometry, and remember it if it is to a landmark."""
     if probe.monotone and not probe.convert and not is_pivot:
         return  # Converting it would cost a call to Python that the search does not need.
     distance = to_metric(probe, distance)
     width = probe.landmark_count
     query = view(probe.to_landmarks, width, np.float64)
     item = view(probe.landmark_table + 8 * width * slot, width, np.float64)
-    breach = first_breach(query, item, distance, probe.tolerance, probe.slack, probe.integer != 0)
-    if breach != SOUND:
-        probe.breach = breach
+    if is_breach(query, item, distance, probe.tolerance, probe.slack, probe.integer != 0):
         ask_host(probe, probe.on_breach, slot, distance)
     column = view(probe.landmark_columns, probe.watched, np.int8)[slot]
     if column >= 0:

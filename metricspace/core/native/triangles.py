@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from metricspace.core.native.jit import Intrinsic, compiled, prefetch, trailing_zeros
+from metricspace.core.native.jit import Intrinsic, compiled, prefetch
 
-SOUND, FRACTION = -1, -2
 LANES = 8
 """A row of landmarks' distances has a multiple of this many columns."""
 
@@ -21,29 +20,27 @@ def fetch_row(address: int, width: int) -> None:
 
 
 @compiled(inline=True, allocates=False)
-def first_breach(
+def is_breach(
     first: np.ndarray,
     second: np.ndarray,
     distance: float,
     tolerance: float,
     slack: float,
     integer: bool,
-) -> int:
-    """Check the `distance` between two items against the distance of each from the landmarks.
+) -> bool:
+    """Tell whether the `distance` between two items is impossible, given those to the landmarks.
 
-    Returns the column of a landmark that contradicts it, `FRACTION`, or `SOUND`. An unknown
-    distance is NaN, which contradicts nothing.
+    An unknown distance is NaN, which contradicts nothing.
     """
     if integer and distance != np.floor(distance):
-        return FRACTION
+        return True
     shrink = 1.0 - 2.0 * tolerance
     least, most = distance * shrink - slack, distance + slack
     for column in range(0, len(first), LANES):
         a, b = _load(first, column, LANES), _load(second, column, LANES)
-        broken = _bits((a + b < least) | (a * shrink > b + most) | (b * shrink > a + most))
-        if broken:
-            return column + trailing_zeros(broken)
-    return SOUND
+        if _bits((a + b < least) | (a * shrink > b + most) | (b * shrink > a + most)):
+            return True
+    return False
 
 
 @compiled(allocates=False)
@@ -57,10 +54,10 @@ def record_and_check(
     tolerance: float,
     slack: float,
     integer: bool,
-) -> tuple[int, int]:
+) -> int:
     """Enter the distances that landmarks are part of, then check every `stride`-th of all.
 
-    Returns the first pair that fails, and what `first_breach` said of it.
+    Returns the first pair that fails, or -1.
     """
     for pair in range(len(sources)):
         source, target = np.uint64(sources[pair]), np.uint64(targets[pair])
@@ -72,7 +69,6 @@ def record_and_check(
         ahead = targets[min(pair + _AHEAD * stride, len(targets) - 1)]
         fetch_row(table.ctypes.data + ahead * table.strides[0], table.shape[1])
         first, second = table[sources[pair]], table[targets[pair]]
-        breach = first_breach(first, second, distances[pair], tolerance, slack, integer)
-        if breach != SOUND:
-            return pair, breach
-    return 0, SOUND
+        if is_breach(first, second, distances[pair], tolerance, slack, integer):
+            return pair
+    return -1

@@ -20,7 +20,6 @@ from metricspace.core.native.layout import UNLIMITED
 from metricspace.core.results import Batch
 from metricspace.core.runtime.arguments import distance_limit
 from metricspace.core.runtime.progress import Progress
-from metricspace.core.runtime.stats import Counter, Stats
 from metricspace.core.search.components import Components
 from metricspace.core.search.engine import Engine, TooMany
 from metricspace.core.search.request import Filter, Request
@@ -94,12 +93,9 @@ def edges(
 
 def _listed_edges(snapshot: Snapshot, radius: float) -> Edges | None:
     """Measure the pairs that the algorithm can list without searching, if it can."""
-    # These calls answer a query, so they are counted apart from the build's.
-    settings = attrs.evolve(snapshot.settings, max_build_calls=None, counter=Counter(Stats()))
-    space, metric = attrs.evolve(snapshot, settings=settings).space(), snapshot.preparer.metric
-    reach = metric.reach(np.array([radius]))[0]
+    reach = snapshot.preparer.metric.reach(np.array([radius]))[0] + snapshot.rounding
     most = max(2 * _PAIRS_AT_ONCE, _PAIRS_AN_ITEM * len(snapshot))
-    candidates = snapshot.plan.algorithm.candidate_pairs(space, float(reach), most)
+    candidates = snapshot.plan.algorithm.candidate_pairs(snapshot.space(), float(reach), most)
     if candidates is None:
         return None
     firsts, seconds = candidates
@@ -107,10 +103,9 @@ def _listed_edges(snapshot: Snapshot, radius: float) -> Edges | None:
         live = snapshot.live_mask()
         both = live[firsts] & live[seconds]
         firsts, seconds = firsts[both], seconds[both]
-    try:
+    with snapshot.query_space() as space:
         distances = space.reported_distances(firsts, seconds)
-    finally:
-        snapshot.settings.counter.add(0, settings.counter.build_calls, 0, len(snapshot))
+    snapshot.settings.counter.add(0, 0, 0, len(snapshot))
     within = distances <= radius
     near = slice(None) if within.all() else np.flatnonzero(within)
     return snapshot.ids_of(firsts[near]), snapshot.ids_of(seconds[near]), distances[near]

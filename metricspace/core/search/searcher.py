@@ -81,7 +81,7 @@ class Searcher(Evaluator):
             for row in self._table:
                 row[layout.WORDS + row[layout.WORD_COUNT] - 1] = self.probe.buffer_info()[0]
             self._segments = snapshot.segments
-            self._watch_geometry()
+            self._watch_geometry(snapshot.rounding)
         elif removals == self._removals and size < 64 * len(self._seen):
             return  # A few items were added, and nothing else changed.
         self._removals = removals
@@ -94,18 +94,18 @@ class Searcher(Evaluator):
             address_of(self._seen),
         )
 
-    def _watch_geometry(self) -> None:
+    def _watch_geometry(self, rounding: float) -> None:
         """Have distances to the largest segment's items checked against its landmarks."""
         self._landmarks = marks = self._segments[0].landmarks if self._segments else None
         set_landmarks = layout.LANDMARKS.writer(self.probe)
         if marks is None:
-            set_landmarks(0, 0, 0, 0, 0.0, 0)
+            set_landmarks(0, 0, 0, 0, rounding, 0)
             return
         size, width = marks.table.shape
         self._to_landmarks = np.empty(width)
         self.probe[layout.TO_LANDMARKS] = address_of(self._to_landmarks)
         addresses = address_of(marks.table), address_of(marks.columns)
-        set_landmarks(*addresses, width, size, marks.slack, marks.integer)
+        set_landmarks(*addresses, width, size, rounding, marks.integer)
 
     def prepare(self, snapshot: Snapshot, queries: PreparedItems, request: Request) -> None:
         """Get ready to answer these queries."""
@@ -276,8 +276,8 @@ class Searcher(Evaluator):
 
     def _on_breach(self, slot: int, distance: float) -> float:
         assert self._landmarks is not None
-        query, breach = self._queries.name(self.probe[layout.NUMBER]), self.probe[layout.BREACH]
-        raise self._landmarks.error(query, self._to_landmarks, slot, distance, breach)
+        query = self._queries.name(self.probe[layout.NUMBER])
+        return self._landmarks.judge(query, self._to_landmarks, slot, distance)
 
     def _on_grow(self, _: int, __: float) -> float:
         full = self._workspace

@@ -45,6 +45,8 @@ class Segment:
     tables: Any
     start: int
     stop: int
+    rounding: float = 0.0
+    """How far rounding may break the triangle inequality, beyond the metric's tolerance."""
     landmarks: Landmarks | None = None
     """What the build measured, to check searches against, unless the geometry is proven."""
     parcel: Parcel | None = None

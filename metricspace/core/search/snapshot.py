@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -16,6 +18,7 @@ from metricspace.core.measure.parcels import Parcel
 from metricspace.core.measure.space import Space
 from metricspace.core.runtime.arguments import as_array
 from metricspace.core.runtime.settings import Settings
+from metricspace.core.runtime.stats import Counter, Stats
 from metricspace.core.search.plan import Plan
 from metricspace.core.search.removals import Removals
 from metricspace.core.search.segment import Segment
@@ -57,6 +60,11 @@ class Snapshot:
     def indexed(self) -> int:
         """How many slots the segments cover."""
         return self.segments[-1].stop if self.segments else 0
+
+    @property
+    def rounding(self) -> float:
+        """What searches add to their radius, because builds have met that much rounding."""
+        return max((segment.rounding for segment in self.segments), default=0.0)
 
     def live_slots(self) -> np.ndarray:
         return np.flatnonzero(self.live_mask()) if self.removed else np.arange(self.items.size)
@@ -108,6 +116,16 @@ class Snapshot:
     def space(self, start: int = 0, stop: int | None = None) -> Space:
         items = self.items if stop is None else attrs.evolve(self.items, size=stop)
         return Space(self.preparer, self.cache, items, self.settings, start)
+
+    @contextlib.contextmanager
+    def query_space(self) -> Iterator[Space]:
+        """Lend a space of all the items, whose calls count as a query's and not as a build's."""
+        counter = Counter(Stats())
+        settings = attrs.evolve(self.settings, max_build_calls=None, counter=counter)
+        try:
+            yield Space(self.preparer, self.cache, self.items, settings)
+        finally:
+            self.settings.counter.add(0, counter.build_calls, counter.cache_hits, 0)
 
     def parcels(self) -> list[Parcel]:
         """Return the items for an executor. A segment keeps its parcel, so that it travels once."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 import numpy as np
-from attrs.validators import instance_of, optional
+from attrs.validators import ge, instance_of, optional
 
 from metricspace.core import registry
 from metricspace.core.build import builder
@@ -64,6 +64,7 @@ class _Saved:
     explanation: str = attrs.field(validator=instance_of(str))
     estimate: dict[str, float]
     call_seconds: float
+    rounding: float = attrs.field(default=0.0, validator=[instance_of(float), ge(0)])
     segments: list[tuple[int, dict[str, np.ndarray]]]
     rows_digest: str | None = attrs.field(validator=optional(instance_of(str)))
     order_digests: list[str] | None = attrs.field(validator=optional(instance_of(list)))
@@ -226,6 +227,6 @@ def _segments(
             tables = algorithm.restore(SavedTables(arrays), space)
         if tables is None:
             return None
-        segments.append(Segment(algorithm, tables, start, stop))
+        segments.append(Segment(algorithm, tables, start, stop, saved.rounding))
         start = stop
     return tuple(segments)

@@ -26,7 +26,7 @@ def to_parts(snapshot: Snapshot) -> dict[str, Any]:
         "ids": None if prepared.ids is None else prepared.ids[: prepared.size],
         "choice": snapshot.choice,
         "plan": snapshot.plan,
-        "segments": [(each.tables, each.start, each.stop) for each in snapshot.segments],
+        "segments": [(s.tables, s.start, s.stop, s.rounding) for s in snapshot.segments],
         "rows_digest": witness.rows_digest(snapshot),
         "next_id": snapshot.next_id,
         "removed": np.flatnonzero(~snapshot.live_mask()),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+import attrs
 import numpy as np
 import xxhash
 
@@ -12,7 +13,6 @@ from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.cache.keys import Unkeyable, attributes, content_key
 from metricspace.core.contracts.rows import Ragged
 from metricspace.core.errors import StorageError
-from metricspace.core.measure.evaluator import Evaluator
 from metricspace.core.search.snapshot import Snapshot
 from metricspace.core.storage.container import raw_bytes
 
@@ -77,13 +77,8 @@ def sample_distances(snapshot: Snapshot) -> np.ndarray:
     sources, targets = _chosen_pairs(snapshot.items.size)
     if not len(sources):
         return np.zeros((2, 0))
-    evaluator = Evaluator(snapshot.preparer, IndexCache())
-    evaluator.set_items(snapshot.items)
-    evaluator.set_queries(snapshot.items)
-    try:
-        reported = evaluator.between(sources, targets, convert=False)
-    finally:
-        snapshot.settings.counter.add(0, *evaluator.settle(), 0)
+    with attrs.evolve(snapshot, cache=IndexCache()).query_space() as space:
+        reported = space.reported_distances(sources, targets)
     return np.array([reported, snapshot.preparer.metric.to_metric(reported)])
 
 
