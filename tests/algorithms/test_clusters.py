@@ -142,3 +142,13 @@ def test_updates_and_files_keep_the_recall(points, rows, tmp_path, mmap):
 def test_other_norms_are_refused(points):
     with pytest.raises(ms.GeometryError, match="clusters serves Euclidean"):
         ms.Index(points, "manhattan", "clusters", recall=0.9)
+
+
+def test_a_filter_that_hides_the_querys_own_topic_keeps_the_recall():
+    rng = np.random.default_rng(0)
+    topic = rng.integers(60, size=SIZE + QUERIES)
+    points = rng.normal(size=(60, WIDTH))[topic] + 1.2 * rng.normal(size=(len(topic), WIDTH))
+    points, kept = points.astype(np.float32), topic[:SIZE] % 5 == 0
+    index = ms.Index(points[:SIZE], "cosine", "clusters", recall=0.95)
+    rows = np.where(kept, true_distances(points, "cosine"), np.inf)
+    assert recall_of(index.nearest_batch(points[SIZE:], where=kept), rows, 1) >= 0.95

@@ -36,10 +36,13 @@ from metricspace.algorithms.quantized.products import (
 from metricspace.kernels import compiled, prefetch, stack, trailing_zeros, wide_vectors
 from metricspace.probe import Probe, eligible
 
-LIMIT, SPREAD, K, RANKED, DEPTH, COUNT, OVERFLOWED, KEYS = range(QUERY_FACTS, QUERY_FACTS + 8)
+LIMIT, SPREAD, K, RANKED, DEPTH, COUNT, OVERFLOWED, MET, REFUSED, KEYS = range(
+    QUERY_FACTS, QUERY_FACTS + 10
+)
 """As float64: the score that no neighbor is above, and the usual gap between near clusters' scores.
 As int64: k, or 0 for a radius; how many clusters are in order, and how many have been walked; how
-many keys there are, and whether some were lost for want of room."""
+many keys there are, and whether some were lost for want of room; how many items were within the
+limit when they were met, and how many of those were not eligible."""
 FIRST_DEPTH, DEEPENING = 3, 4
 
 _SPREAD_RANK = 32
@@ -160,7 +163,11 @@ def _note(
     while passed:
         place, passed = trailing_zeros(passed), passed & (passed - np.uint64(1))
         id, lower = np.int64(tables.ids[panel * PANEL + place]), scores[place] - error
-        if lower > facts[LIMIT] or not _counts(id, mask, probe):
+        if lower > facts[LIMIT]:
+            continue
+        notes[MET] += 1
+        if not _counts(id, mask, probe):
+            notes[REFUSED] += 1
             continue
         notes[KEYS + notes[COUNT]] = entry_of(np.fmax(lower, -np.inf), id)
         notes[COUNT] += 1
@@ -229,6 +236,9 @@ def _pick(tables: Tables, walk: Walk, start: int, stop: int) -> tuple[np.ndarray
             threshold = threshold_for(tables.calibration, notes[K])
         else:
             threshold = threshold_for(tables.radius_calibration, max(notes[COUNT], 1))
+        # A filter may hide the query's own neighborhood, which no rehearsal did. So depth counts
+        # only for the share of the near items that were eligible.
+        threshold += _DEPTH_WEIGHT * math.log((notes[MET] + 1) / (notes[MET] - notes[REFUSED] + 1))
         while notes[DEPTH] < stop and confidence(walk, query, notes[DEPTH], limit) <= threshold:
             offsets[(ranked(walk, query, notes[DEPTH]) & ID_BITS) + 2] += 1
             notes[DEPTH] += 1
