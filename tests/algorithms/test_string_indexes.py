@@ -85,6 +85,29 @@ def test_every_metric_on_many_blocks(name, workloads):
         assert_like_full(items, queries, metric, algorithms)
 
 
+@pytest.mark.parametrize(
+    ("name", "oracle"),
+    [
+        ("levenshtein", distance.Levenshtein.distance),
+        ("osa", distance.OSA.distance),
+        ("indel", distance.Indel.distance),
+        ("normalized_levenshtein", distance.Levenshtein.normalized_distance),
+        ("normalized_indel", distance.Indel.normalized_distance),
+    ],
+)
+def test_a_scan_measures_many_items_at_a_time(name, oracle):
+    rng = np.random.default_rng(0)
+    sizes = [*rng.integers(12, size=70), *rng.integers(65, size=90), 65, *rng.integers(9, size=50)]
+    items = [random_string(rng, "ab\0Ā中", size) for size in sizes]
+    asked = [(letters, size) for letters in ("ab\0", "a中Ā") for size in (0, 1, 5, 31, 32, 33)]
+    queries = [random_string(rng, *each) for each in asked]
+    table = process.cdist(queries, items, scorer=oracle, dtype=np.float64)
+    for k in (3, len(items)):
+        found = ms.Index(items, name, "full").nearest_batch(queries, k)
+        assert found.ids.tolist() == np.argsort(table, kind="stable")[:, :k].ravel().tolist()
+        assert found.distances.tolist() == np.sort(table)[:, :k].ravel().tolist()
+
+
 def test_a_few_huge_items_cost_no_more_than_their_size():
     rng = np.random.default_rng(1)
     huge = family(rng, "abcdefgh", 6000, 4)

@@ -100,7 +100,7 @@ def _live(snapshot: Snapshot) -> tuple[ItemPreparer, PreparedItems]:
 def _plan(choice: Algorithm | None, space: Space, settings: Settings) -> Plan:
     if choice is not None:
         return named_plan(choice, space)
-    return automatic_plan(space, np.random.default_rng([settings.seed, 1]))
+    return automatic_plan(space, settings.seed)
 
 
 def _rebuilt(unindexed: Snapshot, otherwise: Snapshot) -> Snapshot:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
 
@@ -40,7 +41,7 @@ def named_plan(algorithm: Algorithm, space: Space) -> Plan:
     return Plan(algorithm, explanation, estimate, space.known_call_seconds or 0.0)
 
 
-def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
+def automatic_plan(space: Space, seed: int) -> Plan:
     """Choose the algorithm with the least estimated time for the build and all the queries."""
     if not len(space):
         return Plan(_scan(), f"{_facts(space)}\nThe choice waits for the first items.")
@@ -66,6 +67,7 @@ def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
         # There is nothing to time or to audit, so a sample must repay itself by a better choice.
         plans, passed_over = _rank(candidates, space, sample, None)
     if not plans or _is_worth_a_sample(plans[0], space, count):
+        rng = np.random.default_rng([seed, 1])
         sample, doubt = take_sample(space, count, rng)
         plans, passed_over = _rank(candidates, space, sample, doubt)
         if _scans(plans[0], space) and larger > count and not doubt:
@@ -75,8 +77,9 @@ def automatic_plan(space: Space, rng: np.random.Generator) -> Plan:
     return attrs.evolve(plans[0], explanation=_explain(space, sample, plans, notes | passed_over))
 
 
+@functools.cache
 def _scan() -> Algorithm:
-    """Return the first exact algorithm that needs nothing of a metric."""
+    """Return the first exact algorithm that needs nothing of a metric. Our own come first."""
     algorithms = registry.default_algorithms()
     return next(each for each in algorithms if each.needs == Needs() and not each.approximate)
 

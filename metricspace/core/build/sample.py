@@ -213,11 +213,11 @@ def _audit(space: Space, ids: np.ndarray, table: np.ndarray) -> str | None:
 
 def refuse_a_similarity(space: Space) -> None:
     """Raise if items are farther from themselves than from each other. It is usually one call."""
+    if space.metric.proven or reaches(space.geometry, "metric"):
+        return  # The sample tests a declared metric for this, with the rest of the declaration.
     ids = np.unique(np.linspace(0, len(space) - 1, _SIMILARITY_ITEMS).astype(np.int64))
-    if space.metric.proven or len(ids) < 2 or space.calls_left <= 2 * len(ids) ** 2:
+    if len(ids) < 2 or space.calls_left <= 2 * len(ids) ** 2:
         return
-    if reaches(space.geometry, "metric"):
-        return  # The sample tests this, with the rest of the declaration.
     try:
         own = space.reported_distances(ids[-1], ids[-1])
         if not own or own <= space.reported_distances(ids[-1], ids[:-1]).min():

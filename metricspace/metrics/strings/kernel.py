@@ -7,7 +7,7 @@ from typing import Any
 
 import metricspace as ms
 from metricspace import costs
-from metricspace.metrics.strings import bitparallel, pattern, table
+from metricspace.metrics.strings import bitparallel, block, pattern, table
 from metricspace.metrics.strings.symbols import Alphabet
 from metricspace.views import Symbols, code_points, declare
 
@@ -39,6 +39,9 @@ class SequenceKernel(ms.Kernel):
         self.views = declare(view)
         self.alphabet, self._view = Alphabet(), view
         self._cell_steps = cell_steps
+        self._is_bit_parallel = distance.__module__ == bitparallel.__name__
+        if self._is_bit_parallel:
+            self.block = block.block
 
     def pack(self, items: Any) -> ms.Ragged:
         return self.alphabet.pack(items, learn=True)
@@ -49,10 +52,13 @@ class SequenceKernel(ms.Kernel):
         return self.alphabet.pack(queries, learn=False)
 
     def table_filler(self, queries: Any, items: Any) -> Any:
-        is_bit_parallel = self.distance.__module__ == bitparallel.__name__
-        if is_bit_parallel and isinstance(queries, ms.Ragged):
+        if self._is_bit_parallel and isinstance(queries, ms.Ragged):
             return table.filler(self._view, queries, items)
         return None
+
+    def block_entry(self, query_dtype: Any, item_dtype: Any, length: float) -> int:
+        is_short = length <= block.LONGEST_ITEM
+        return super().block_entry(query_dtype, item_dtype, length) if is_short else 0
 
     def seconds(self, length: float) -> float:
         # A column is one word of 64 cells, and about half of a longer column is in the band.

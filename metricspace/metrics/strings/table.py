@@ -16,7 +16,7 @@ from metricspace.kernels import compiled, stack
 from metricspace.lanes import convert, load, popcounts, store
 from metricspace.views import Alignments, Symbols
 
-_LANES = 32
+LANES = 32
 _LANE_DTYPES = np.uint16, np.uint32, np.uint64
 _EDITS, _EDITS_AND_SWAPS, _INDELS = 0, 1, 2
 _PLAIN, _PER_LONGER, _PER_TOTAL = 0, 1, 2
@@ -41,7 +41,7 @@ def filler(
     def fill(first: int, stop: int, out: np.ndarray) -> None:
         for ids, dtype in groups:
             if len(ids):
-                places = np.zeros((len(alphabet) + 1, _LANES), dtype)
+                places = np.zeros((len(alphabet) + 1, LANES), dtype)
                 _fill(*asked, first, stop, *stored, ids, places, kind, form, out)
 
     return widths < len(_LANE_DTYPES), fill
@@ -62,11 +62,11 @@ def _fill(
     out: np.ndarray,
 ) -> None:
     """`places` is zeroed scratch: for each symbol and lane, a bit for each place that it has."""
-    lengths, found = stack(_LANES, np.float64), stack(_LANES, np.float64)
-    masks = stack(_LANES, places.dtype)
-    for start in range(0, len(ids), _LANES):
-        block = ids[start : start + _LANES]
-        for lane in range(_LANES):
+    lengths, found = stack(LANES, np.float64), stack(LANES, np.float64)
+    masks = stack(LANES, places.dtype)
+    for start in range(0, len(ids), LANES):
+        block = ids[start : start + LANES]
+        for lane in range(LANES):
             id = block[min(lane, len(block) - 1)]  # Spare lanes repeat the last item.
             item = stored[offsets[id] : offsets[id + 1]]
             lengths[lane], masks[lane] = len(item), 0
@@ -75,52 +75,64 @@ def _fill(
                 masks[lane] |= np.uint64(1) << np.uint64(place)
         for number in range(first, stop):
             query = asked[asked_offsets[number] : asked_offsets[number + 1]]
-            mask, length = load(masks, 0, _LANES), float(len(query))
+            mask, length = load(masks, 0, LANES), float(len(query))
             if kind == _INDELS:
-                common = _count(_matched(query, places, mask))
-                store(found, 0, load(lengths, 0, _LANES) + length - common - common)
+                common = count_bits(_matched(query, places, mask))
+                store(found, 0, load(lengths, 0, LANES) + length - common - common)
             else:
                 up, down = _last_column(query, places, mask, kind == _EDITS_AND_SWAPS)
-                store(found, 0, _count(up) - _count(down) + length)
-            for lane in range(_LANES if form != _PLAIN else 0):
+                store(found, 0, count_bits(up) - count_bits(down) + length)
+            for lane in range(LANES if form != _PLAIN else 0):
                 whole = lengths[lane] + length if form == _PER_TOTAL else max(lengths[lane], length)
                 found[lane] /= max(whole, 1.0)
-            if block[-1] - block[0] == _LANES - 1 and len(block) == _LANES:
-                store(out, number * out.shape[1] + block[0], load(found, 0, _LANES))
+            if block[-1] - block[0] == LANES - 1 and len(block) == LANES:
+                store(out, number * out.shape[1] + block[0], load(found, 0, LANES))
             else:
                 for lane in range(len(block)):
                     out[np.uint64(number), np.uint64(block[lane])] = found[lane]
-        for lane in range(_LANES):
+        for lane in range(LANES):
             id = block[min(lane, len(block) - 1)]
             for at in range(offsets[id], offsets[id + 1]):
                 places[stored[at], lane] = 0
 
 
 @compiled(inline=True, allocates=False)
-def _count(bits: Any) -> Any:
+def count_bits(bits: Any) -> Any:
     return convert(convert(popcounts(bits), np.int32), np.float64)
 
 
 @compiled(inline=True, allocates=False)
+def next_unmatched(rows: Any, matches: Any) -> Any:
+    """Take one more symbol into a longest common subsequence, whose places `rows` leaves clear."""
+    hits = rows & matches
+    return (rows + hits) | (rows ^ hits)
+
+
+@compiled(inline=True, allocates=False)
+def next_column(
+    matches: Any, before: Any, up: Any, down: Any, level: Any, swaps: bool
+) -> tuple[Any, Any, Any]:
+    """Return the cells that are one more and one less than the cell above, and the level ones."""
+    equal = matches | (((matches & ~level) << 1) & before) if swaps else matches
+    level = (((equal & up) + up) ^ up) | equal | down
+    grew, shrank = ((down | ~(level | up)) << 1) | 1, (level & up) << 1
+    return shrank | ~(level | grew), grew & level, level
+
+
+@compiled(inline=True, allocates=False)
 def _matched(query: np.ndarray, places: np.ndarray, mask: Any) -> Any:
-    """Mark the places of a longest common subsequence."""
     rows = mask | ~mask
     for symbol in query:
-        hits = rows & load(places, symbol * _LANES, _LANES)
-        rows = (rows + hits) | (rows ^ hits)
+        rows = next_unmatched(rows, load(places, symbol * LANES, LANES))
     return ~rows & mask
 
 
 @compiled(inline=True, allocates=False)
 def _last_column(query: np.ndarray, places: np.ndarray, mask: Any, swaps: bool) -> tuple[Any, Any]:
-    """Mark the cells that are one more, and one less, than the cell above."""
     up = level = mask | ~mask
     down = before = ~up
     for symbol in query:
-        equal = matches = load(places, symbol * _LANES, _LANES)
-        if swaps:
-            equal = matches | (((matches & ~level) << 1) & before)
-        level = (((equal & up) + up) ^ up) | equal | down
-        grew, shrank = ((down | ~(level | up)) << 1) | 1, (level & up) << 1
-        up, down, before = shrank | ~(level | grew), grew & level, matches
+        matches = load(places, symbol * LANES, LANES)
+        up, down, level = next_column(matches, before, up, down, level, swaps)
+        before = matches
     return up & mask, down & mask
