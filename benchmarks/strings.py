@@ -128,6 +128,14 @@ def radius() -> None:
             {"symscan": lambda edits=edits: symscan.get_neighbors_across(queries, items, edits)},
             agree,
         )
+    many, cached = [word[1:] + "e" for word in items], symscan.CachedRef(items, 1)
+    race(
+        "80,000 words, a batch of as many within 1",
+        lambda: index.within_batch(many, 1),
+        {"symscan": lambda: cached.get_neighbors_across(many, 1)},
+        agree,
+        per=len(many),
+    )
 
 
 def pairs() -> None:

@@ -19,6 +19,8 @@ import metricspace as ms
 Rng = np.random.Generator
 Draw = Callable[[Rng, int], Any]
 
+_BITS = ms.get_metric("hamming", packed=True, count=True)
+
 
 def _random_text(letters: str, shortest: int, longest: int) -> Draw:
     def draw(rng: Rng, count: int) -> list[str]:
@@ -65,14 +67,13 @@ def _race(
     name: str, items: Any, queries: Any, metric: Any, peer: Callable[[int], Any], **options: Any
 ) -> None:
     index = ms.Index(items, metric, **options)
-    for k in (1, 100):
+    for k in (1, 10, 100):
         race(
             f"{len(items):,} {name}, k = {k} ({index.algorithm.name})",
             lambda k=k: index.nearest_batch(queries, k).distances,
             peer(k),
             same_distances,
             per=len(queries),
-            peer_repeats=2,
         )
 
 
@@ -112,7 +113,6 @@ def strings() -> None:
         ("phone numbers", _random_text(string.digits, 10, 10), 20_000),
         ("hex digests", _random_text("0123456789abcdef", 32, 32), 5000),
         ("Cyrillic phrases", _phrases, 5000),
-        ("words, mostly copies", _mostly_copies, 20_000),
         ("random DNA reads", _random_text("ACGT", 150, 150), 500),
     ):
         for items, queries in _trials(draw, usual):
@@ -156,6 +156,63 @@ def bits() -> None:
             )
 
 
+def _packed(rng: Rng, count: int) -> np.ndarray:
+    return rng.integers(256, size=(count, 8), dtype=np.uint8)
+
+
+def _searched(index: Any, items: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
+    index.add(items)
+    return index.search(queries, k)[0]
+
+
+def small() -> None:
+    """Whole jobs so short that the fixed costs in Python decide them."""
+    import faiss
+
+    rng = np.random.default_rng(7)
+    words, hashes = _random_text(string.ascii_lowercase, 4, 12)(rng, 300), _packed(rng, 300)
+    rows = rng.normal(size=(300, 30)).astype(np.float32)
+    for k in (1, 10):
+
+        def binary(k: int = k) -> np.ndarray:
+            return _searched(faiss.IndexBinaryFlat(64), hashes[:100], hashes[100:], k)
+
+        def flat(k: int = k) -> np.ndarray:
+            return _searched(faiss.IndexFlatL2(30), rows[:100], rows[100:], k) ** 0.5
+
+        for name, drawn, metric, peers in (
+            ("words", words, "levenshtein", matcher(words[:100], words[100:], k, "whole")),
+            ("64-bit hashes", hashes, _BITS, {"faiss flat": binary}),
+            ("30-d vectors", rows, "euclidean", {"faiss flat": flat}),
+        ):
+            race(
+                f"100 {name}, build and 200 queries, k = {k}",
+                lambda a=drawn, m=metric, k=k: (
+                    ms.Index(a[:100], m).nearest_batch(a[100:], k).distances
+                ),
+                peers,
+                same_distances,
+            )
+
+
+def copies() -> None:
+    """Over a third of the items are one and the same, and most others have copies too."""
+    import faiss
+
+    rng = np.random.default_rng(7)
+    picks = rng.zipf(1.5, 100_200) % 20_000
+    words, distinct = _mostly_copies(rng, 20_200), _skewed_sets(rng, 20_000)
+    baskets, hashes = [distinct[pick] for pick in picks[:10_200]], _packed(rng, 20_000)[picks]
+    product, flat = SparseProduct(baskets[200:], baskets[:200]), faiss.IndexBinaryFlat(64)
+    flat.add(hashes[200:])
+    for name, drawn, metric, peer in (
+        ("words", words, "levenshtein", lambda k: matcher(words[200:], words[:200], k)),
+        ("sets", baskets, "jaccard", lambda k: {"SciPy product": lambda: product.nearest(k)}),
+        ("hashes", hashes, _BITS, lambda k: {"faiss": lambda: flat.search(hashes[:200], k)[0]}),
+    ):
+        _race(f"{name}, mostly copies", drawn[200:], drawn[:200], metric, peer)
+
+
 def functions() -> None:
     """A Python function that costs about as little as one can, so that our overhead shows."""
     for items, queries in _trials(lambda rng, n: rng.random((n, 3)).tolist(), 2000):
@@ -174,4 +231,4 @@ def functions() -> None:
 
 
 if __name__ == "__main__":
-    main(vectors, strings, sets, bits, functions)
+    main(vectors, strings, sets, bits, small, copies, functions)

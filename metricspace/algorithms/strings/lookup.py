@@ -100,7 +100,7 @@ def build(space: ms.Space, buckets: Buckets) -> Table:
         (keys,) = windows(rows, holders, length, _LENGTHS)
         _enter(table, holders, keys, length, int(ends[length] - rooms[length]), size)
 
-    space.in_parallel(enter, np.count_nonzero(rooms))
+    space.in_parallel(enter, int(np.count_nonzero(rooms)))
     # The bins of a length that has no variants are still at 0.
     np.maximum.accumulate(table.bin_starts, out=table.bin_starts)
     return table
