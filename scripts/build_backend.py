@@ -11,7 +11,7 @@ from typing import Any
 from hatchling import build
 from hatchling.build import *  # noqa: F403
 
-_EXERCISED_EXTRAS = ("learn", "pandas", "sparse")
+_EXERCISED_EXTRAS = ("hunspell", "learn", "pandas", "sparse")
 
 
 def get_requires_for_build_wheel(config_settings: dict[str, Any] | None = None) -> list[str]:

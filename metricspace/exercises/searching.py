@@ -8,6 +8,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.exercises._samples import read_only, sets, strings, under_every_metric, vectors
+from metricspace.kernels import compiled
 from metricspace.precompile import search_every_way
 
 _FLOATS = (np.float32, np.float64)
@@ -136,3 +137,13 @@ def python_functions() -> None:
     search_every_way(range(150), batched, ["auto", "pivots"])
     ms.check_metric(metric, range(9))
     ms.Index(vectors(3), "euclidean", cache=True).graph(2)
+
+
+@compiled
+def _first_gap(first: np.ndarray, second: np.ndarray) -> float:
+    return abs(first[0] - second[0])
+
+
+def compiled_functions() -> None:
+    for dtype in (*_FLOATS, np.int64):
+        search_every_way(vectors(3, dtype), _first_gap, ["auto"])
