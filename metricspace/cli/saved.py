@@ -114,8 +114,18 @@ def _load(options: Options) -> tuple[ms.Index, Dataset]:
         raise click.UsageError(f"{path} is already built, without --fold")
     is_unnamed = ms.column_names(next(iter(index), None)) is None
     if measures_places(index.metric) and longitude_first(columns) and is_unnamed:
-        raise ms.StorageError(f"{path} holds {columns[0]!r} as the latitude; build it again")
+        index = _with_names(index, columns)
+        dataset = attrs.evolve(dataset, items=index)
     return index, dataset
+
+
+def _with_names(index: ms.Index, columns: list[str]) -> ms.Index:
+    """Index again the places that 0.1.0 stored without names, taking the longitude for latitude."""
+    places = np.zeros((index.next_id, len(columns)))
+    places[index.ids] = list(index)
+    named: ms.Index = ms.Index(ms.Frame(places, tuple(columns)), index.metric)
+    named.remove(np.setdiff1d(named.ids, index.ids))
+    return named
 
 
 def _source(index: ms.Index) -> Dataset:

@@ -259,6 +259,7 @@ def test_indexes_that_the_first_release_built_still_answer(cli, name, query, exp
     assert {field: row[field] for field in expected} == expected
 
 
-def test_an_old_index_that_took_longitude_for_latitude_is_refused(cli):
+def test_an_old_index_that_took_longitude_for_latitude_now_answers_rightly(cli):
     shutil.copy(RELEASED / "swapped.index", "saved")
-    assert "build it again" in cli("search", "saved", "lat=60,lon=10").mistake
+    (row,) = cli("search", "saved", "lat=60,lon=10", *JSON).rows
+    assert (row["id"], row["lat"], row["distance"]) == (1, 60, pytest.approx(KILOMETERS, 1e-5))
