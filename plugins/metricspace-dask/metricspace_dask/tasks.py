@@ -7,14 +7,13 @@ string for a key, and a plugin that the worker lacks fails inside the task, wher
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import itertools
 import pickle
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import attrs
@@ -24,6 +23,8 @@ import numpy as np
 from dask.sizeof import sizeof
 
 import metricspace as ms
+
+_WORTH_A_TASK_SECONDS = 0.05
 
 # A Python function may not be thread-safe, and a compiled one brings its own threads.
 _ONE_AT_A_TIME = threading.Lock()
@@ -127,29 +128,50 @@ def build(recipe: bytes, items: Any, start: int, spread: bool) -> Shard:
     if not spread or metric.kernel is not None or metric.batched is not None:
         with _ONE_AT_A_TIME, _renumbering(start):
             return Shard(ms.Index(items, metric, algorithm, **options), start, sizeof(items))
+    metric = attrs.evolve(metric, batched=_Spread(metric.distance))
     # This task gives up its place while it waits for others.
-    with distributed.worker_client() as client, _EveryWorker(client) as executor:
-        index = ms.Index(items, metric, algorithm, executor=executor, **options)
-    # A copy has no executor, so each query is measured on the worker that gets it.
-    return Shard(copy.copy(index), start, sizeof(items))
+    with distributed.worker_client(), _renumbering(start):
+        index = ms.Index(items, metric, algorithm, **options)
+    return Shard(pickle.loads(cloudpickle.dumps(index)), start, sizeof(items))
 
 
-class _EveryWorker(ThreadPoolExecutor):
-    """Hands tasks to the workers in turn. Each runs one at a time, however many threads it has."""
+@attrs.frozen
+class _Spread:
+    """A metric's ``batched``: measures a build's pairs on every worker."""
 
-    def __init__(self, client: Any) -> None:
+    distance: Callable[[Any, Any], float]
+
+    def __call__(self, queries: list[Any], items: list[Any]) -> list[float]:
+        began = time.perf_counter()
+        with _ONE_AT_A_TIME:
+            first = self.distance(queries[0], items[0])
+        pairs = list(zip(queries, items, strict=True))[1:]
+        if (time.perf_counter() - began) * len(pairs) < _WORTH_A_TASK_SECONDS:
+            return [first, *_measure(self.distance, pairs)]
+        client = distributed.get_client()
         workers = list(client.nthreads())
-        super().__init__(len(workers))
-        self._client, self._turns = client, itertools.cycle(workers)
+        jobs = [
+            submit(client, worker, _measure_pickled, cloudpickle.dumps((self.distance, pairs[run])))
+            for worker, run in zip(workers, runs(len(pairs), len(workers)), strict=True)
+        ]
+        return [first, *itertools.chain.from_iterable(client.gather(jobs))]
 
-    def submit(self, task: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
-        job = cloudpickle.dumps(functools.partial(task, *arguments, **keywords))
-        return super().submit(submit(self._client, next(self._turns), _run, job).result)
+    def __reduce__(self) -> Any:
+        """A pickled metric has no ``batched``, so a replica measures its queries by itself."""
+        return _nothing, ()
 
 
-def _run(job: bytes) -> Any:
+def _nothing() -> None:
+    return None
+
+
+def _measure(distance: Callable[[Any, Any], float], pairs: list[Any]) -> list[float]:
     with _ONE_AT_A_TIME:
-        return pickle.loads(job)()
+        return [distance(*pair) for pair in pairs]
+
+
+def _measure_pickled(job: bytes) -> list[float]:
+    return _measure(*pickle.loads(job))
 
 
 def stats(shard: Shard) -> ms.Stats:
