@@ -35,18 +35,24 @@ from metricspace.views.dense import DIRECTION_ERROR, as_points
 _PAIRING_LEAF_SIZE = 32
 
 
-def _filter_norm(space: ms.Space) -> np.ndarray:
+def _filter_norm(view: Vectors) -> np.ndarray:
     """Return `Tables.norm`, with the tightest of the three quick norms that will do."""
-    view = Vectors.of(space)
     norm = min(norm for norm in (1.0, 2.0, math.inf) if norm >= view.p)
     return np.array([norm, norm == view.p, DIRECTION_ERROR * view.directions])
 
 
-def _has_an_outsized_leaf(tables: Tables, leaf_size: int) -> bool:
+def _build(space: ms.Space, view: Vectors, rows: np.ndarray, leaf_size: int) -> Tables:
+    points = view.points(rows) if view.directions else rows
+    return build(space, points, leaf_size, _filter_norm(view))
+
+
+@compiled(allocates=False)
+def _has_an_outsized_leaf(nodes: np.ndarray, least: int) -> bool:
     """Tell whether a node was left whole because its points are all equal."""
-    nodes = tables.nodes
-    large = nodes[:, STOP] - nodes[:, FIRST] >= 2 * least_blocks(leaf_size)
-    return bool((large & (nodes[:, RIGHT] == 0)).any())
+    found = False
+    for node in nodes:
+        found |= not node[RIGHT] and node[STOP] - node[FIRST] >= 2 * least
+    return found
 
 
 @compiled
@@ -89,15 +95,14 @@ class KDTree(ms.Algorithm):
             raise ms.LimitError("a kdtree holds fewer than 2**32 points")
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
-        rows, norm = space.rows, _filter_norm(space)
+        rows, view = space.rows, Vectors.of(space)
         if not has_many_copies(rows, rng):
-            tables = build(space, rows, self.leaf_size, norm)
-            if not _has_an_outsized_leaf(
-                tables, self.leaf_size
-            ):  # A sample can miss a few large groups.
+            tables = _build(space, view, rows, self.leaf_size)
+            # A sample can miss a few large groups.
+            if not _has_an_outsized_leaf(tables.nodes, least_blocks(self.leaf_size)):
                 return tables
         starts, copies = group_copies(rows)
-        tables = build(space, rows[copies[starts[:-1]]], self.leaf_size, norm)
+        tables = _build(space, view, rows[copies[starts[:-1]]], self.leaf_size)
         return tables._replace(starts=starts, copies=copies)
 
     def schedule(self, tables: Tables, queries: Any) -> np.ndarray:
@@ -107,7 +112,7 @@ class KDTree(ms.Algorithm):
         self, space: ms.Space, radius: float, most: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
         # One tree over all the items, however many an index that was updated has.
-        tables = build(space, space.rows, _PAIRING_LEAF_SIZE, _filter_norm(space))
+        tables = _build(space, Vectors.of(space), space.rows, _PAIRING_LEAF_SIZE)
         return close_pairs(space, tables, radius + float(tables.norm[ERROR]), most)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
@@ -118,7 +123,7 @@ class KDTree(ms.Algorithm):
         return ms.Estimate(
             build_seconds=40 * costs.PYTHON + size * math.log2(size) * (3 + width) * costs.STEP,
             # Other norms are filtered loosely.
-            query_calls=1 if _filter_norm(space)[IS_TIGHT] else points / 20,
+            query_calls=1 if _filter_norm(Vectors.of(space))[IS_TIGHT] else points / 20,
             query_seconds=8 * costs.JUMP + points * (1.7 + 0.4 * width) * costs.STEP,
         )
 
@@ -137,7 +142,7 @@ class KDTree(ms.Algorithm):
             nodes=nodes,
             splits=saved.array("splits", blocks.dtype, (len(nodes),)),
             boxes=saved.array("boxes", blocks.dtype, (len(nodes), 2, width)),
-            norm=_filter_norm(space),
+            norm=_filter_norm(Vectors.of(space)),
             starts=starts,
             copies=copies,
         )

@@ -25,11 +25,12 @@ from metricspace.algorithms.kdtree.tables import (
     span,
 )
 from metricspace.kernels import compiled, popcount, stack
-from metricspace.views import Vectors
 
-_POINTS_A_THREAD = 16384
+_POINTS_A_THREAD = 32768
 _PARALLEL_PARTS = 16
 _DEEPEST_UNEVEN = DEEPEST - 32
+_NEAR_MIDDLE = 48
+"""How many of a node's keys, if they are spread evenly, count as near its middle."""
 
 
 class _Work(NamedTuple):
@@ -53,7 +54,7 @@ def _enclose(columns: np.ndarray, start: int, stop: int, box: np.ndarray) -> Non
 
 @compiled(inline=True, allocates=False)
 def _select(values: np.ndarray, rank: int, scratch: np.ndarray) -> tuple[float, int]:
-    """Return the value of this rank, and how many are below it. `values` is left as it is."""
+    """Return the value of this rank, and how many are below it. Only `scratch` is written to."""
     source, count, passed, state = values, len(values), 0, np.uint64(len(values))
     trio, places = stack(3, values.dtype), lanes.places(BLOCK, np.int32)
     while True:
@@ -102,11 +103,26 @@ def _partition(values: np.ndarray, marks: np.ndarray, scratch: np.ndarray) -> No
 
 
 @compiled(inline=True, allocates=False)
-def _blocks_below(keys: np.ndarray, value: float) -> int:
-    count = 0
+def _cut(
+    keys: np.ndarray, low: float, high: float, fewest: int, scratch: np.ndarray
+) -> tuple[int, float, int]:
+    """Cut between the two blocks nearest the middle of the range, leaving `fewest` on each side.
+
+    Returns how many blocks go left, the least key that goes right, and how many are below it.
+    """
+    middle, margin = 0.5 * low + 0.5 * high, (0.5 * high - 0.5 * low) * (_NEAR_MIDDLE / len(keys))
+    below_middle = passed = near = 0
     for place in range(0, len(keys), BLOCK):
-        count += popcount(lanes.bits(lanes.load(keys, place, BLOCK) < value))
-    return (count + BLOCK // 2) // BLOCK
+        some = lanes.load(keys, place, BLOCK)
+        below_middle += popcount(lanes.bits(some < middle))
+        passed += popcount(lanes.bits(some < middle - margin))
+        is_near = (some >= middle - margin) & (some <= middle + margin)
+        near += lanes.store_where(scratch, near, some, is_near)
+    left = min(max((below_middle + BLOCK // 2) // BLOCK, fewest), len(keys) // BLOCK - fewest)
+    # The key of that rank is usually one of the few near the middle.
+    among, passed = (scratch[:near], passed) if 0 <= left * BLOCK - passed < near else (keys, 0)
+    split, below = _select(among, left * BLOCK - passed, scratch)
+    return left, split, passed + below
 
 
 @compiled(allocates=False)
@@ -140,9 +156,7 @@ def _grow(tables: Tables, work: _Work, root: int, depth: int, least: int, whole:
 
         keys = columns[longest][start:stop]
         fewest = max(least, (last - first) // (8 if level < _DEEPEST_UNEVEN else 2))
-        left = _blocks_below(keys, 0.5 * box[0, longest] + 0.5 * box[1, longest])
-        left = min(max(left, fewest), last - first - fewest)
-        split, below = _select(keys, left * BLOCK, scratch)
+        left, split, below = _cut(keys, box[0, longest], box[1, longest], fewest, scratch)
         _mark_left(keys, split, left * BLOCK - below, marks)
         for axis in range(len(columns)):
             _partition(columns[axis][start:stop], marks, scratch)
@@ -165,8 +179,6 @@ def least_blocks(leaf_size: int) -> int:
 
 
 def build(space: ms.Space, rows: np.ndarray, leaf_size: int, norm: np.ndarray) -> Tables:
-    view = Vectors.of(space)
-    rows = view.points(rows) if view.directions else rows
     (size, width), blocks = rows.shape, -(-len(rows) // BLOCK)
     dtype = np.promote_types(rows.dtype, np.float32)
     least, padded = min(least_blocks(leaf_size), blocks), blocks * BLOCK
@@ -190,11 +202,12 @@ def build(space: ms.Space, rows: np.ndarray, leaf_size: int, norm: np.ndarray) -
         copies=NO_COPIES,
     )
     tables.nodes[0, STOP] = blocks
+    large = max(2 * _POINTS_A_THREAD, size // _PARALLEL_PARTS)
 
     def grow(roots: list[int], depth: int) -> list[int]:
         """Grow the small subtrees whole, split the others, and return the children of those."""
-        sizes = BLOCK * np.diff(tables.nodes[roots, FIRST:].astype(np.int64))[:, 0]
-        small = (sizes < max(2 * _POINTS_A_THREAD, size // _PARALLEL_PARTS)).tolist()
+        ranges = (tables.nodes[node, FIRST:].tolist() for node in roots)
+        small = [BLOCK * (stop - first) < large for first, stop in ranges]
         space.in_parallel(
             lambda i: _grow(tables, work, roots[i], depth, least, small[i]), len(roots)
         )

@@ -58,8 +58,8 @@ def _count_up_to(keys: np.ndarray, count: int, last: Any) -> int:
 
 
 @compiled(inline=True, allocates=False)
-def near_kth(keys: np.ndarray, count: int, k: int) -> np.float32:
-    """Return a reduced distance that at least `k` of the candidates are within, and few more."""
+def near_kth(keys: np.ndarray, count: int, k: int) -> np.uint32:
+    """Return a key that at least `k` of the candidates are within, and few more."""
     _pad(keys, count)
     leasts, greatests = lanes.splat(NEVER, BLOCK), lanes.splat(np.int32(0), BLOCK)
     for start in range(0, count, BLOCK):
@@ -67,8 +67,6 @@ def near_kth(keys: np.ndarray, count: int, k: int) -> np.float32:
         leasts = lanes.lesser(leasts, some)
         greatests = lanes.greater(greatests, lanes.reinterpret(some, np.int32))
     low = np.uint32(lanes.least(leasts)).view(np.float32)
-    if k == 1:
-        return low
     high = np.int32(-lanes.least(0 - greatests)).view(np.float32)
     below, within, spare = 1, count, 2 + k // 8
     for _ in range(_GUESSES):
@@ -82,7 +80,7 @@ def near_kth(keys: np.ndarray, count: int, k: int) -> np.float32:
         found = _count_up_to(keys, count, guess.view(np.uint32))
         low, below = (guess, found) if found < k else (low, below)
         high, within = (high, within) if found < k else (guess, found)
-    return high
+    return np.float32(high).view(np.uint32)
 
 
 @compiled(inline=True, allocates=False)

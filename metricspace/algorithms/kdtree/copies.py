@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from metricspace.kernels import compiled
@@ -50,7 +52,7 @@ def has_many_copies(rows: np.ndarray, rng: np.random.Generator) -> bool:
     """Tell from a sample whether a typical row has enough copies to repay grouping them."""
     if len(rows) < _FEWEST_ROWS:
         return False
-    seen = min(_SAMPLE_ROWS, len(rows) // 16)
+    seen = min(_SAMPLE_ROWS, math.isqrt(2 * len(rows)))
     repeats = seen - 1 - int(_groups(rows[rng.integers(len(rows), size=seen)]).max())
     return repeats >= max(4, _FEWEST_COPIES * seen**2 / (2 * len(rows)))
 
