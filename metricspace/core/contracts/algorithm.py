@@ -124,10 +124,11 @@ class Algorithm(abc.ABC):
                 f"{self.name} needs a recall, because it is approximate: ms.Index(..., recall=0.95)"
             )
         if not reaches(space.geometry, needs.geometry):
-            lack = (
-                f"geometry={needs.geometry!r}, and {metric.label} declares {metric.geometry!r}. "
-                f"If it holds, declare it: ms.Metric(distance, geometry={needs.geometry!r})"
-            )
+            lack = f"geometry={needs.geometry!r}, and {metric.label} declares {metric.geometry!r}. "
+            if metric.signed and reaches(needs.geometry, "metric"):
+                lack += "A distance that can be negative is no metric, so name another algorithm"
+            else:
+                lack += f"If it holds, declare it: ms.Metric(distance, geometry={needs.geometry!r})"
         elif needs.integer and not space.integer:
             lack = (
                 f"whole-number distances. If {metric.label} has them, declare it: "
