@@ -49,13 +49,10 @@ class View:
         view = cls.from_detail(space.views[cls.name])
         if len(space) and (layout := view.layout) is not None:
             rows, query = space.rows, space.kernel.query_dtype
-            found = Layout(
-                isinstance(rows, ms.Ragged),
-                (rows.dtype.type,),
-                np.dtype(rows.dtype if query is None else query).type,
-            )
-            same_rows = found.ragged == layout.ragged and rows.dtype in layout.stored
-            if not same_rows or np.dtype(found.query) != layout.query:
+            ragged = isinstance(rows, ms.Ragged)
+            query = rows.dtype if query is None else np.dtype(query)
+            if ragged != layout.ragged or rows.dtype not in layout.stored or query != layout.query:
+                found = Layout(ragged, (rows.dtype.type,), query.type)
                 raise ms.PluginError(
                     f"the {cls.name!r} view needs {layout}, and {space.metric.label} packs {found}"
                 )

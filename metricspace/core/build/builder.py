@@ -56,7 +56,7 @@ def with_items(snapshot: Snapshot, items: Any) -> Snapshot:
     if snapshot.items.size:
         more = snapshot.preparer.more_items(items, ids)
         snapshot.cache.tag_items(more)
-        return attrs.evolve(snapshot, items=snapshot.items.extended(more), next_id=next_id)
+        return snapshot.extended(more)
     preparer, prepared = snapshot.preparer.first_items(items, ids if snapshot.next_id else None)
     cache = IndexCache.starting_with(snapshot.settings.cache, preparer, prepared)
     snapshot = attrs.evolve(snapshot.unindexed(preparer, prepared), cache=cache, next_id=next_id)

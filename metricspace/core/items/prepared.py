@@ -50,6 +50,8 @@ class PreparedItems:
     @property
     def is_packed_as_given(self) -> bool:
         """Whether the packed rows are the very array that holds the items."""
+        if self.originals is self.packed:
+            return isinstance(self.packed, np.ndarray)
         given, packed = _array_in(self.originals), _array_in(self.packed)
         if given is packed:
             return given is not None

@@ -139,6 +139,8 @@ class Space:
             for part in range(start, stop):
                 work(part)
 
+        if count == 1:
+            return run(0, 1)
         workers = self._settings.threads(compiled=True)
         spread(count, lambda _: contextlib.nullcontext(run), workers, fixed=True)
 

@@ -142,6 +142,13 @@ class Snapshot:
             self.settings, self.choice, preparer, self.cache, items, self.plan, (), self.next_id
         )
 
+    def extended(self, more: PreparedItems) -> Snapshot:
+        """Return the snapshot with more items, which no segment covers yet."""
+        return Snapshot(
+            *(self.settings, self.choice, self.preparer, self.cache, self.items.extended(more)),
+            *(self.plan, self.segments, self.next_id + more.size, self.removals, self.removed),
+        )
+
     def without(self, slots: np.ndarray) -> Snapshot:
         if not len(slots):
             return self

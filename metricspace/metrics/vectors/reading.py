@@ -18,7 +18,8 @@ LARGEST = 1e300
 
 _WHOLE = 2.0**53  # Up to here, a float64 holds every integer.
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
-_FLOAT64 = np.dtype(np.float64)
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_FEW_VALUES = 16
 
 
 def is_sparse(items: Any) -> bool:
@@ -50,16 +51,17 @@ class Reader:
             # A single query spends a fifth of its time here, unless it skips the general checks.
             row = items[0]
             plain = type(row) is np.ndarray and row.shape == (self.width,) and row.dtype.kind == "f"
-            if plain and _all_below(lone := row[None].astype(dtype), self._ordinary):
+            if plain and self._are_ordinary(lone := row.astype(dtype, "C", copy=copy)[None]):
                 return lone
         rows = self._as_array(items)
         if rows is None:
             rows = np.array([self._sized(item, at) for at, item in enumerate(items)])
             rows = rows.reshape(len(items), self.width)
         if dtype is None:
-            dtype = np.dtype(np.float32) if np.can_cast(rows.dtype, np.float32) else _FLOAT64
+            is_narrow = rows.itemsize <= (4 if rows.dtype.kind == "f" else 2)
+            dtype = _FLOAT32 if is_narrow else _FLOAT64
         rows = rows.astype(dtype, "C", copy=copy)
-        if not _all_below(rows, self._ordinary):
+        if not self._are_ordinary(rows):
             self._refuse_extremes(rows.reshape(-1), np.arange(len(rows) + 1) * self.width)
             if getattr(items, "dtype", np.dtype(object)).kind != "f":
                 for position in np.flatnonzero((np.abs(rows) >= _WHOLE).any(axis=1)).tolist():
@@ -78,12 +80,18 @@ class Reader:
             matrix = sparse.csr_array(self.dense(items))
         given, matrix = matrix, matrix.astype(np.float64)
         matrix.sum_duplicates()
-        if not _all_below(matrix.data[None], self._ordinary):
+        if not self._are_ordinary(matrix.data[None]):
             self._refuse_extremes(matrix.data, matrix.indptr)
             for position in range(given.shape[0] if given.dtype.kind in "iu" else 0):
                 _refuse_rounding(given[position : position + 1].data, position)
         matrix.eliminate_zeros()
         return matrix
+
+    def _are_ordinary(self, rows: np.ndarray) -> bool:
+        """Tell whether the values are clearly too small to be refused or to have been rounded."""
+        if rows.size <= _FEW_VALUES:  # Entering compiled code would take longer.
+            return math.hypot(*rows.ravel().tolist()) < self._ordinary
+        return _all_below(rows, self._ordinary)
 
     def _as_array(self, items: Any) -> np.ndarray | None:
         """Convert all the items at once, or return None if they must be looked at in turn."""
