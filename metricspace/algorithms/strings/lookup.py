@@ -7,6 +7,8 @@ below as many more bits of the key as fit in 32.
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +43,7 @@ class Table(NamedTuple):
     """Bin ``b`` is ``entries[bin_starts[b]:bin_starts[b + 1]]``. Without a table, all are empty."""
 
     first_bins: np.ndarray
-    """Where each length's bins begin. The last of them holds only the room that was left over."""
+    """Where each length's bins begin. The last of them only marks where the others end."""
     bin_starts: np.ndarray
     entries: np.ndarray
     """It ends with room for one vector."""
@@ -78,12 +80,12 @@ def _enter(
         entries[starts[bin]] = (key & ~mask) | np.uint64(holders.ids[key & holders.mask])
 
 
-def build(space: ms.Space, buckets: Buckets) -> Table:
-    """Return a space's table, unless it would not be used, or would not repay its build."""
+def planned(space: ms.Space, buckets: Buckets) -> tuple[Table, list[Callable[[], None]]]:
+    """Return a blank table and the jobs that fill it; or an empty one, if it would not pay."""
     (rule, _, lengths, starts), rows, size = buckets, rows_of(space), len(space)
     most = min(_ITEMS_A_QUERY_REPAYS * space.expected_queries, _MOST_ITEMS)
     if rule[FORM] != EDITS or not rule[IN_ORDER] or not _FEWEST_ITEMS <= size <= most:
-        return Table(*np.zeros((3, 0), np.uint32))
+        return Table(*np.zeros((3, 0), np.uint32)), []
     counts = np.diff(starts[lengths.searchsorted(np.arange(_LENGTHS + 2))])
     rooms = counts[:-1] + counts[1:] * np.arange(1, _LENGTHS + 1)
     ends, largest_first = np.cumsum(rooms), np.argsort(-rooms).tolist()
@@ -94,16 +96,12 @@ def build(space: ms.Space, buckets: Buckets) -> Table:
         np.zeros(ends[-1] + _AT_ONCE, np.uint32),
     )
 
-    def enter(turn: int) -> None:
-        length = largest_first[turn]
+    def enter(length: int) -> None:
         holders = Holders.of(buckets, length)
         (keys,) = windows(rows, holders, length, _LENGTHS)
         _enter(table, holders, keys, length, int(ends[length] - rooms[length]), size)
 
-    space.in_parallel(enter, int(np.count_nonzero(rooms)))
-    # The bins of a length that has no variants are still at 0.
-    np.maximum.accumulate(table.bin_starts, out=table.bin_starts)
-    return table
+    return table, [functools.partial(enter, length) for length in largest_first if rooms[length]]
 
 
 def restored(saved: ms.SavedTables, size: int) -> Table:

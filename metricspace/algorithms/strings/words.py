@@ -249,10 +249,10 @@ class Words(StringFilter):
         buckets, rows = Buckets.of(space), rows_of(space)
         planes = aligned_zeros((HASHES + 1, buckets.blocks * WORDS), np.uint64)
         planes[_EVERY_ITEM] = ~np.uint64(0)
-        tables = Tables(
-            *buckets, np.empty(len(space), np.uint64), planes, *lookup.build(space, buckets)
-        )
-        _fill(tables, rows.values, rows.offsets)
+        table, jobs = lookup.planned(space, buckets)
+        tables = Tables(*buckets, np.empty(len(space), np.uint64), planes, *table)
+        jobs.insert(0, lambda: _fill(tables, rows.values, rows.offsets))
+        space.in_parallel(lambda job: jobs[job](), len(jobs))
         return tables
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
