@@ -218,3 +218,33 @@ def test_saving_and_loading_take_a_trip_each(tmp_path):
     index.save(tmp_path / "index")
     loaded = ms.load(tmp_path / "index", metric=index.metric)
     assert trips == [24, 24] == [index.stats.query_calls, loaded.stats.query_calls]
+
+
+@pytest.mark.parametrize("given", [{0: 5.0, 1: 6.0}, {5.0, 6.0}, None, 5.0])
+def test_batched_must_return_distances_in_order(given):
+    with pytest.raises(ms.DistanceError, match="must return a list or an array"):
+        ms.Index(["a", "b"], ms.Metric(batched=lambda a, b: given), "full").nearest("c")
+
+
+def test_batched_may_return_a_series_or_a_generator():
+    import pandas as pd
+
+    for form in (pd.Series, iter):
+        metric = ms.Metric(batched=lambda _, items, form=form: form(items))
+        assert ms.Index([7, 5], metric, "full").nearest(0).distances.tolist() == [5]
+
+
+def test_a_forked_child_does_not_wait_for_its_parents_executor(python):
+    python("""
+        import os, signal
+        from concurrent.futures import ThreadPoolExecutor
+        import metricspace as ms
+
+        with ThreadPoolExecutor(1) as pool:
+            index = ms.Index(range(9), lambda a, b: abs(a - b), "full", executor=pool)
+            index.nearest(1)
+            if not os.fork():
+                signal.alarm(60)
+                os._exit(int(index.nearest(5).ids[0]))
+            assert os.waitstatus_to_exitcode(os.wait()[1]) == 5
+    """)

@@ -347,3 +347,19 @@ def test_one_long_query_is_logged_while_it_runs(monkeypatch, caplog):
     with pytest.raises(KeyboardInterrupt):
         ms.Index(range(10_000), slow).nearest(0)
     assert "10,000 distance calls" in caplog.text
+
+
+@pytest.mark.parametrize("max_calls", [None, 99])
+@pytest.mark.parametrize(
+    "odd", [np.ma.masked, np.complex128(1 + 2j), np.timedelta64(3, "ns"), -(10**400)], ids=type
+)
+def test_one_odd_value_among_floats_is_no_distance(odd, max_calls):
+    index = ms.Index(range(40), lambda _, item: odd if item == 20 else 7.0, "full")
+    with pytest.raises(ms.DistanceError, match="to item 20"):
+        index.nearest(1, max_calls=max_calls)
+
+
+def test_an_empty_index_waits_for_the_kernel_of_a_metric_that_learns():
+    index = ms.Index([], "gower", "fieldwise")
+    index.add([(20, "red"), (30, "blue")])
+    assert index.nearest((29, "blue")).ids.tolist() == [1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -48,7 +49,8 @@ class BulkEvaluator:
         self._metric, self._cache, self._joining = preparer.metric, cache, joining
         self._queries, self._items, self._parcels = queries, items, parcels
         self._remote: Remote | None = None
-        if settings.executor is not None:
+        # An executor that a forked child has inherited would never answer it.
+        if settings.executor is not None and settings.process == os.getpid():
             from metricspace.core.measure import remote
 
             self._remote = remote.Remote(settings.executor, settings.workers, self._metric)
@@ -75,11 +77,13 @@ class BulkEvaluator:
         if self._remote is not None:
             self._remote.measure(sources[new], targets[new], self._parcels, most, receive)
         else:
+            batched = self._metric.batched
+            function = batched or self._metric.distance
             for start in range(0, len(new), most):
                 pairs = new[start : start + most]
                 queries = [self._queries.values[number] for number in sources[pairs].tolist()]
                 items = [self._items.values[slot] for slot in targets[pairs].tolist()]
-                outcome = measure_each(self._metric.batched, True, queries, items)
+                outcome = measure_each(function, batched is not None, queries, items)
                 receive(start, start + len(pairs), outcome)
         return distances[repeats] + 0.0, is_new  # -0.0 becomes 0.0
 
@@ -94,7 +98,7 @@ class BulkEvaluator:
             if (query := query_tags[number]) is not None:
                 is_earlier = own is not None and slot < own[number]
                 distance = self._cache.lookup(query, item_tags[slot], is_earlier)
-                if distance is None:
+                if distance is None or distance < self._metric.least:
                     repeats[pair] = firsts.setdefault((query, item_tags[slot]), pair)
                 else:
                     distances[pair] = distance

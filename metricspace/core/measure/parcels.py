@@ -8,12 +8,12 @@ import pickle
 import traceback
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from metricspace.core.errors import ExecutorError
+from metricspace.core.errors import DistanceError, ExecutorError, brief
 from metricspace.core.items import writable
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.runtime.locks import fork_safe_lock, lazy
@@ -109,12 +109,22 @@ def measure_each(function: Any, is_batched: bool, queries: list[Any], items: lis
     results: list[Any] = []
     try:
         if is_batched:
-            return Outcome(list(writable.call(function, queries, items)))
+            return Outcome(_in_order(writable.call(function, queries, items)))
         for query, item in zip(queries, items, strict=True):
             results.append(function(writable.writable(query), writable.writable(item)))
     except BaseException as error:  # Ctrl-C too, so that the calls before it are counted and kept.
         return Outcome(results, error)
     return Outcome(results)
+
+
+def _in_order(distances: Any) -> list[Any]:
+    # A mapping or a DataFrame would yield its keys, which may pass for distances.
+    is_listed = isinstance(distances, Iterable) and not hasattr(distances, "keys")
+    if isinstance(distances, Set) or not (is_listed or getattr(distances, "ndim", 0) == 1):
+        raise DistanceError(
+            f"batched must return a list or an array of distances, not {brief(distances)}"
+        )
+    return list(distances)
 
 
 class Side(NamedTuple):

@@ -77,7 +77,8 @@ class Space:
 
     @property
     def _undecided(self) -> bool:
-        return not self._items.size and self.metric.kernel is not None
+        """Whether a kernel may yet come, with the first items."""
+        return not self._items.size and bool(self.metric.kernel or self.metric.fit)
 
     @property
     def views(self) -> Mapping[str, Any] | None:

@@ -30,13 +30,28 @@ def as_float(value: Any) -> float | None:
     """Return a real number of any type as a float, and None for anything else."""
     # A timedelta passes for an integer, but its unit may differ from pair to pair.
     if type(value) is int or isinstance(value, (float, numbers.Real)):
-        if type(value) is not np.timedelta64 and (type(value) is not int or value < _TOO_LARGE):
+        if type(value) is not np.timedelta64 and (
+            type(value) is not int or abs(value) < _TOO_LARGE
+        ):
             return float(value)
     elif hasattr(value, "__float__"):
         array = np.asarray(value)
-        if array.size == 1 and array.dtype.kind in "biufO":
+        is_masked = np.any(getattr(value, "_mask", False))  # An array would read it as 0.
+        if array.size == 1 and array.dtype.kind in "biufO" and not is_masked:
             return float(array.item())
     return None
+
+
+def are_plain_numbers(values: list[Any]) -> bool:
+    """Tell quickly that `float` would do for all these what `as_float` does; or else say no."""
+    if not values or not isinstance(values[0], (float, int)):
+        return False
+    # A sum takes the type of anything odd among its terms, and is quicker than a look at each.
+    try:
+        with np.errstate(all="ignore"):
+            return isinstance(sum(values, 0.0), float)
+    except Exception:
+        return False
 
 
 @attrs.frozen

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import attrs
@@ -18,6 +19,8 @@ class Settings:
     workers: int | None = None
     cache: Any = None
     executor: Any = None
+    process: int = attrs.field(factory=os.getpid)
+    """The process in which the executor was given."""
     recall: float | None = None
     expected_queries: int | None = None
     max_build_calls: int | None = None

@@ -15,7 +15,7 @@ from metricspace.core.errors import PluginError
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.measure.evaluator import Evaluator
 from metricspace.core.measure.landmarks import Landmarks
-from metricspace.core.measure.values import as_float
+from metricspace.core.measure.values import are_plain_numbers, as_float
 from metricspace.core.native import layout
 from metricspace.core.native.collector import MAX_RANKED
 from metricspace.core.native.jit import address_of, is_refusal
@@ -240,11 +240,9 @@ class Searcher(Evaluator):
     def _keep_run(self, start: int, values: list[Any]) -> None:
         """Put what the function returned in the buffer that the probe reads, and in the cache."""
         distances = self._scanned[: len(values)]
-        try:
-            if values and not isinstance(values[0], (float, int)):
-                raise TypeError
+        if are_plain_numbers(values):
             struct.pack_into(f"{len(values)}d", distances.data, 0, *values)
-        except (TypeError, OverflowError, struct.error):
+        else:
             numbers = list(map(as_float, values))
             if None in numbers:
                 self._pair(start + numbers.index(None)).accepted(values[numbers.index(None)])

@@ -186,8 +186,8 @@ def _learned_range(name: Hashable, values: list[Any]) -> dict[Hashable, tuple[An
             raise ms.BadItem(position, problem, ms.InvalidTypeError) from None
     if len(values) == 1:
         raise ms.InvalidValueError(
-            f"gower cannot learn the range of {name!r} from one item; start with more, or give "
-            "ranges="
+            f"gower cannot learn the range of the column {name!r} from one item; start with "
+            "more, or give ranges="
         )
     low, high = (end(amounts, key=amounts.__getitem__) for end in (min, max))
     if not amounts[high] - amounts[low] > _SHORTEST:
