@@ -1,6 +1,7 @@
 """Make the speller's English error model and its extra word lists, in metricspace/data.
 
     pip install --no-deps --target sources codespell==2.4.3 nlpaug==1.1.11
+    npm pack @cspell/dict-software-terms@5.4.11 && tar -xf cspell-dict-*.tgz -C sources
     apt-get install scowl
     python scripts/make_spelling_data.py sources /usr/share/dict/scowl lists/misspellings_*.tsv
 
@@ -39,6 +40,7 @@ DIALECTS = "english|american|british|british_z|canadian|variant_1"
 LARGEST_SIZE = 60
 RARE_DIALECTS = DIALECTS + "|variant_2|british_variant_[12]"
 LARGEST_RARE_SIZE = 70
+SOFTWARE_LISTS = ("software-tools.txt", "networkingTerms.txt", "webServices.txt")
 IS_CONTRACTED = re.compile("(s?he|it|that|t?here|what|where|who|let)'s")
 
 
@@ -133,6 +135,14 @@ def extra_words(scowl: Path, words: dict[str, int]) -> dict[str, int]:
     return {word: typical[sizes[word]] // 4 for word in sizes if word not in words} | extra
 
 
+def software_terms(sources: Path) -> set[str]:
+    """Return the plain words in cspell's lists of the terms and tools of computing."""
+    folder = sources / "package" / "dict"
+    texts = [gzip.decompress((folder / "softwareTerms.txt.gz").read_bytes()).decode()]
+    texts += [(folder / name).read_text(encoding="utf-8") for name in SOFTWARE_LISTS]
+    return set(re.findall("(?m)^[a-z]{3,}$", "\n".join(texts).lower()))
+
+
 def write(name: str, rows: Iterable[Iterable[object]]) -> None:
     text = "".join("\t".join(map(str, row)) + "\n" for row in rows)
     (DATA / name).write_bytes(gzip.compress(text.encode(), mtime=0))
@@ -152,6 +162,7 @@ def main() -> None:
     extra = extra_words(arguments.scowl, words)
     write("words_en_extra.tsv.gz", sorted(extra.items()))
     rare = {word for word, _, _ in scowl_words(arguments.scowl, RARE_DIALECTS, LARGEST_RARE_SIZE)}
+    rare |= software_terms(arguments.sources)
     write("words_en_rare.txt.gz", ([word] for word in sorted(rare.difference(words, extra))))
 
     barred = {line.split("\t")[0] for path in arguments.held_out for line in lines(path)}

@@ -10,7 +10,7 @@ import numpy as np
 
 from metricspace.spell import odds
 from metricspace.spell.context import BLANK, keys_of
-from metricspace.spell.english import often_confused, rare_words
+from metricspace.spell.english import is_offensive, often_confused
 from metricspace.spell.language import Language
 from metricspace.spell.letters import EDGE, edit_distance, unaccented
 from metricspace.spell.novelty import strangeness
@@ -78,7 +78,7 @@ def error_of(language: Language, candidate: Candidate) -> float:
 def for_unknown(language: Language, word: str, capital: bool) -> Alternatives | None:
     """Return the corrections of a folded word that the dictionary lacks."""
     dictionary, model = language.dictionary, language.model
-    if language.is_foreign(word) or (
+    if language.is_excused(word) or (
         not word.isascii() and word.translate(_DIGRAPHS) in dictionary.ids
     ):
         return None
@@ -86,8 +86,8 @@ def for_unknown(language: Language, word: str, capital: bool) -> Alternatives | 
     if any(meant != word and same_word(meant, word) for _, meant in found):
         return None
     errors = {
-        each[1]: error_of(language, each) for each in found if not adds_to(word, each[1])
-    }  # fmt: skip
+        each[1]: error_of(language, each) for each in found if _may_become(word, each[1])
+    }
     shared = {
         "start": 1.0,
         "strangeness": strangeness(language.letters, code_points(EDGE + word + EDGE)),
@@ -101,8 +101,6 @@ def for_unknown(language: Language, word: str, capital: bool) -> Alternatives | 
     if model.english:
         stems = [*map(word.removeprefix, _PREFIXES), *map(word.removesuffix, _SUFFIXES)]
         shared["derived"] = any(len(stem) > 2 and stem in dictionary.ids for stem in stems)
-        is_archaic = word.endswith("eth") and any(word[:-cut] in dictionary.ids for cut in (2, 3))
-        shared["rare"] = is_archaic or word in rare_words()
     stood_in_for = dictionary.stood_in_for(word)
     evidence = [
         shared
@@ -133,7 +131,7 @@ def for_known(language: Language, word: str) -> Alternatives | None:
     errors = {
         meant: error
         for meant, error in errors.items()
-        if error < _DEAREST_CONFUSION and not same_word(word, meant) and not adds_to(word, meant)
+        if error < _DEAREST_CONFUSION and not same_word(word, meant) and _may_become(word, meant)
     }
     confused = often_confused().get(word, []) if language.model.english else []
     errors |= {meant: 0.0 for meant in confused if meant in dictionary.ids}
@@ -175,6 +173,10 @@ def for_pair(language: Language, first: str, second: str) -> Alternatives | None
     return (
         Alternatives(language, odds.PAIR, f"{first} {second}", errors, evidence) if errors else None
     )
+
+
+def _may_become(typed: str, meant: str) -> bool:
+    return not adds_to(typed, meant) and not is_offensive(meant)
 
 
 def _bare(word: str) -> str:

@@ -6,6 +6,7 @@ import functools
 import gzip
 import heapq
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,6 +29,10 @@ _BOOKS = "words_en_80k_books.tsv.gz"
 # Of the commonest words of French, German or Spanish, under half are also English words.
 _SAMPLE = 1000
 _ENGLISH_SHARE = 0.7
+
+_OFFENSIVE = re.compile(
+    r"fuck|\b(?:(?:bull)?shit|cunt|bitch|whore|slut|asshole|nigger|fag(?:got)?)(?:e?s|ty)?\b"
+)
 
 # The error model learned only from strings that are no words, so it does not know these.
 _CONFUSED = """
@@ -78,8 +83,13 @@ def english_dictionary() -> dict[str, float]:
 
 @functools.cache
 def rare_words() -> frozenset[str]:
-    """Return words and variant spellings that are right, but more often typed by mistake."""
+    """Return words, variant spellings and terms of computing that are right, but not suggested."""
     return frozenset(*_columns("words_en_rare.txt.gz", 1))
+
+
+def is_offensive(word: str) -> bool:
+    """Tell whether a folded word is one that nobody wants put into their text for them."""
+    return bool(_OFFENSIVE.search(word))
 
 
 @functools.cache

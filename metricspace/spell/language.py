@@ -11,6 +11,7 @@ import numpy as np
 from metricspace import Index
 from metricspace.spell.context import NO_TABLE, OwnContext, english_context
 from metricspace.spell.dictionary import Dictionary
+from metricspace.spell.english import rare_words
 from metricspace.spell.letters import unaccented
 from metricspace.spell.model import ErrorModel
 from metricspace.spell.novelty import letter_model
@@ -66,9 +67,12 @@ class Language:
         """Room for the alternatives to words, which are slow to find and often wanted again."""
         return {}
 
-    def is_foreign(self, word: str) -> bool:
-        """Tell whether an unknown word has accents or a script that English words have not."""
-        return self.model.english and not self.is_closed and not word.isascii()
+    def is_excused(self, word: str) -> bool:
+        """Tell whether a folded word that English lacks is rare, old or foreign, and not wrong."""
+        if not self.model.english or self.is_closed:
+            return False
+        is_old = word.endswith("eth") and any(word[:-cut] in self.dictionary.ids for cut in (2, 3))
+        return is_old or not word.isascii() or word in rare_words()
 
     def chance(self, word: str) -> float:
         """Return the probability of a folded word, by the dictionary alone."""

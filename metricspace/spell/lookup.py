@@ -2,7 +2,7 @@
 
 A word's hash is a polynomial of its unaccented letters, so that of a longer or an edited string
 follows from it in one step. The table is one array: slots that hold part of a hash above an id,
-then a bit for each of eight times as many hashes, which turns most absent strings away at once.
+then a Bloom filter, which turns most absent strings away with one read.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ NOTHING, BASE = np.uint64(0), np.uint64(0x9E3779B97F4A7C15)
 _INVERSE = np.uint64(pow(int(BASE), -1, 1 << 64))
 
 _ONE, _HALF, _LOW = np.uint64(1), np.uint64(32), np.uint64(0xFFFFFFFF)
-_CHECK = np.uint64(24)
+_CHECK, _BIT = np.uint64(24), np.uint64(63)
 _REMOVED = _LOW
 
 
@@ -45,11 +45,18 @@ def hash_of(letters: np.ndarray) -> np.uint64:
 
 
 @compiled(inline=True, allocates=False)
-def _place(table: np.ndarray, hashed: np.uint64) -> tuple[np.uint64, np.uint64, np.uint64]:
-    """Return the number of slots, the first one to try, and the number of the hash's bit."""
+def _place(table: np.ndarray, hashed: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """Return the number of slots, and the first one to try."""
     slots = np.uint64(len(table) // 9 * 8)
-    bit = ((hashed >> _HALF) * (slots << np.uint64(3))) >> _HALF
-    return slots, bit >> np.uint64(3), bit
+    return slots, ((hashed >> _HALF) * slots) >> _HALF
+
+
+@compiled(inline=True, allocates=False)
+def _filter(table: np.ndarray, hashed: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """Return where a hash's word of the filter is, and its two bits there."""
+    slots, slot = _place(table, hashed)
+    one, other = (hashed >> _HALF) & _BIT, (hashed >> np.uint64(38)) & _BIT
+    return slots + (slot >> np.uint64(3)), _ONE << one | _ONE << other
 
 
 @compiled(allocates=False)
@@ -59,17 +66,18 @@ def enter(
     """Put some words in the table, or take them out."""
     for id in ids:
         hashed = hash_of(codes[entries[id].start + 1 : entries[id].stop - 1])
-        slots, slot, bit = _place(table, hashed)
+        slots, slot = _place(table, hashed)
         value = (hashed << _CHECK) & ~_LOW | np.uint64(id + 1)
         while table[slot] and table[slot] != value:
             slot = slot + _ONE if slot + _ONE < slots else NOTHING
         table[slot] = value if present else _REMOVED
-        table[slots + (bit >> np.uint64(6))] |= _ONE << (bit & np.uint64(63))
+        word, bits = _filter(table, hashed)
+        table[word] |= bits
 
 
 @compiled(allocates=False)
 def _probe(table: np.ndarray, size: int, hashed: np.uint64, ids: np.ndarray, count: int) -> int:
-    slots, slot, _ = _place(table, hashed)
+    slots, slot = _place(table, hashed)
     while table[slot]:
         value = table[slot]
         id = np.int64(value & _LOW) - 1
@@ -86,8 +94,8 @@ def _probe(table: np.ndarray, size: int, hashed: np.uint64, ids: np.ndarray, cou
 @compiled(inline=True, allocates=False)
 def matches(table: np.ndarray, size: int, hashed: np.uint64, ids: np.ndarray, count: int) -> int:
     """Append to the `count` in `ids` those below `size` that have this hash; return the total."""
-    slots, _, bit = _place(table, hashed)
-    if table[slots + (bit >> np.uint64(6))] >> (bit & np.uint64(63)) & _ONE:
+    word, bits = _filter(table, hashed)
+    if table[word] & bits == bits:
         return _probe(table, size, hashed, ids, count)
     return count
 

@@ -18,7 +18,6 @@ UNKNOWN = {
     "under_four": -0.11,
     "compound": -0.46,
     "derived": -1.49,
-    "rare": -3.32,
     "error": -0.49,
     "marks_only": 0.37,
     "two_words": -2.8,
@@ -78,7 +77,7 @@ PAIR = {
 # Whoever asks for one sentence to be corrected has a reason, and a long text that has few plain
 # mistakes has few others. These are chosen for the share of right words that may be changed.
 _FEW_WORDS, _MANY_WORDS = 60, 1000
-_BOLDEST, _MOST_CAUTIOUS = 2.0, -0.5
+_BOLDEST, _MOST_CAUTIOUS = 1.4, -1.2
 # The neutral error model asks more for the usual mistakes than the English one.
 _NEUTRAL = 1.0
 _RARE = 11.0

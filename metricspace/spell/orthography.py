@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable
 
 #: What is typed for a letter that cannot be.
 STAND_INS = {"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", "å": "aa", "æ": "ae", "ø": "oe", "œ": "oe"}
@@ -17,9 +17,11 @@ _LONE_I = re.compile(r"(?<!\S)i(?!\S)")
 _OPTIONAL_MARKS = str.maketrans({"ё": "е", "ş": "ș", "ţ": "ț"})
 
 
-def respellings(word: str) -> Iterator[str]:
+def respellings(word: str) -> Iterable[str]:
     """Yield what a folded word may stand in for, such as "größe" for "groesse"."""
     parts = _STAND_IN.split(word, _MOST_STAND_INS)
+    if len(parts) == 1:
+        return ()
     choices = [
         [part, *(letter for letter, typed in STAND_INS.items() if typed == part and place % 2)]
         for place, part in enumerate(parts)

@@ -90,7 +90,7 @@ class _Stretch:
         knows = language.dictionary.knows
         is_acronym = typed.isupper() and len(typed) <= _LONGEST_ACRONYM and not query.isupper()
         is_right = knows(typed) or (not typed.isalpha() and is_made_of(knows, typed))
-        is_right = is_right or language.is_foreign(self._runs[at])
+        is_right = is_right or language.is_excused(self._runs[at])
         if not is_right and language.phrases:
             start = self._match.start() + self._spans()[at][0]
             covered = language.phrases.cover(query, start)

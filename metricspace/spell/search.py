@@ -34,7 +34,7 @@ _SPARE_PLACES = 4
 
 # A word that is one slip away and costs no more than this, in a dictionary of a whole language,
 # is so seldom beaten that the index is not searched.
-_OBVIOUS, _OBVIOUS_PER_LETTER = 4.0, 1.2
+_OBVIOUS, _OBVIOUS_PER_LETTER = 7.0, 0.7
 _WHOLE_LANGUAGE = 20_000
 
 
@@ -123,10 +123,10 @@ def ranked(
             found.append((cost, words[int(first)]))
         elif may_split:
             splits[f"{words[int(first)]} {words[int(second)]}"] = cost
-    if (phrase := model.norms.set_phrases.get(word)) in splits:
-        rarest = max(map(dictionary.rarity, phrase.split(" ")))
-        splits[phrase] = _MISSING_SPACE_IN_PHRASE + RARITY_WEIGHT * rarest
     if splits:
+        if (usual := model.norms.set_phrases.get(word, "")) in splits:
+            rarest = max(map(dictionary.rarity, usual.split(" ")))
+            splits[usual] = _MISSING_SPACE_IN_PHRASE + RARITY_WEIGHT * rarest
         dearest = min([*splits.values(), *(cost for cost, _ in found)]) + _SPLIT_MARGIN
         found += [
             (cost, phrase)
