@@ -85,9 +85,7 @@ def for_unknown(language: Language, word: str, capital: bool) -> Alternatives | 
     found = candidates(dictionary, model, word, _PLACES, capital=capital)
     if any(meant != word and same_word(meant, word) for _, meant in found):
         return None
-    errors = {
-        each[1]: error_of(language, each) for each in found if _may_become(word, each[1])
-    }
+    errors = {each[1]: error_of(language, each) for each in found if _may_become(word, each[1])}
     shared = {
         "start": 1.0,
         "strangeness": strangeness(language.letters, code_points(EDGE + word + EDGE)),

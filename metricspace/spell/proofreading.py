@@ -43,6 +43,7 @@ _MOST_REMEMBERED = 20_000
 # A line shorter than this ended on purpose, as a title's or a list's does.
 _FULL_LINE = 40
 
+_OPENING, _CLOSING = '\0(["“*—', '\0.,;:!?)]"”*—…'
 _JOINING = re.compile(r"[ \t\xa0]+|[-\u2010\u2011]|[ \t]*(?P<line_end>\r\n?|\n)[ \t]*")
 _SENTENCE_END = re.compile(r" ?[.!?]+[\"”'’)]*(?:\s+[\"“'‘(]?)?")
 
@@ -309,9 +310,7 @@ class Proofreader:
         """Tell whether a word has only spaces and the punctuation of a sentence around it."""
         start, stop = self.starts[at], self.starts[at] + len(self.typed[at])
         before, after = self._text[max(start - 1, 0) : start], self._text[stop : stop + 1]
-        return (before.isspace() or before in '\0("“') and (
-            after.isspace() or after in '\0.,;:!?)"”'
-        )
+        return (before.isspace() or before in _OPENING) and (after.isspace() or after in _CLOSING)
 
     def _may_change(self, at: int) -> bool:
         is_word = self._words[at] not in (BLANK, BOUNDARY)

@@ -34,8 +34,10 @@ _COUNTED, _ALONE = (
     re.compile(_WORD),
 )
 _COUNT_COLUMN = re.compile(
-    r"(?i)(?=.*[\t,;]).*\b(?:count|freq|n\b|occurrences)|^(?:word|term|token)s? +(?:count|freq)\w*$"
+    r"(?i)(?=.*[\t,;]).*\b(?:count|freq|n(?![\w/])|occurrences)|^(?:word|term|token)s? +(?:count|freq)\w*$"
 )
+# A line with a tab or comma is no entry, so it may be a header without saying so.
+_TWO_NAMES = re.compile(r'(?i)[^\d\t,;]*[\t,;][ "]*(?!(?:nan?|inf|null|none)\b)[^\W\d]+"?')
 # A count with a space in it, such as "1 234", or a word with Hunspell's flags.
 _UNCLEAR = re.compile(r"\s\d{1,3} \d{3}$|^\d{1,3} \d{3}\s|^[^\W\d]+[^\W\dA-Z]/[A-Z]+[a-z]?$")
 
@@ -132,10 +134,8 @@ def _header_height(lines: list[_Line]) -> int:
     """Return how many of a file's first lines are names of columns, and any title above them."""
     opening = [*itertools.takewhile(lambda line: not line.counted, lines[:_HEADER_WITHIN])]
     named = [at for at, line in enumerate(opening, 1) if _COUNT_COLUMN.search(line.text)]
-    # A line with tabs or commas is no entry, so it need not say what it is.
-    return max(
-        named, default=int(len(opening) == 1 < len(lines) and not _ALONE.fullmatch(lines[0].text))
-    )
+    has_names = len(opening) == 1 < len(lines) and _TWO_NAMES.fullmatch(lines[0].text)
+    return max(named, default=int(bool(has_names)))
 
 
 def _has_counts_in(name: str, lines: list[_Line]) -> bool:

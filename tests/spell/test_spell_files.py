@@ -77,6 +77,13 @@ def test_a_number_that_may_be_a_count_is_asked_about(tmp_path, text):
     assert "xbox 360" in Speller.from_file(tmp_path / "words", counts=False)
 
 
+@pytest.mark.parametrize("count", ["NaN", "inf", "n/a", "#DIV/0!", "about 120"])
+def test_a_first_word_with_a_bad_count_is_no_header(tmp_path, count):
+    (tmp_path / "words").write_text(f"apple\t{count}\npear\t5\n")
+    with pytest.raises(ms.InvalidValueError, match="words, line 1"):
+        Speller.from_file(tmp_path / "words")
+
+
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -180,11 +180,20 @@ def test_a_context_can_be_trained_in_any_language_and_is_saved(tmp_path):
         speller.train_context([None])
 
 
-def test_words_alone_load_no_context():
+def test_words_alone_load_no_context_and_stored_code_needs_no_compiler(english):
+    (
+        english.suggest("teh"),
+        english.complete("teh"),
+        english.correct_text("teh"),
+        english.correct_query("teh"),
+    )
     program = (
+        "import sys\n"
         "from metricspace.spell import Speller, context\n"
         "speller = Speller()\n"
         "speller.suggest('teh'), speller.complete('teh'), speller.check_text('teh')\n"
-        "print(context.english_context.cache_info().currsize)"
+        "print(context.english_context.cache_info().currsize)\n"
+        "speller.correct_text('teh'), speller.correct_query('teh')\n"
+        "print('numba' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0\n"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0\nFalse\n"
