@@ -52,7 +52,9 @@ def _walk(folder: str) -> Iterator[str]:
             continue
         if entry.is_dir():
             yield from () if Path(entry, "pyvenv.cfg").exists() else _walk(entry.path)
-        elif entry.is_file() and (_PLAIN_TEXT.fullmatch(entry.name) or syntax_of(entry.name)):
+        elif entry.is_file() and (
+            _PLAIN_TEXT.fullmatch(entry.name) or syntax_of(entry.name) not in (None, "csv")
+        ):
             yield entry.path
 
 
@@ -134,7 +136,7 @@ class Document:
     def _blocks(self) -> Iterator[_Block]:
         with open_text(self._path, self._encoding) as file:
             opening = file.read(_BLOCK)
-            if self._syntax not in (None, "text") or opening.startswith(
+            if self._syntax not in (None, "text", "csv") or opening.startswith(
                 ("#!", "<!", "<?", "<html")
             ):
                 yield _Block(opening + file.read(), True)

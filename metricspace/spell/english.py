@@ -30,6 +30,7 @@ _BOOKS = "words_en_80k_books.tsv.gz"
 _SAMPLE = 1000
 _ENGLISH_SHARE = 0.7
 
+_SHORTHAND = frozenset({"afaik", "brb", "btw", "idk", "iirc", "imo", "pls", "plz", "tbh", "thx"})
 _OFFENSIVE = re.compile(
     r"fuck|\b(?:(?:bull)?shit|cunt|bitch|whore|slut|asshole|nigger|fag(?:got)?)(?:e?s|ty)?\b"
 )
@@ -84,7 +85,7 @@ def english_dictionary() -> dict[str, float]:
 @functools.cache
 def rare_words() -> frozenset[str]:
     """Return words, variant spellings and terms of computing that are right, but not suggested."""
-    return frozenset(*_columns("words_en_rare.txt.gz", 1))
+    return _SHORTHAND.union(*_columns("words_en_rare.txt.gz", 1))
 
 
 def is_offensive(word: str) -> bool:

@@ -18,6 +18,7 @@ from metricspace import InvalidValueError
 Span = tuple[int, int, bool]
 
 _PLAIN_SUFFIXES = {"": None, ".txt": None, ".md": "markdown", ".mdx": "markdown", ".rst": "rst"}
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 _LIST_FOR_TOOLS = re.compile(
     r".*(?:requirements|constraints).*\.(?:txt|in)|robots\.txt|\.env|\.\w*ignore"
 )
@@ -28,7 +29,7 @@ _FIRST_WORDS = re.compile(r"(?i)\s*(?:(?P<html><!doctype html|<html)|(?P<xml><\?
 _MAY_HAVE_BLOCKS = re.compile(r"```|~~~|    |\t|\]:")
 _CODE_ELEMENTS = "code|kbd|math|pre|samp|script|style|svg|textarea|tt|var"
 _EMBEDDED = re.compile(
-    rf"(?is)<({_CODE_ELEMENTS})\b[^<>]*>.{{0,50000}}?</\1\s*>"
+    rf"(?is)<({_CODE_ELEMENTS})\b[^<>]*>(?:(?!<\1\b).){{0,50000}}?</\1\s*>"
     r"|<!--.{0,5000}?-->|<\?.{0,5000}?\?>|<%.{0,5000}?%>|\{\{.{0,500}?\}\}|\{%.{0,500}?%\}"
 )
 _CODE_SPAN = re.compile(r"(?s)(?<!`)(`++)(?:(?!\n\s*\n).){1,1000}?(?<!`)\1(?!`)")
@@ -73,6 +74,8 @@ def syntax_of(path: str | os.PathLike[str]) -> str | None:
     """Return the syntax that a file's name implies, or None for plain text."""
     name = os.path.basename(path).removesuffix(".gz")
     suffix = os.path.splitext(name)[1].lower()
+    if suffix in _TABLE_SUFFIXES:
+        return "csv"
     if _LIST_FOR_TOOLS.fullmatch(name):
         return "bash"  # Only their comments are prose, and those are like a shell's.
     if name == "-" or (suffix in _PLAIN_SUFFIXES and name.islower() and "." in name):
@@ -87,8 +90,10 @@ def syntax_of(path: str | os.PathLike[str]) -> str | None:
 def prose_of(text: str, syntax: str | None, *, changing: bool) -> str:
     """Return `text` with all but its prose painted over.
 
-    A program's docstrings are prose only if it is not for `changing`, as the program can read them.
+    Docstrings and a table's cells are prose only if it is not for `changing`: programs read them.
     """
+    if syntax == "csv":
+        return _painted(text, [(0, len(text), False)]) if changing else text
     if syntax is None and (opening := _FIRST_WORDS.match(text)):
         syntax = opening.lastgroup
     if syntax in (None, "markdown", "md", "rst") and not text.startswith("#!"):

@@ -20,7 +20,7 @@ from metricspace.kernels import compiled
 from metricspace.spell import odds
 from metricspace.spell.alternatives import Alternatives, for_known, for_pair, for_unknown
 from metricspace.spell.context import BLANK, BOUNDARY, keys_of, surprise
-from metricspace.spell.english import often_confused
+from metricspace.spell.english import often_confused, rare_words
 from metricspace.spell.language import Language
 from metricspace.spell.letters import fold
 from metricspace.spell.prose import Knows, Look, all_words, look_of
@@ -34,6 +34,9 @@ _NEARBY = 100
 _MOST_REPEATS = 8
 _FEW_WORDS = 15
 _SURE = 0.95
+# A sentence, or so many words of it on each side, is in another language if this share of its
+# words are unknown and, with this chance, right.
+_CLAUSE, _FOREIGN_SHARE, _STRANGER = 10, 0.3, 0.9
 # With no context to go by, a correction must be this much likelier than the next, in log odds.
 _LEAD = 0.3
 # A right word is looked into only if its neighbors make it this much less likely, and it is
@@ -154,6 +157,7 @@ class Proofreader:
         self._boldness = odds.boldness(
             len(self._words) / max(len(mistakes), 1), self._language.model.english
         )
+        self._settle_foreign(unknown)
         self._mend_splits()
         for at in unknown:
             if at not in self._settled and (reading := self._weigh_unknown(at)):
@@ -171,6 +175,23 @@ class Proofreader:
                 self._settled.add(at)
             if meant and meant != typed and self._stands_alone(at):
                 self._edits[at] = start, start + len(typed), meant
+
+    def _settle_foreign(self, unknown: list[int]) -> None:
+        """Leave alone the words among which too many are like nothing in the dictionary."""
+        strangers = [at for at in unknown if self._novelties[at] > _STRANGER]
+        strangers = [at for at in strangers if self._words[at] not in rare_words()]
+        for at in strangers if not self._language.is_closed else ():
+            first, last = at, at + 1
+            while at - first < _CLAUSE and self._words[first - 1] != BOUNDARY and first > 1:
+                first -= 1
+            while (
+                last - at <= _CLAUSE and last < len(self._words) and self._words[last] != BOUNDARY
+            ):
+                last += 1
+            count = bisect_left(strangers, last) - bisect_left(strangers, first)
+            words = last - first - self._words[first:last].count(BLANK)
+            if count >= max(_FOREIGN_SHARE * words, 2):
+                self._settled.update(range(first, last))
 
     def _weigh_unknown(self, at: int) -> str | None:
         """Read an unknown word as what is likeliest, and return that if it is sure enough."""

@@ -34,7 +34,8 @@ _COUNTED, _ALONE = (
     re.compile(_WORD),
 )
 _COUNT_COLUMN = re.compile(
-    r"(?i)(?=.*[\t,;]).*\b(?:count|freq|n(?![\w/])|occurrences)|^(?:word|term|token)s? +(?:count|freq)\w*$"
+    r"(?i)(?=.*[\t,;]).*\b(?:count|freq|n(?![\w/])|occurrences)"
+    r"|^(?:word|term|token)s? +(?:count|freq)\w*$"
 )
 # A line with a tab or comma is no entry, so it may be a header without saying so.
 _TWO_NAMES = re.compile(r'(?i)[^\d\t,;]*[\t,;][ "]*(?!(?:nan?|inf|null|none)\b)[^\W\d]+"?')

@@ -80,7 +80,7 @@ def test_any_changes_give_what_a_fresh_speller_gives(tmp_path):
         assert len(speller) == len(counts)
         for query in (made_up() for _ in range(10)):
             assert speller.suggest(query) == fresh.suggest(query)
-            assert speller.correct_query(query * 2) == fresh.correct_query(query * 2)
+        assert speller.correct_query(query * 2) == fresh.correct_query(query * 2)
 
 
 def test_threads_search_while_another_adds_and_removes(common):

@@ -235,3 +235,10 @@ def test_a_terminal_gets_no_escape_codes_and_closed_input_one_line(run, tmp_path
         1,
         True,
     )
+
+
+def test_the_cells_of_a_table_are_reported_but_are_data(run, tmp_path):
+    (tmp_path / "a.csv").write_text("hello,wrld\n")
+    assert run("--file", "a.csv") == (1, "a.csv:1:7: wrld: world\n")
+    assert run("--fix", "--file", "a.csv") == (0, "hello,wrld\n")
+    assert run("--fix", "--file", "a.csv", "--syntax", "text") == (0, "hello,world\n")

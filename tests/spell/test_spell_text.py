@@ -197,3 +197,16 @@ def test_words_alone_load_no_context_and_stored_code_needs_no_compiler(english):
         "print('numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0\nFalse\n"
+
+
+@pytest.mark.parametrize(
+    "foreign",
+    [
+        "Das ist ein kleiner Test, und wir haben keine Zeit.",
+        "Lorem ipsum dolor sit amet, consectetur adipiscing elit.",
+        "Nous avons une petite maison dans le jardin.",
+        "Esta es una prueba muy corta del programa.",
+    ],
+)
+def test_another_language_is_left_alone(english, foreign):
+    assert english.correct_text(f"We recieve it. {foreign}") == f"We receive it. {foreign}"
