@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from metricspace.spell import Speller
 
 
@@ -26,3 +28,9 @@ def queries_and_changes() -> None:
         each.correct_text("Wher is teh peanut buter? GRÖSSE, groesse")
         each.correct_query("whereis th egroesse kubrnetis")
         each.complete("kuebr")
+
+
+def hunspell_compounds() -> None:
+    Path("de.aff").write_text("COMPOUNDFLAG x\n")
+    Path("de.dic").write_text("2\nhaus/x\nboot/x\n")
+    Speller.from_hunspell("de").correct("hausbot")

@@ -99,7 +99,8 @@ class Dictionary:
         self._set_total(math.fsum(counts.values()))
         counts.update(zip(self.words, range(len(counts)), strict=True))
         if index is None:
-            index = Index(_unaccented(self.words), "levenshtein", "words")
+            # Expecting few queries spares it a table for single edits, which `lookup` serves.
+            index = Index(_unaccented(self.words), "levenshtein", "words", expected_queries=1)
         self.index = index
         middle = len(counts) // 2
         self.usual_count = float(np.sort(self._entries["count"])[middle]) if counts else 1.0

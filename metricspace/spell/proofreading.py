@@ -36,7 +36,7 @@ _FEW_WORDS = 15
 _SURE = 0.95
 # A sentence, or so many words of it on each side, is in another language if this share of its
 # words are unknown and, with this chance, right.
-_CLAUSE, _FOREIGN_SHARE, _STRANGER = 10, 0.3, 0.9
+_CLAUSE, _FOREIGN_SHARE, _STRANGER = 10, 0.3, 0.5
 # With no context to go by, a correction must be this much likelier than the next, in log odds.
 _LEAD = 0.3
 # A right word is looked into only if its neighbors make it this much less likely, and it is
@@ -180,7 +180,9 @@ class Proofreader:
         """Leave alone the words among which too many are like nothing in the dictionary."""
         strangers = [at for at in unknown if self._novelties[at] > _STRANGER]
         strangers = [at for at in strangers if self._words[at] not in rare_words()]
-        for at in strangers if not self._language.is_closed else ():
+        for at in strangers:
+            if self._language.is_closed or not self.typed[at].islower():
+                continue  # Names alone say nothing of the language.
             first, last = at, at + 1
             while at - first < _CLAUSE and self._words[first - 1] != BOUNDARY and first > 1:
                 first -= 1

@@ -135,6 +135,7 @@ def test_old_and_technical_forms_are_left_alone(english):
         ("He left becauseof the rain.", "He left because of the rain."),
         ("It is much bigger then that.", "It is much bigger than that."),
         ("I cant go, and I wont be there.", "I can't go, and I won't be there."),
+        ("Kaylen and Zorbin recieve it.", "Kaylen and Zorbin receive it."),
         ("I don't no what to do.", "I don't know what to do."),
     ],
 )
