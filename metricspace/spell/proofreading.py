@@ -190,7 +190,8 @@ class Proofreader:
                 last - at <= _CLAUSE and last < len(self._words) and self._words[last] != BOUNDARY
             ):
                 last += 1
-            count = bisect_left(strangers, last) - bisect_left(strangers, first)
+            near = strangers[bisect_left(strangers, first) : bisect_left(strangers, last)]
+            count = len({self._words[each] for each in near})
             words = last - first - self._words[first:last].count(BLANK)
             if count >= max(_FOREIGN_SHARE * words, 2):
                 self._settled.update(range(first, last))
