@@ -36,7 +36,7 @@ def python_overhead() -> None:
 
             timed = run(search)
             ours = duration(timed.seconds / timed.answer - bare)
-            print(f"| overhead a call, {algorithm}, cache={cache} | | {ours} | | under 1 µs | |")
+            print(f"| overhead a call, {algorithm}, cache={cache} | | {ours} | | |")
 
 
 def jitted() -> None:
@@ -56,9 +56,8 @@ def jitted() -> None:
         lambda: index.nearest_batch(queries, 10).distances,
         {"BallTree": lambda: tree.query(queries, 10)[0]},
         same_distances,
-        target=20,
         per=len(queries),
-        peer_repeats=0,
+        repeats=2,
     )
 
 
@@ -69,7 +68,7 @@ def _python(program: str, **variables: str) -> None:
 def start_up() -> None:
     for program in ("import metricspace", "from metricspace import Index"):
         numpy = {"import numpy": lambda: _python("import numpy")}
-        race(f"`{program}`", functools.partial(_python, program), numpy, operator.is_, target=0.5)
+        race(f"`{program}`", functools.partial(_python, program), numpy, operator.is_)
 
 
 def first_use() -> None:
@@ -127,13 +126,12 @@ def _updates(name: str, items: Any, metric: str, queries: Any) -> None:
     adding, asking = np.diff(clocks).T
     tenth = len(items) // 10
     means = ", ".join(duration(adding[:stop].mean()) for stop in (tenth, len(items)))
-    print(f"| {name}, one add: mean of {tenth:,}, of {len(items):,} | | {means} | | | |")
+    print(f"| {name}, one add: mean of {tenth:,}, of {len(items):,} | | {means} | | |")
     race(
         f"{name}, a query right after each of the last {tenth:,} adds",
         Run(None, asking[-tenth:].mean(), 0),
         {"a fresh index": Run(None, _after_adds(fresh, items[:tenth], metric, queries), 0)},
         operator.is_,
-        target=0.5,
     )
     for label, ask, count in (
         ("one query", lambda on: [on.nearest(query).ids[0] for query in some], len(some)),
@@ -144,7 +142,6 @@ def _updates(name: str, items: Any, metric: str, queries: Any) -> None:
             lambda ask=ask: ask(index),
             {"a fresh index": lambda ask=ask: ask(fresh)},
             np.array_equal,
-            target=0.5,
             per=count,
         )
 
@@ -166,7 +163,7 @@ def _filter(name: str, index: Any, items: Any, queries: Any, share: float) -> No
     allowed = max(1.5 * scanned.seconds / len(some), 3 * unfiltered)
     taken = ours.seconds / len(queries)
     times = f"allowed: {duration(allowed)} | {duration(taken)}"
-    print(f"| {name}, a filter keeping {share:.2%} | {times} | {allowed / taken:.2f}× | 1× | |")
+    print(f"| {name}, a filter keeping {share:.2%} | {times} | {allowed / taken:.2f}× | |")
 
 
 def filters() -> None:

@@ -53,7 +53,7 @@ def run(work: Callable[[], Any], repeats: int = 7) -> Run:
     """Run once to warm up and watch memory, then keep the best of up to `repeats` timed runs.
 
     The peak is the growth of the resident set, sampled each millisecond, so it sees a peer's C
-    allocations too. With ``repeats=0``, for a slow peer, the first run is the timed one.
+    allocations too. With ``repeats=0``, for long work, the first run is the timed one.
     """
     process, finished = psutil.Process(), threading.Event()
     gc.collect()
@@ -93,28 +93,24 @@ def race(
     peers: Mapping[str, Callable[[], Any] | Run],
     agree: Callable[[Any, Any], bool],
     *,
-    target: float | None = None,
     per: int = 1,
-    peer_repeats: int = 7,
+    repeats: int = 7,
 ) -> float:
     """Print a row that sets us against the fastest peer, and return how many times faster we are.
 
     ``agree(our answer, a peer's answer)`` must hold for every peer. Work that was timed
-    apart is given as its `Run`. Times are divided by `per`.
+    apart is given as its `Run`. Times are divided by `per`. Both sides get the same warm-up and `repeats`.
     """
-    our_run = ours if isinstance(ours, Run) else run(ours)
-    runs = {
-        n: peer if isinstance(peer, Run) else run(peer, peer_repeats) for n, peer in peers.items()
-    }
+    our_run = ours if isinstance(ours, Run) else run(ours, repeats)
+    runs = {n: peer if isinstance(peer, Run) else run(peer, repeats) for n, peer in peers.items()}
     for name, peer_run in runs.items():
         if not agree(our_run.answer, peer_run.answer):
             sys.exit(f"{work}: our answers and {name}'s differ")
     name, best = min(runs.items(), key=lambda entry: entry[1].seconds)
     ratio = best.seconds / our_run.seconds
-    verdict = "" if target is None else f"{target:g}×{'' if ratio >= target else ', missed'}"
     memory = f"{our_run.peak_bytes / 1e6:.0f} / {best.peak_bytes / 1e6:.0f} MB"
     times = f"{name} {duration(best.seconds / per)} | {duration(our_run.seconds / per)}"
-    print(f"| {work} | {times} | {ratio:.2f}× | {verdict} | {memory} |", flush=True)
+    print(f"| {work} | {times} | {ratio:.2f}× | {memory} |", flush=True)
     return ratio
 
 
@@ -134,7 +130,7 @@ def main(*topics: Callable[[], None]) -> None:
     chosen = parser.parse_args().topics or list(by_name)
     if unknown := set(chosen) - set(by_name):
         parser.error(f"no such topic: {', '.join(unknown)}")
-    print("| work | fastest peer | ours | ratio | target | peak memory, ours / peer's |")
-    print("|---|---|---|---|---|---|")
+    print("| work | fastest peer | ours | ratio | peak memory, ours / peer's |")
+    print("|---|---|---|---|---|")
     for name in chosen:
         by_name[name]()

@@ -106,7 +106,7 @@ class BulkEvaluator:
 
     def _accept(self, sources: np.ndarray, targets: np.ndarray, outcome: Outcome) -> list[float]:
         """Count, check and cache the results of one trip, and raise its exception if it had one."""
-        metric, (results, error) = self._metric, outcome
+        metric, (results, error, _) = self._metric, outcome
         numbers, slots = sources.tolist(), targets.tolist()
 
         def pair(place: int) -> Pair:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import time
 import traceback
 import weakref
 from collections import OrderedDict
@@ -59,14 +60,16 @@ class Outcome(NamedTuple):
 
     results: Sequence[Any]
     error: BaseException | None = None
+    seconds: float = 0.0
+    """How long the measuring took on an executor's worker."""
 
     def __reduce__(self) -> Any:
         # A process pool that is sent an exception which does not unpickle stops working for good.
-        return _unpickled_outcome, (self.results, _pickled_error(self.error))
+        return _unpickled_outcome, (self.results, _pickled_error(self.error), self.seconds)
 
 
-def _unpickled_outcome(results: Sequence[Any], error: bytes | None) -> Outcome:
-    return Outcome(results, None if error is None else pickle.loads(error))
+def _unpickled_outcome(results: Sequence[Any], error: bytes | None, seconds: float) -> Outcome:
+    return Outcome(results, None if error is None else pickle.loads(error), seconds)
 
 
 def _pickled_error(error: BaseException | None) -> bytes | None:
@@ -152,12 +155,13 @@ def task(
     contents = _opened(tokens, sent)
     if missing := tokens - set(contents):
         return missing
+    began = time.perf_counter()
     outcome = measure_each(contents[function], is_batched, *(s.values(contents) for s in sides))
     if outcome.error is not None:
         # A traceback does not pickle.
         frames = traceback.format_tb(outcome.error.__traceback__)[1:]
         outcome.error.add_note("On the executor's worker:\n" + "".join(frames).rstrip())
-    return outcome
+    return outcome._replace(seconds=time.perf_counter() - began)
 
 
 def _opened(tokens: set[bytes], sent: dict[bytes, bytes]) -> dict[bytes, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import threading
 import time
@@ -11,6 +12,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Any
 
+import attrs
 import numpy as np
 
 from metricspace.core.contracts.metric import Metric
@@ -20,7 +22,24 @@ from metricspace.core.runtime.limits import available_cores
 from metricspace.core.runtime.threads import spread
 
 _FIRST_RUN, _RUN_SECONDS = 16, 0.1
-_FUNCTIONS: weakref.WeakKeyDictionary[Metric, Parcel] = weakref.WeakKeyDictionary()
+# A run takes at least this many times the cost of sending it, which on Dask is tens of ms.
+_RUN_OVER_TRIP = 20
+
+
+@attrs.define
+class _Known:
+    """What is kept for a metric between jobs: its function, and the pace of its last run."""
+
+    function: Parcel
+    pair_seconds: float = 0.0
+    trip_seconds: float = math.inf
+
+    def run_length(self) -> int:
+        seconds = max(_RUN_SECONDS, _RUN_OVER_TRIP * self.trip_seconds)
+        return math.ceil(seconds / self.pair_seconds) if self.pair_seconds else _FIRST_RUN
+
+
+_KNOWN: weakref.WeakKeyDictionary[Metric, _Known] = weakref.WeakKeyDictionary()
 
 
 class Remote:
@@ -28,10 +47,10 @@ class Remote:
 
     def __init__(self, executor: Any, workers: int | None, metric: Metric) -> None:
         function = metric.batched or metric.distance
-        self._function = _FUNCTIONS.setdefault(metric, Parcel(lambda: function))
+        self._known = _KNOWN.setdefault(metric, _Known(Parcel(lambda: function)))
+        self._function = self._known.function
         self._executor, self._is_batched = executor, metric.batched is not None
         self._workers = workers or getattr(executor, "_max_workers", None) or available_cores()
-        self._run = _FIRST_RUN
 
     def measure(
         self,
@@ -42,23 +61,26 @@ class Remote:
         receive: Callable[[int, int, Outcome], None],
     ) -> None:
         """Measure pairs in runs of up to `most`; call ``receive(start, stop, outcome)`` on each."""
-        one_at_a_time = threading.Lock()
+        known, one_at_a_time, done = self._known, threading.Lock(), 0
 
-        def run(start: int, stop: int) -> None:
-            began = time.perf_counter()
+        def run(first: int, last: int) -> None:
+            start, stop, began = done + first, done + last, time.perf_counter()
             outcome = self._submit((sources[start:stop], targets[start:stop]), parcels)
-            self._run = 1 + int(_RUN_SECONDS * (stop - start) / (time.perf_counter() - began))
+            trip = time.perf_counter() - began - outcome.seconds
             with one_at_a_time:
+                known.trip_seconds = min(known.trip_seconds, trip)
+                known.pair_seconds = max(outcome.seconds, 1e-9) / (stop - start)
                 receive(start, stop, outcome)
 
-        def runs(start: int, stop: int) -> None:
-            for first in range(start, stop, most):
-                run(first, min(first + most, stop))
-
         # Each thread keeps one worker busy, and does nothing but wait for it.
-        first = min(-(-len(sources) // self._workers), self._run)
-        worker = contextlib.nullcontext(runs)
-        spread(len(sources), lambda _: worker, self._workers, first=first, at_once=True)
+        worker = contextlib.nullcontext(run)
+        while left := len(sources) - done:
+            wave = self._workers * min(known.run_length(), most)
+            count = left if known.pair_seconds else min(left, wave)
+            # Runs of equal length, in whole waves, so that the workers finish together.
+            length = math.ceil(count / (self._workers * math.ceil(count / wave)))
+            spread(count, lambda _: worker, self._workers, first=length, fixed=True)
+            done += count
 
     def _submit(self, ends: Sequence[np.ndarray], parcels: Sequence[Sequence[Parcel]]) -> Outcome:
         sides = [

@@ -74,12 +74,11 @@ def spread(
     *,
     first: int = 1,
     fixed: bool = False,
-    at_once: bool = False,
 ) -> None:
     """Cover ``range(total)`` with calls to ``worker(start, stop)``; raise the first failure.
 
     Each thread enters its own ``open_worker(cancel)``. Chunks have `first` units to begin with,
-    and always if `fixed`; then, or with `at_once`, each is taken to be worth a thread.
+    and always if `fixed`; then each is taken to be worth a thread.
     """
     chunks = _Chunks(total, workers, first, fixed)
     failures: list[BaseException] = []
@@ -99,9 +98,7 @@ def spread(
 
     def worth_threads() -> bool:
         left = total - chunks.next
-        return (
-            left > first if fixed or at_once else left * chunks.pace > 2 * _WORTH_A_THREAD_SECONDS
-        )
+        return left > first if fixed else left * chunks.pace > 2 * _WORTH_A_THREAD_SECONDS
 
     try:
         with open_worker(chunks.cancel) as work:
