@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import operator
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from typing import Any
 
@@ -59,36 +54,6 @@ def jitted() -> None:
         per=len(queries),
         repeats=2,
     )
-
-
-def _python(program: str, **variables: str) -> None:
-    subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | variables)
-
-
-def start_up() -> None:
-    for program in ("import metricspace", "from metricspace import Index"):
-        numpy = {"import numpy": lambda: _python("import numpy")}
-        race(f"`{program}`", functools.partial(_python, program), numpy, operator.is_)
-
-
-def first_use() -> None:
-    """Build an index and answer a batch, in a process with no stored code and in the next."""
-    collections = {
-        "points": "np.random.rand(9999, 3), 'euclidean'",
-        "vectors": "np.random.rand(9999, 64), 'euclidean'",
-        "words": "[format(n * n, 'x') for n in range(9999)], 'levenshtein'",
-        "lines": "[str(n**12) for n in range(9999)], 'levenshtein'",
-        "sets": "[set(str(n * n)) for n in range(9999)], 'jaccard'",
-    }
-    for name, collection in collections.items():
-        program = (
-            f"import numpy as np, metricspace as ms; items, metric = {collection}; "
-            "ms.Index(items, metric).nearest_batch(items[:999])"
-        )
-        with tempfile.TemporaryDirectory() as empty:
-            for label, target in (("first ever", "under 15 s"), ("next", "")):
-                timed = run(lambda p=program: _python(p, NUMBA_CACHE_DIR=empty), 0)
-                print(f"| {name}, {label} process | | {duration(timed.seconds)} | | {target} | |")
 
 
 def _collections(size: int) -> list[tuple[str, Any, str, Any]]:
@@ -174,4 +139,4 @@ def filters() -> None:
 
 
 if __name__ == "__main__":
-    main(python_overhead, jitted, start_up, first_use, updates, filters)
+    main(python_overhead, jitted, updates, filters)

@@ -99,7 +99,8 @@ def race(
     """Print a row that sets us against the fastest peer, and return how many times faster we are.
 
     ``agree(our answer, a peer's answer)`` must hold for every peer. Work that was timed
-    apart is given as its `Run`. Times are divided by `per`. Both sides get the same warm-up and `repeats`.
+    apart is given as its `Run`. Times are divided by `per`.
+    Both sides get the same warm-up and `repeats`.
     """
     our_run = ours if isinstance(ours, Run) else run(ours, repeats)
     runs = {n: peer if isinstance(peer, Run) else run(peer, repeats) for n, peer in peers.items()}

@@ -23,6 +23,8 @@ _TIMED_ITEMS = 6
 _SHARE_OF_THE_BUDGET = 0.05
 _LEAST_PAIRS = 66
 _TIMINGS = 3
+# Where pairs are measured in bulk, about this many of a search's share the cost of one trip.
+_PAIRS_A_TRIP = 16
 _QUICK_CALLS = 2000
 _QUICK_SECONDS = 1e-6
 _LEAST_SECONDS = 5e-9
@@ -179,6 +181,8 @@ def _measure_timed(
     distances, pairs = np.empty(len(sources)), np.arange(len(sources))
     start = min(run(pairs[first : first + 1])[1] for first in range(_TIMINGS))
     seconds = pace([run(pairs[_TIMINGS + first :: _TIMINGS]) for first in range(_TIMINGS)])
+    if space.bulk:
+        seconds += start / _PAIRS_A_TRIP
     scan = len(space) * space.expected_queries
     spare = min(SHARE_OF_A_SCAN * scan, _SHARE_OF_THE_BUDGET * space.calls_left)
     if space.kernel and seconds < _QUICK_SECONDS and spare > _TIMINGS * _QUICK_CALLS:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
 import os
 import sys
 import threading
@@ -16,7 +17,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 _CHUNK_SECONDS = 0.1
-_WORTH_A_THREAD_SECONDS = 3e-4
+_WORTH_A_THREAD_SECONDS = 4e-4
+# A quicker chunk is mostly the cost of starting it, and says little of the work that is left.
+_TELLING_SECONDS = 1e-4
 
 Worker = Callable[[int, int], None]
 
@@ -42,7 +45,7 @@ class _Chunks:
 
     def __init__(self, total: int, workers: int, first: int, fixed: bool) -> None:
         self.total, self.workers, self.fixed = total, workers, fixed
-        self.size, self.next, self.pace = first, 0, 0.0
+        self.size, self.next, self.pace, self.knows_pace = first, 0, 0.0, False
         self.cancel = threading.Event()
         self.lock = threading.Lock()
 
@@ -54,8 +57,12 @@ class _Chunks:
             return False
         began = time.perf_counter()
         work(start, stop)
-        self.pace = max(time.perf_counter() - began, 1e-9) / (stop - start)
-        if not self.fixed:
+        seconds = max(time.perf_counter() - began, 1e-9)
+        self.pace = seconds / (stop - start)
+        self.knows_pace |= seconds > _TELLING_SECONDS
+        if not self.fixed and not self.knows_pace:
+            self.size = math.ceil(2.5 * _TELLING_SECONDS / self.pace)
+        elif not self.fixed:
             # Smaller toward the end, so that the threads finish together.
             left = self.total - self.next
             share = left if self.workers == 1 else left / (1.5 * self.workers)
@@ -98,7 +105,9 @@ def spread(
 
     def worth_threads() -> bool:
         left = total - chunks.next
-        return left > first if fixed else left * chunks.pace > 2 * _WORTH_A_THREAD_SECONDS
+        if fixed:
+            return left > first
+        return chunks.knows_pace and left * chunks.pace > 2 * _WORTH_A_THREAD_SECONDS
 
     try:
         with open_worker(chunks.cancel) as work:
