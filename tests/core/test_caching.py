@@ -6,6 +6,7 @@ import sqlite3
 from collections import namedtuple
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import metricspace as ms
@@ -219,3 +220,26 @@ def test_state_in_a_compiled_class_without_a_constructor_is_not_overlooked():
     for _ in range(2):
         query.state.update(b"more")
         assert index.nearest(query).ids == [query.state.digest()[0]]
+
+
+def test_a_file_from_the_first_release_still_answers_for_a_tables_rows(tmp_path):
+    cache = ms.DistanceCache(path=tmp_path / "cache")
+    query, item = (
+        "2bcf91dd4e123a89d2003d51363a48499c4d66de",
+        "ceb860ae22f06da7380dc2744b413d647e082a5c",
+    )  # As 0.1.0 keyed them.
+    cache.disk.put(bytes.fromhex(query), bytes.fromhex(item), 7.0)
+    metric = ms.Metric(lambda a, b: 1 / 0, name="seven", version=1)
+    index = ms.Index(pd.DataFrame({"x": [1.5], "name": ["a"]}), metric, "full", cache=cache)
+    assert index.nearest(("q", 2, {0.5})).distances.tolist() == [7]
+
+
+def test_rows_with_times_are_keyed_to_the_nanosecond():
+    table = pd.DataFrame({"at": pd.to_datetime([0, 1, 5], unit="ns", utc=True), "gap": pd.NA})
+    cache = ms.DistanceCache()
+
+    def apart(a, b):
+        return abs(a["at"] - b["at"]).value
+
+    assert ms.distance_matrix(table, apart, cache=cache)[0].tolist() == [0, 1, 5]
+    assert len(cache) == 9

@@ -30,6 +30,9 @@ _PLAIN_NAMES = frozenset(
         "uuid.UUID",
     }
 )
+_PLAIN_IN_PANDAS = frozenset({"Timestamp", "Timedelta", "Period", "NaTType", "NAType"})
+# Caches on disk hold keys that were made with this name, wherever the class is defined.
+_ROW_NAME = "metricspace.core.frames.Row"
 _MOST_OBJECTS = 1000
 _POINTER_BYTES = struct.calcsize("P")
 
@@ -88,7 +91,8 @@ def _feed(value: Any, update: Callable[[bytes], None], seen: dict[int, Any] | No
     elif kind is np.ndarray or isinstance(value, np.generic):
         _feed_array(value, update)
     else:
-        update(f"<{kind.__module__}.{kind.__qualname__}>".encode())
+        name = _ROW_NAME if kind is Row else f"{kind.__module__}.{kind.__qualname__}"
+        update(f"<{name}>".encode())
         try:
             content = _content(value)
         except Unkeyable:
@@ -147,6 +151,8 @@ def _content(value: Any) -> Any:
     if kind is Row:
         return value.columns, np.asarray(value)
     if f"{kind.__module__}.{kind.__qualname__}" in _PLAIN_NAMES:
+        return repr(value)
+    if kind.__module__.partition(".")[0] == "pandas" and kind.__name__ in _PLAIN_IN_PANDAS:
         return repr(value)
     if kind.__module__.startswith("scipy.sparse") and value.format == "csr":
         return value.shape, value.indptr, value.indices, value.data
