@@ -26,11 +26,12 @@ from metricspace.spell.context import OwnContext
 from metricspace.spell.dictionary import Dictionary
 from metricspace.spell.english import english_dictionary, english_rules, looks_english
 from metricspace.spell.language import Language
-from metricspace.spell.letters import digits_of, edit_distance, fold
+from metricspace.spell.letters import fold
 from metricspace.spell.model import ErrorModel
-from metricspace.spell.prose import Locator, is_made_of, stretches, unknown_words
+from metricspace.spell.prose import Locator, stretches, unknown_words
 from metricspace.spell.queries import corrected_query
-from metricspace.spell.search import Candidate, candidates, obvious
+from metricspace.spell.search import candidates, obvious
+from metricspace.spell.suggestions import Suggestion, suggestions_for
 from metricspace.spell.wordlist import (
     LONGEST_WORD,
     Words,
@@ -51,26 +52,6 @@ MOST_CORRECTIONS = 3_000_000
 LONGEST_QUERY = 2000
 
 _STRETCH = 100_000
-
-
-class Suggestion(NamedTuple):
-    """A possible correction.
-
-    Attributes
-    ----------
-    word
-        The correction, with the capitals of the word that was typed.
-    distance
-        The Levenshtein distance between the two, ignoring case. For a completion, the edits to
-        its nearest beginning, ignoring accents too.
-    score
-        Higher is likelier: about the log probability of meaning `word` and typing what was typed.
-        A word that is right as it stands scores 0.
-    """
-
-    word: str
-    distance: int
-    score: float
 
 
 class Finding(NamedTuple):
@@ -198,21 +179,7 @@ class Speller:
             isinstance(max_distance, numbers.Real) and float(max_distance) >= 0
         ):
             raise InvalidValueError(f"max_distance must be 0 or more, not {max_distance!r:.60}")
-        language, folded = self._language, fold(_text(word, "word"))
-        dictionary, model = language.dictionary, language.model
-        is_right, found = _is_right(dictionary, word), []
-        if is_right < k and _has_letters(folded):
-            found = candidates(dictionary, model, folded, k, max_distance, word[0].isupper())
-            if not is_right and digits_of(folded):
-                is_right, found = _minding_digits(language, folded, found, max_distance)
-            elif not is_right and max_distance is None:
-                found = _led_by(obvious(dictionary, model, folded), found)
-        suggestions = [Suggestion(word, 0, 0.0)] if is_right else []
-        for cost, other in found:
-            if other != folded or not is_right:
-                written, distance = dictionary.written(other, word), edit_distance(folded, other)
-                suggestions.append(Suggestion(written, distance, -max(cost, 0.0)))
-        return suggestions[:k]
+        return suggestions_for(self._language, _text(word, "word"), k, max_distance)
 
     def correct(self, word: str, max_distance: float | None = None) -> str:
         """Return the first of `suggest`, or `word` itself if there is none."""
@@ -420,37 +387,6 @@ def _prose(text: str, syntax: str | None, changing: bool) -> str:
 
 def _error_model(english: bool) -> ErrorModel:
     return ErrorModel(english_rules()) if english else ErrorModel()
-
-
-def _has_letters(word: str) -> bool:
-    return word.isalpha() or any(map(str.isalpha, word))
-
-
-def _is_right(dictionary: Dictionary, word: str) -> bool:
-    return dictionary.knows(word) or (not word.isalpha() and is_made_of(dictionary.knows, word))
-
-
-def _minding_digits(
-    language: Language, word: str, found: list[Candidate], max_distance: float | None
-) -> tuple[bool, list[Candidate]]:
-    """Tell whether a word with digits is right as it stands, and what may be suggested for it.
-
-    It is a code or a quantity, unless an entry has the same digits or the model was trained on
-    digits for letters. With `max_distance`, all are suggested, and any entry with digits may lead.
-    """
-    if max_distance is not None:
-        return not (found and digits_of(found[0][1])), found
-    sure = functools.partial(filter, lambda digit: digit not in language.model.mistaken_digits)
-    digits = list(sure(digits_of(word)))
-    found = [each for each in found if list(sure(digits_of(each[1]))) == digits]
-    return not found, found
-
-
-def _led_by(first: str | None, found: list[Candidate]) -> list[Candidate]:
-    """Put first the correction that `correct` gives without a search."""
-    if first is None or not found:
-        return found
-    return [(found[0][0], first), *(each for each in found if each[1] != first)]
 
 
 def _unknown_words(language: Language, text: str, most: int) -> Iterator[tuple[int, str]]:
