@@ -98,7 +98,7 @@ def choose_metric(left: Side, right: Side, among: np.ndarray | None = None) -> m
 
 
 def _fields_of(left: Side, right: Side) -> list[_Field]:
-    held = {name: family(left.on[name]) or family(right.on[name]) for name in left.on}
+    held = {name: _held(left.on[name], right.on[name]) for name in left.on}
     fields, place = [], ms.lat_lon(held)
     if place and all(held[name] == "numbers" for name in place) and _says_place(place):
         fields.append(_Field(place, _variety(right.on[place[0]]), "great_circle"))
@@ -115,6 +115,18 @@ def _fields_of(left: Side, right: Side) -> list[_Field]:
         # Strangers are often near in a number, and seldom in a text.
         fields.append(_Field(name, _variety(right.on[name]) / (2 if gap_metric else 1), gap_metric))
     return fields
+
+
+def _held(ours: ms.Column, theirs: ms.Column) -> str | None:
+    """Say what two columns hold. Text that is all ISO dates or times counts as dates."""
+    kind = family(ours) or family(theirs)
+    if kind == "text":
+        texts = np.concatenate([column.values[~column.missing] for column in (ours, theirs)])
+        with contextlib.suppress(ms.InvalidTypeError):
+            for some in (texts[:1], texts):  # The first is enough to rule out most columns.
+                ms.Index(some.tolist(), "days", "full")
+            return "dates"
+    return kind
 
 
 def _says_place(names: tuple[Hashable, Hashable]) -> bool:
@@ -144,7 +156,7 @@ def _with_first_cap(field: _Field, left: Side, right: Side) -> _Field:
 
 def _could_be_code(field: _Field, side: Side) -> bool:
     if field.gap_metric != "manhattan":
-        return field.gap_metric == "days" and family(side.on[field.name]) == "dates"
+        return field.gap_metric == "days" and family(side.on[field.name]) != "durations"
     some = np.arange(0, side.size, side.size // _ROWS_TO_TRY + 1)
     return all(value is None or value % 1 == 0 for value in field.values(side, some))
 

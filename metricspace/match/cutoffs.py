@@ -17,8 +17,10 @@ NEIGHBORS = 10
 """How many of each row's nearest to look at."""
 
 _FEWEST_ROWS = 50
-_FOR_FEW_TEXTS, _FOR_FEW_RECORDS, _MOST_BY_GAPS = 0.55, 0.45, 0.6
-"""Cutoffs for distances from 0 to 1: for tables too small to learn from, and a limit."""
+_FOR_FEW_TEXTS, _FOR_FEW_RECORDS = 0.55, 0.45
+"""Cutoffs for distances from 0 to 1, in tables too small to learn from."""
+_MOST_FOR_FEW_DUPLICATES, _MOST_BY_GAPS = 0.5, 0.6
+"""Limits on such cutoffs."""
 _ALL_BUT_1 = 0.99
 """Rows that have nothing in common never match."""
 _GAP_OVER_SPREAD, _LEAST_GAP, _LEAST_RATIO = 2.0, 0.1, 1.5
@@ -27,19 +29,34 @@ _LENIENT, _STRICT = 0.5, 2.0
 """Factors for the count of false matches. It runs high if matched rows lie in thicker crowds."""
 _TRUST_IN_GAPS = 0.9
 """A join keeps at least this share of the matches that the gaps alone would."""
+_SOME_PARTNERS, _FARTHEST_FLOOR = 0.25, 0.4
+"""With under this share of rows plainly near another, the gaps are trusted only this far."""
 _RISING = 1.5
 """A stretch rises if its far half holds this many times what its near half does."""
 _STEADYING = 0.04
 """Keeps the odds from swinging while few rows are matched."""
 _CAUTION = 3.0
 """How many standard errors to add to the count of false matches."""
+_PLAINLY_NEAR = 0.35
+"""Strangers seldom come this near, so a cutoff up to here needs no valley."""
+_STRETCH = 0.8
+"""The ratio between the ends of a stretch of distances."""
+_THIN_FOR_GROUPS, _THIN_FOR_JOINS = 0.1, 0.5
+"""A stretch is a valley if it holds at most this many rows for each that is matched."""
+_MANY_PARTNERS = 0.4
+"""A join that matches this share of the rows needs no valley."""
+_REACH, _REACH_BY_BEST, _REACH_BY_SHARE = 0.25, 0.75, 0.6
+"""A join's limit: a constant, and factors for its best matches' distance and the share matched."""
 
 
 def for_groups(nearest: Links, metric: ms.Metric) -> float:
     """Return the cutoff for duplicates."""
-    if len(np.unique(nearest.left)) < _FEWEST_ROWS:
-        return _for_few(nearest, metric)
-    return _by_gaps(nearest, _is_share(metric))
+    if not _is_share(metric):
+        return _by_gaps(nearest, is_share=False)
+    firsts = np.sort(nearest.distances[nearest.ranks() == 0])
+    if len(firsts) < _FEWEST_ROWS:
+        return min(_for_few(nearest, metric), _MOST_FOR_FEW_DUPLICATES)
+    return _in_a_valley(_by_gaps(nearest, is_share=True), firsts, _THIN_FOR_GROUPS)
 
 
 def for_join(
@@ -47,16 +64,34 @@ def for_join(
 ) -> float:
     """Return the cutoff for the `chosen` among the nearest; `is_sole` if they are one to one."""
     left_rows, is_share = len(np.unique(nearest.left)), _is_share(metric)
+    matched, rows = np.sort(chosen.distances), min(left_rows, right_rows)
     # Small blocks of `by` hold too few strangers as well.
-    if min(left_rows, right_rows) < _FEWEST_ROWS or len(nearest.left) < left_rows * NEIGHBORS / 2:
-        return _for_few(nearest, metric)
-    matched = np.sort(chosen.distances)
+    if rows < _FEWEST_ROWS or len(nearest.left) < left_rows * NEIGHBORS / 2:
+        cutoff = _for_few(nearest, metric)
+        return _within_reach(cutoff, matched, np.zeros(len(matched)), rows) if is_share else cutoff
     false = _false_matches(nearest, chosen, left_rows, right_rows if is_sole else math.inf)
+    cutoff = _by_false_matches(nearest, matched, false, is_share)
+    if not is_share:
+        return cutoff
+    cutoff = _within_reach(min(cutoff, _ALL_BUT_1), matched, _STRICT * false, rows)
+    if np.searchsorted(matched, cutoff, "right") >= _MANY_PARTNERS * rows:
+        return cutoff
+    return _in_a_valley(cutoff, matched, _THIN_FOR_JOINS)
+
+
+def _by_false_matches(
+    nearest: Links, matched: np.ndarray, false: np.ndarray, is_share: bool
+) -> float:
+    """Return the cutoff with the best estimated F1."""
+    left_rows = len(np.unique(nearest.left))
     # As with birthdays, about the root of 2n false matches can pass before any link fails.
     fewest = max(_best_count(matched, _STRICT * false) - math.isqrt(2 * left_rows), 0)
     most = _best_count(matched, _LENIENT * false)
     # Duplicates within a table look like failed links too, so the gaps set a floor.
-    floor = _TRUST_IN_GAPS * np.searchsorted(matched, _by_gaps(nearest, is_share), "right")
+    by_gaps = _by_gaps(nearest, is_share)
+    if is_share and np.sum(matched <= _PLAINLY_NEAR) < _SOME_PARTNERS * left_rows:
+        by_gaps = min(by_gaps, _FARTHEST_FLOOR)
+    floor = _TRUST_IN_GAPS * np.searchsorted(matched, by_gaps, "right")
     low, high = (matched[: max(count, math.ceil(floor))].max(initial=0) for count in (fewest, most))
     # True matches thin out with distance and false ones thicken, so back away from a rising slope.
     while high > low:
@@ -64,8 +99,41 @@ def for_join(
         if last - middle < _RISING * (middle - first + 2):
             break
         high = (low + high) / 2
-    cutoff = _just_above(matched[matched <= high].max(), matched) if matched[0] <= high else 0.0
-    return min(cutoff, _ALL_BUT_1) if is_share else cutoff
+    return _just_above(matched[matched <= high].max(), matched) if matched[0] <= high else 0.0
+
+
+def _within_reach(cutoff: float, matched: np.ndarray, false: np.ndarray, rows: int) -> float:
+    """Lower a cutoff that is far beyond the best matches, the more so if few rows have a partner.
+
+    Where most rows have none, a middling match is likelier to be a stranger's good luck.
+    """
+    kept = matched[matched <= cutoff]
+    counts = np.arange(1, len(kept) + 1)
+    best_tenth = kept[(counts - 1) // 10]
+    true = np.maximum.accumulate(counts - false[: len(kept)] * (kept > _PLAINLY_NEAR))
+    reach = _REACH + _REACH_BY_BEST * best_tenth + _REACH_BY_SHARE * true / max(rows, 1)
+    return _lowered(cutoff, kept, kept <= reach)
+
+
+def _in_a_valley(cutoff: float, firsts: np.ndarray, thin: float) -> float:
+    """Lower a cutoff until few rows have their nearest just before it, or few just beyond it.
+
+    Even where nothing matches, some strangers stand clear of the rest. But they only thicken with
+    distance, whereas true matches leave a valley behind them.
+    """
+    kept = firsts[firsts <= cutoff]
+    before, counts, beyond = (
+        np.searchsorted(firsts, kept * ratio, "right") for ratio in (_STRETCH, 1, 1 / _STRETCH)
+    )
+    is_valley = np.minimum(counts - before, beyond - counts) <= thin * counts
+    return max(_lowered(cutoff, kept, is_valley), min(cutoff, _PLAINLY_NEAR))
+
+
+def _lowered(cutoff: float, kept: np.ndarray, may_be_last: np.ndarray) -> float:
+    """Return a cutoff that keeps the rising distances only up to the last that may end them."""
+    if not len(kept) or may_be_last[-1]:
+        return cutoff
+    return _just_above(kept[may_be_last][-1], kept) if may_be_last.any() else 0.0
 
 
 def _is_share(metric: ms.Metric) -> bool:

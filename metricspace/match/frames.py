@@ -111,6 +111,12 @@ def _as_arrow(table: Any) -> Any:
 
 
 def _converted(table: Any, library: str) -> Any:
-    if library == "pandas":
-        return table.to_pandas(integer_object_nulls=True)
-    return ms.require("polars", "polars").from_arrow(table) if library == "polars" else table
+    if library != "pandas":
+        return ms.require("polars", "polars").from_arrow(table) if library == "polars" else table
+    frame, types = table.to_pandas(integer_object_nulls=True), _arrow().types
+    for place, column in enumerate(table.columns):
+        if column.null_count and (types.is_integer(column.type) or types.is_boolean(column.type)):
+            plain = np.zeros(0, column.type.to_pandas_dtype())
+            nullable = {column.type: ms.require("pandas", "pandas").array(plain).dtype}
+            frame.isetitem(place, column.to_pandas(types_mapper=nullable.get).array)
+    return frame

@@ -68,6 +68,43 @@ def test_groups_of_several_sizes_are_found():
     assert np.mean(found.labels == [sources.index(source) for source in sources]) > 0.97
 
 
+def two_word_names(rng, count):
+    """Distinct names from so few words that many strangers share one."""
+    words = [word(rng) for _ in range(2 * count)]
+    picks = rng.choice(count * count, count, replace=False).tolist()
+    return [f"{words[pick // count]} {words[count + pick % count]}" for pick in picks]
+
+
+@pytest.mark.parametrize("copies", [0, 10])
+def test_strangers_that_share_a_word_are_no_duplicates(copies):
+    names = two_word_names(np.random.default_rng(0), 200)
+    found = find_groups({"name": names + [f"{name}s" for name in names[:copies]]}, "name")
+    assert found.labels[200:].tolist() == list(range(copies))
+    assert np.sum(found.labels[:200] != np.arange(200)) <= 2
+
+
+@pytest.mark.parametrize("rows", [100, 300])
+@pytest.mark.parametrize("one_to_one", [False, True])
+def test_few_partners_bring_few_false_matches(rows, one_to_one):
+    names, shared = two_word_names(np.random.default_rng(rows), 2 * rows), rows // 10
+    left, right = names[:rows], [f"{name}s" for name in names[:shared]] + names[rows + shared :]
+    tables = {"name": left}, {"name": right}
+    found = find_matches(*tables, "name", max_distance="auto", one_to_one=one_to_one)
+    assert f1(pairs(found), {(row, row) for row in range(shared)}) > 0.85
+
+
+def test_a_shared_word_makes_no_duplicate_in_a_small_table():
+    names = ["Mary Smith", "Mary Jones", "John Smith", "Zebra Travel", "Zebra Travels"]
+    assert find_groups({"name": names}, "name").labels.tolist() == [0, 1, 2, 3, 3]
+
+
+def test_text_that_is_all_iso_dates_differs_by_its_gap():
+    left, right = {"day": ["2024-01-31", ""]}, {"day": ["2023-01-31", "2024-02-01", None]}
+    found = find_matches(left, right, "day")
+    assert (found.right_rows.tolist(), found.distances.tolist()) == ([1], [1])
+    assert find_matches(left, {"day": ["2023-01-31", "soon"]}, "day").metric.name == "tfidf"
+
+
 def test_the_cutoff_is_in_the_units_of_any_metric():
     rng = np.random.default_rng(0)
     places = rng.uniform((50, 0), (52, 3), (400, 2))
@@ -97,6 +134,7 @@ def test_branches_of_a_chain_are_told_apart_by_place():
     [
         (1000, 1900, 999),
         (10.5, 10.75, 10.45),
+        ("2020-02-01", "2020-02-11", "2020-01-31"),
         (datetime.date(2020, 2, 1), datetime.date(2020, 2, 11), datetime.date(2020, 1, 31)),
     ],
 )

@@ -61,7 +61,7 @@ def test_groups_stay_within_blocks():
     table = {"name": ["acme", "acme", "Acme", "acme", "acme"], "land": ["a", "b", "a", None, None]}
     found = find_groups(table, "name", by="land")
     assert found.labels.tolist() == [0, 1, 0, 3, 4]
-    assert str(found) == "5 rows in 4 groups (2 blank), with metric=tfidf and max_distance=0.55"
+    assert str(found) == "5 rows in 4 groups (2 blank), with metric=tfidf and max_distance=0.5"
 
 
 def test_many_copies_make_no_square_number_of_pairs():

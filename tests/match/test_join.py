@@ -172,3 +172,11 @@ def test_a_bad_value_is_named_by_its_row_in_the_table():
         with pytest.raises(ms.InvalidValueError, match=f"^row 2 of {side} ") as caught:
             find_matches(*tables, ["lat", "lon"])
         assert (caught.value.position, caught.value.side) == (2, side)
+
+
+def test_whole_numbers_from_another_library_become_nullable():
+    left = pd.DataFrame({"name": ["acme", None]})
+    right = pa.table({"name": ["acme"], "id": [2**62 + 1], "paid": [True]})
+    joined = join(left, right, "name")
+    assert [str(joined[name].dtype) for name in ("id", "paid")] == ["Int64", "boolean"]
+    assert joined["id"].tolist() == [2**62 + 1, pd.NA]
