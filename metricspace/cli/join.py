@@ -77,6 +77,8 @@ def join(how: str, **options: Any) -> None:
     if not options["quiet"]:
         share = f"{len(np.unique(lefts)):,} of {counted(len(left.rows), 'row')} matched"
         notes = matching.left_out(found.blank_left, found.blank_right)
+        if options["max_distance"] is None:
+            notes += ", however unlike: --max-distance auto keeps the likely matches"
         say(share + notes + matching.chosen(found, options["max_distance"]))
 
 

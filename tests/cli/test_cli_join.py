@@ -53,6 +53,7 @@ def test_a_workbook_has_every_left_row_with_both_files_columns(join):
     ]
     assert [row[6] is None for row in rows] == [False, True, False, True]
     assert "2 of 4 rows matched (1 blank in orders.csv, 1 blank in firms.csv)" in done.err
+    assert "however unlike" not in done.err and "however unlike" in join().err
 
 
 def test_a_named_metric_with_equal_columns_and_folding(join):
