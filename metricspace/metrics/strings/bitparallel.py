@@ -42,6 +42,12 @@ def band(query_length: int, item_length: int, most: int) -> tuple[int, int]:
 
 
 @compiled(inline=True, allocates=False)
+def _worth_trying(edits: int, most: int) -> int:
+    """Return `edits` if their band takes at most half the words of the widest, or else `most`."""
+    return edits if 2 * (edits + 64) <= most + 64 else most
+
+
+@compiled(inline=True, allocates=False)
 def _advance(
     equal: np.uint64, up: np.uint64, down: np.uint64, grew: np.uint64, shrank: np.uint64
 ) -> tuple[np.uint64, ...]:
@@ -123,12 +129,13 @@ def edits(length: int, item: np.ndarray, pattern: np.ndarray, most: int, swaps: 
     if length <= 64:
         return _short_edits(length, item, pattern, most, swaps)
     # Narrow bands come first, so that similar strings take time linear in their length.
-    tried = min(gap + _FIRST_BAND, most)
+    most = min(most, max(length, len(item)))
+    tried = _worth_trying(gap + _FIRST_BAND, most)
     while True:
         distance = _banded_edits(length, item, pattern, tried, swaps)
         if distance <= tried or tried == most:
             return distance
-        tried = min(_BAND_GROWTH * tried, most)
+        tried = _worth_trying(_BAND_GROWTH * tried, most)
 
 
 @compiled(inline=True, allocates=False)
@@ -164,12 +171,12 @@ def indels(length: int, item: np.ndarray, pattern: np.ndarray, most: int) -> int
             hits = rows & places(pattern, 0, item[column])
             rows = (rows + hits) | (rows ^ hits)
         return length + len(item) - 2 * popcount(~rows)
-    tried = min(gap + _FIRST_BAND, most)
+    tried = _worth_trying(gap + _FIRST_BAND, most)
     while True:
         distance = length + len(item) - 2 * _banded_common(length, item, pattern, tried)
         if distance <= tried or tried == most:
             return distance
-        tried = min(_BAND_GROWTH * tried, distance, most)
+        tried = _worth_trying(_BAND_GROWTH * tried, min(distance, most))
 
 
 @compiled(allocates=False)
