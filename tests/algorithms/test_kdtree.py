@@ -116,3 +116,11 @@ def test_heavy_tails_leave_most_leaves_unread():
     found = ms.Index(points[50:], "euclidean", "kdtree").nearest_batch(points[:50], 10)
     assert (found.to_arrays()[1] == np.argsort(cdist(points[:50], points[50:]))[:, :10]).all()
     assert found.calls.mean() < 1500
+
+
+@pytest.mark.parametrize("width", [2, 3, 4])
+def test_the_nearest_point_where_the_middle_of_a_node_is_crowded_or_empty(width):
+    rng = np.random.default_rng(0)
+    for points in (rng.standard_cauchy((5200, width)), rng.beta(0.1, 0.1, (5200, width)).round(2)):
+        found = ms.Index(points[200:], "euclidean", "kdtree").nearest_batch(points[:200])
+        assert np.allclose(found.distances, cdist(points[:200], points[200:]).min(axis=1), 1e-12, 0)
