@@ -10,8 +10,9 @@ below, and then keys: each the lower bound of an item's score, above its id.
 
 from __future__ import annotations
 
+import collections
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from metricspace.algorithms.quantized.codes import (
     query_error,
     score_range,
 )
+from metricspace.algorithms.quantized.codes import Tables as Quantized
 from metricspace.algorithms.quantized.products import (
     PANEL,
     TILE,
@@ -50,16 +52,9 @@ _DEPTH_WEIGHT = 1.5
 _LINE_BYTES = 64
 
 
-class Tables(NamedTuple):
-    """The tables of `quantized`, in which each cluster has whole panels, and the centers' codes."""
+class Clusters(NamedTuple):
+    """Where each cluster's items are, and the centers' codes."""
 
-    facts: np.ndarray
-    center: np.ndarray
-    gains: np.ndarray
-    panels: np.ndarray
-    terms: np.ndarray
-    lengths: np.ndarray
-    ids: np.ndarray
     starts: np.ndarray
     """Each cluster's first panel."""
     sizes: np.ndarray
@@ -68,6 +63,10 @@ class Tables(NamedTuple):
     calibration: np.ndarray
     radius_calibration: np.ndarray
     """For a limit that is known from the start, by the number of items found within it."""
+
+
+Tables: Any = collections.namedtuple("Tables", Quantized._fields + Clusters._fields)  # type: ignore[misc]
+"""The tables of `quantized`, in which each cluster has whole panels, and then `Clusters`."""
 
 
 class Walk(NamedTuple):
