@@ -198,7 +198,7 @@ class Index(Generic[Item]):
         request = make_request(snapshot, len(collection), *asked)
         prepared = PreparedItems(len(collection), [], [])
         if len(collection) and snapshot.items.size:
-            prepared = snapshot.preparer.queries(collection)
+            prepared = snapshot.preparer.queries(collection, in_blocks=True)
             snapshot.cache.tag_queries(prepared)
         return self._engine.many(snapshot, prepared, request)
 

@@ -1,5 +1,7 @@
 """The vector indexes against plain arithmetic, on rows that strain their bounds and dtypes."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -152,3 +154,26 @@ def test_small_dtypes_are_searched_as_they_are(dtype, algorithm, tmp_path):
             distances, ids = each.nearest_batch(queries, 4).to_arrays()
             assert (ids == np.argsort(true, kind="stable")[:, :4]).all()
             np.testing.assert_allclose(distances, np.sort(true)[:, :4].astype(float), 1e-11)
+
+
+@pytest.mark.parametrize("name", ["kdtree", "projection", "vptree"])
+def test_a_metric_algorithm_does_not_advise_declaring_a_product_a_metric(name):
+    with pytest.raises(ms.GeometryError, match="can be negative is no metric"):
+        ms.Index(np.eye(3), "inner_product", name)
+
+
+def test_batches_and_graphs_widen_their_queries_a_block_at_a_time():
+    items = np.random.default_rng(0).integers(-99, 99, (3000, 256)).astype(np.int8)
+    queries, index = np.tile(items, (8, 1)), ms.Index(items, "euclidean", "quantized", workers=1)
+    wide = items.astype(float)
+    squares = (wide**2).sum(axis=1) - 2 * wide @ wide.T
+    true = np.argsort(squares, kind="stable")[:, :2]
+    assert (index.graph(1).ids == true[:, 1]).all()
+    tracemalloc.start()
+    try:
+        found = index.nearest_batch(queries, 2)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (found.to_arrays()[1] == np.tile(true, (8, 1))).all()
+    assert peak < 2 * queries.nbytes

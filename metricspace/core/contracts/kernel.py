@@ -89,6 +89,13 @@ class Kernel(abc.ABC):
         """Return rows for queries. Many threads call this at once: it must change nothing."""
         return self.as_queries(self.pack(queries))
 
+    def pack_batch(self, queries: Any) -> Rows:
+        """Like `pack_queries`, but it may return a 2-D array of stored rows, to save memory.
+
+        If their dtype is not `query_dtype`, they go through `as_queries` a block at a time.
+        """
+        return self.pack_queries(queries)
+
     def as_queries(self, rows: Rows) -> Rows:
         """Return stored rows in the form that queries have."""
         return rows if self.query_dtype is None else rows.astype(self.query_dtype, copy=False)

@@ -107,7 +107,8 @@ class ItemPreparer:
             self._make_ready(prepared)
         return prepared
 
-    def queries(self, originals: Any) -> PreparedItems:
+    def queries(self, originals: Any, in_blocks: bool = False) -> PreparedItems:
+        """Prepare queries. For a search `in_blocks`, they may be left so that `are_narrow`."""
         prepared = PreparedItems(len(originals), originals, originals, None, None, None, "query")
         try:  # Not ``with prepared``, whose two calls a single query would feel.
             form = self.form
@@ -116,12 +117,18 @@ class ItemPreparer:
             if self.holds_text and (prepared.size != 1 or type(prepared.values[0]) is not str):
                 mistakes.refuse_words(prepared.values, "query")
             if self.kernel is not None:
-                prepared.packed = _one_each(self.kernel.pack_queries(prepared.values), prepared)
+                pack = self.kernel.pack_batch if in_blocks else self.kernel.pack_queries
+                prepared.packed = _one_each(pack(prepared.values), prepared)
             elif self.metric.prepare is not None:
                 prepared.prepare(self.metric.prepare)
         except BadItem as bad:
             raise prepared.explained(bad) from None
         return prepared
+
+    def are_narrow(self, rows: Rows | None) -> bool:
+        """Tell whether these are stored rows that take less memory than they will as queries."""
+        dtype = None if self.kernel is None else self.kernel.query_dtype
+        return dtype is not None and isinstance(rows, np.ndarray) and rows.dtype != dtype
 
     def as_queries(self, stored: PreparedItems) -> PreparedItems:
         if self.kernel is None or stored.packed is None:

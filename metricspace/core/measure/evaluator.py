@@ -12,7 +12,7 @@ import numpy as np
 from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.cache.memory import CacheRow, DistanceCache
 from metricspace.core.contracts.kernel import Entries, float_entry
-from metricspace.core.contracts.rows import locations, mean_length
+from metricspace.core.contracts.rows import Rows, locations, mean_length
 from metricspace.core.errors import DistanceError
 from metricspace.core.items import writable
 from metricspace.core.items.prepared import PreparedItems
@@ -103,11 +103,20 @@ class Evaluator:
 
     def set_queries(self, queries: PreparedItems) -> None:
         self._queries = queries
-        if (packed := queries.packed) is not None and self._item_dtype is not None:
-            self._set_queries(*locations(packed))
-            if (dtypes := (packed.dtype, self._item_dtype)) != self._dtypes:
-                self._use_kernel(self.preparer.entries(*dtypes))
-                self._dtypes = dtypes
+        if queries.packed is not None:
+            self.set_query_rows(queries.packed)
+
+    def set_query_rows(self, rows: Rows, first: int = 0) -> None:
+        """Have the queries that are numbered from `first` on read from these rows."""
+        if self._item_dtype is None:
+            return
+        values, offsets, width, step = locations(rows)
+        if first:
+            values, offsets = values - first * width * step, offsets and offsets - 8 * first
+        self._set_queries(values, offsets, width, step)
+        if (dtypes := (rows.dtype, self._item_dtype)) != self._dtypes:
+            self._use_kernel(self.preparer.entries(*dtypes))
+            self._dtypes = dtypes
 
     def raise_failure(self) -> None:
         """Raise what stopped the compiled code, if anything did."""

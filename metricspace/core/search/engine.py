@@ -138,7 +138,7 @@ class Engine:
                 bar.calls_each = int(answers.calls[start:stop].sum()) / (stop - start)
 
             try:
-                searcher.prepare(snapshot, queries, request)
+                searcher.prepare(snapshot, queries, request, in_blocks=True)
                 yield work
             finally:
                 snapshot.settings.counter.add(0, *searcher.settle(), answered)

@@ -35,7 +35,9 @@ Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
 def graph(engine: Engine, snapshot: Snapshot, request: Request, **options: Any) -> Batch[Any]:
     """Answer `request` for the items in its `own_slots`."""
     assert request.own_slots is not None
-    queries = snapshot.preparer.as_queries(snapshot.items.select(request.own_slots))
+    queries = snapshot.items.select(request.own_slots)
+    if not snapshot.preparer.are_narrow(queries.packed):
+        queries = snapshot.preparer.as_queries(queries)
     return engine.many(snapshot, queries, request, **options)
 
 

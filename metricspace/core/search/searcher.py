@@ -54,6 +54,7 @@ class Searcher(Evaluator):
         self._snapshot: Snapshot | None = None
         self._segments: tuple[Segment, ...] = ()
         self._removals: tuple[Removals, int] | None = None
+        self._block: Rows | None = None
         self._hints: list[Rows | None] = []
         self._table = np.zeros((0, layout.SEGMENT_WIDTH), np.int64)
         self._seen = np.zeros(0, np.int64)
@@ -107,11 +108,15 @@ class Searcher(Evaluator):
         addresses = address_of(marks.table), address_of(marks.columns)
         set_landmarks(*addresses, width, size, rounding, marks.integer)
 
-    def prepare(self, snapshot: Snapshot, queries: PreparedItems, request: Request) -> None:
-        """Get ready to answer these queries."""
+    def prepare(
+        self, snapshot: Snapshot, queries: PreparedItems, request: Request, in_blocks: bool = False
+    ) -> None:
+        """Get ready to answer these queries. With `in_blocks`, `begin_block` reads their rows."""
         if snapshot is not self._snapshot:
             self._bind(snapshot)
-        self.set_queries(queries)
+        self._queries = queries
+        if queries.packed is not None and not in_blocks:
+            self.set_query_rows(queries.packed)
         if request is self._request:
             return
         self._request = request
@@ -139,6 +144,7 @@ class Searcher(Evaluator):
     def rest(self) -> None:
         """Let go of what the last search held, before waiting for the next."""
         del self._queries
+        self._block = None
         if self._holds_arrays:
             self._request = _NO_REQUEST
         if self._hints:
@@ -166,13 +172,18 @@ class Searcher(Evaluator):
     def begin_block(self, start: int, stop: int) -> np.ndarray:
         """Let the algorithms see a block of queries; return the order to answer them in."""
         packed, where, order = self._queries.packed, self._request.filter, None
+        if packed is not None and (kernel := self.preparer.kernel) is not None:
+            packed = packed[start:stop]
+            if self.preparer.are_narrow(packed):
+                packed = kernel.as_queries(packed)
+            self._block = packed = read_only_rows(packed)
+            self.set_query_rows(packed, start)
         if packed is not None and self._segments and (where is None or where.scan is None):
-            packed = read_only_rows(packed)
             self._hints = [self._sift(i, packed, start, stop) for i in range(len(self._segments))]
             self._table[:, layout.HINTS : layout.WORDS] = list(map(locations, self._hints))
             if stop - start >= _WORTH_SCHEDULING:
                 largest = self._segments[0]
-                order = largest.algorithm.schedule(largest.tables, packed[start:stop])
+                order = largest.algorithm.schedule(largest.tables, packed)
         if order is None:
             return np.arange(stop - start)
         if len(order) != stop - start or not np.bincount(order, minlength=len(order)).all():
@@ -194,9 +205,7 @@ class Searcher(Evaluator):
         radii = self.metric.reach(radii)
         # The query's own item may be among the k nearest, and is not wanted.
         k = min(request.k + (request.own_slots is not None), len(segment))
-        hints = segment.algorithm.sift(
-            segment.tables, packed[start:stop], Sifting(k, radii, eligible)
-        )
+        hints = segment.algorithm.sift(segment.tables, packed, Sifting(k, radii, eligible))
         if hints is not None and len(hints) != stop - start:
             raise PluginError("an algorithm's sift must return a row for each query")
         return hints

@@ -127,6 +127,9 @@ class VectorKernel(ms.Kernel):
             self.transform(rows.reshape(-1), np.arange(0, rows.size + 1, rows.shape[1]))
         return self._with_directions(rows) if self._keeps_lengths else rows
 
+    def pack_batch(self, queries: Any) -> Any:
+        return self.pack(queries)
+
     def _with_directions(self, rows: np.ndarray) -> np.ndarray:
         readable = rows.view(_readable(rows.dtype))
         readable.setflags(write=False)
