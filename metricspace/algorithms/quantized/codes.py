@@ -263,6 +263,17 @@ def query_error(facts: np.ndarray, greatest: float) -> float:
 
 
 @compiled(inline=True, allocates=False)
+def greatest_scores(terms: np.ndarray, products: Any, facts: np.ndarray, error: float) -> Any:
+    """Return the greatest scores of a panel's items: their lower bounds plus `score_range`."""
+    squares, errors = (
+        lanes.load(terms, SQUARE * PANEL, PANEL),
+        lanes.load(terms, ERROR * PANEL, PANEL),
+    )
+    spread = errors * (2.0 * facts[CODE_LENGTH]) + squares * (2.0 * _FLOAT32_ROUNDING)
+    return least_scores(terms, products, facts) + spread + (error + 2.0 * facts[DOUBT])
+
+
+@compiled(inline=True, allocates=False)
 def score_range(terms: np.ndarray, place: int, facts: np.ndarray, error: float) -> float:
     """Return how far above its lower bound an item's score can be, given the `query_error`."""
     rounding = _FLOAT32_ROUNDING * terms[SQUARE, place]

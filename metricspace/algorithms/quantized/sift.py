@@ -6,7 +6,13 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import lanes
-from metricspace.algorithms.quantized.codes import Tables, encode_query, highest_score
+from metricspace.algorithms.quantized.codes import (
+    Tables,
+    encode_query,
+    greatest_scores,
+    highest_score,
+    query_error,
+)
 from metricspace.algorithms.quantized.products import PANEL, TILE, TILE_PRODUCTS, tile_products
 from metricspace.algorithms.quantized.shortlist import (
     BESIDE_KEYS,
@@ -16,7 +22,7 @@ from metricspace.algorithms.quantized.shortlist import (
     is_in_reach,
     within_cutoff,
 )
-from metricspace.kernels import compiled, prefetch, stack, trailing_zeros, wide_vectors
+from metricspace.kernels import compiled, popcount, prefetch, stack, trailing_zeros, wide_vectors
 
 BLOCK = 96
 """How many queries are sifted at a time."""
@@ -24,6 +30,7 @@ BLOCK = 96
 _SPARE_KEYS, _KEYS_A_NEIGHBOR = 4096, 8
 _LARGEST_K = 4096
 _LINE_BYTES = 64
+_PREVIEW_BYTES, _PREVIEW_SHARE = 200_000, 12
 
 
 @compiled(inline=True, allocates=False)
@@ -41,6 +48,39 @@ def _any_in_reach(tables: Tables, panel: int, facts: np.ndarray) -> bool:
     while query < len(facts) and not is_in_reach(tables, panel, facts[query]):
         query += 1
     return query < len(facts)
+
+
+@compiled(inline=True, allocates=False)
+def _kth_least(scores: np.ndarray, k: int) -> float:
+    all_of_them, kth = lanes.load(scores, 0, PANEL), np.float32(np.inf)
+    for score in scores:
+        is_enough = popcount(lanes.bits(all_of_them <= score)) >= k
+        kth = score if is_enough & (score < kth) else kth
+    return kth
+
+
+@compiled(allocates=False)
+def _preview(tables: Tables, tiles: np.ndarray, k: int, facts: np.ndarray) -> None:
+    """Lower the cutoffs by a look at the first panels, most of whose items would else be listed.
+
+    Each of a panel's places keeps the least upper bound that it has seen, which takes no branch.
+    """
+    wide_vectors()
+    products, leasts = stack(TILE_PRODUCTS, np.int32), stack(TILE_PRODUCTS, np.float32)
+    count = min(len(tables.panels) // _PREVIEW_SHARE, _PREVIEW_BYTES // tables.panels.strides[0])
+    for tile in range(len(tiles) if count else 0):
+        own = facts[tile * TILE : (tile + 1) * TILE]
+        leasts[:] = np.inf
+        for panel in range(count):
+            tile_products(tables.panels[panel], tiles[tile], products)
+            for query in range(len(own)):
+                at, error = query * PANEL, query_error(own[query], tables.lengths[panel, 1])
+                some = lanes.load(products, at, PANEL)
+                uppers = greatest_scores(tables.terms[panel], some, own[query], error)
+                lanes.store(leasts, at, lanes.lesser(lanes.load(leasts, at, PANEL), uppers))
+        for query in range(len(own)):
+            kth = _kth_least(leasts[query * PANEL : (query + 1) * PANEL], k)
+            own[query, CUTOFF] = min(own[query, CUTOFF], kth)
 
 
 @compiled(allocates=False)
@@ -87,6 +127,8 @@ def _sift(
             tiles[query // TILE, place * TILE + query % TILE] = words[place]
         radius = radii[query] + 1e-9 * abs(radii[query])
         facts[query, CUTOFF], lists[query, COUNT] = highest_score(tables, facts[query], radius), 0
+    if not len(eligible) and 1 < uppers.shape[1] <= PANEL // 2:
+        _preview(tables, tiles, uppers.shape[1], facts)
     _scan(tables, tiles, eligible, uppers, lists)
 
 
