@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import collections
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -65,8 +65,11 @@ class Clusters(NamedTuple):
     """For a limit that is known from the start, by the number of items found within it."""
 
 
-Tables: Any = collections.namedtuple("Tables", Quantized._fields + Clusters._fields)  # type: ignore[misc]
-"""The tables of `quantized`, in which each cluster has whole panels, and then `Clusters`."""
+# The tables of `quantized`, in which each cluster has whole panels, and then those of `Clusters`.
+if TYPE_CHECKING:
+    Tables: TypeAlias = Any
+else:
+    Tables = collections.namedtuple("Tables", Quantized._fields + Clusters._fields)
 
 
 class Walk(NamedTuple):
