@@ -248,3 +248,18 @@ def test_a_forked_child_does_not_wait_for_its_parents_executor(python):
                 os._exit(int(index.nearest(5).ids[0]))
             assert os.waitstatus_to_exitcode(os.wait()[1]) == 5
     """)
+
+
+def test_a_slow_service_on_an_executor_still_gets_large_trips(monkeypatch):
+    now, trips = [0.0], []
+    monkeypatch.setattr("time.perf_counter", lambda: now[0])
+
+    def service(queries, items):
+        now[0] += 1.0
+        trips.append(len(items))
+        return [abs(query - item) for query, item in zip(queries, items, strict=True)]
+
+    with ThreadPoolExecutor(2) as threads:
+        index = ms.Index(range(100), ms.Metric(batched=service), "full", executor=threads)
+        assert [index.nearest(query).ids[0] for query in range(3)] == [0, 1, 2]
+    assert trips == [50] * 6

@@ -124,7 +124,7 @@ def _indexed(unindexed: Snapshot, space: Space) -> Snapshot:
     except LimitError:
         if unindexed.choice is not None:
             raise
-    # The estimate was too low. With no calls left, planning again picks what needs none.
+    # The build passed ``max_build_calls``. Plan again, among the algorithms that need no calls.
     spent = attrs.evolve(unindexed.settings, max_build_calls=space.calls_spent)
     plan = _plan(None, attrs.evolve(unindexed, settings=spent).space(), spent)
     unindexed = attrs.evolve(unindexed, plan=plan)

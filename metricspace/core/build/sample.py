@@ -186,7 +186,7 @@ def _measure_timed(
     scan = len(space) * space.expected_queries
     spare = min(SHARE_OF_A_SCAN * scan, _SHARE_OF_THE_BUDGET * space.calls_left)
     if space.kernel and seconds < _QUICK_SECONDS and spare > _TIMINGS * _QUICK_CALLS:
-        # So few compiled calls are lost in the cost of starting.
+        # A few compiled calls take less time than starting them does, so time many more.
         again = np.repeat(pairs, _QUICK_CALLS // len(pairs))
         seconds = pace([run(again) for _ in range(_TIMINGS)])
     return distances, seconds

@@ -147,7 +147,8 @@ class Evaluator:
 
     def _lookup(self, query: Hashable, slot: int) -> float | None:
         assert self._tags is not None
-        # Rounding may differ by direction, but a join never reports a distance to an earlier slot.
+        # d(b, a) may round unlike d(a, b), so it stands in only where it is used for pruning and
+        # never reported: in a join, that is the distance to an earlier slot.
         either_way = self._joining and (not self.metric.tolerance or slot < self.probe[layout.OWN])
         return self.cache.lookup(query, self._tags[slot], either_way)
 
@@ -205,7 +206,7 @@ class Evaluator:
     def _measure_up_to(self, slot: int, limit: float) -> tuple[Any, bool]:
         """Return a distance, and whether it cannot have been cut short."""
         if self.preparer.kernel is not None:
-            # A kernel gets here only through a cache, which wants a value that it can keep.
+            # A kernel is called from Python only to be cached, so it must not stop early.
             return run_kernel(self.probe, slot), True
         if self._bounded is None or limit == math.inf:
             return self._distance(self._query, self._values[slot]), True

@@ -11,9 +11,9 @@ from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.measure.geometry import ROUNDING, Violation, contradiction, find_violation
 from metricspace.core.native.triangles import LANES, record_and_check
 
-_MOST = 32
+_MOST_LANDMARKS = 32
 _MOST_CELLS = 1 << 19
-# An item becomes a landmark once one request measures it against this share of the items.
+# An item becomes a landmark once it is measured against this share of the items at one go.
 _SHARE = 1 / 16
 # A kernel is so quick that only some of its distances can be checked.
 _KERNEL_STRIDE = 32
@@ -40,7 +40,8 @@ class Landmarks:
     def __init__(self, metric: Metric, items: PreparedItems, start: int, compiled: bool) -> None:
         """The table's rows are for the `items` from the slot `start` on."""
         self._items, self._start, size = items, start, items.size - start
-        width = LANES if compiled else min(_MOST, LANES * max(_MOST_CELLS // (LANES * size), 1))
+        fitting = LANES * max(_MOST_CELLS // (LANES * size), 1)
+        width = LANES if compiled else min(_MOST_LANDMARKS, fitting)
         self.table = np.full((size, width), np.nan)
         self.columns = np.full(size, -1, np.int8)
         self.integer = bool(metric.integer and metric.monotone is None)
@@ -91,7 +92,7 @@ class Landmarks:
             return
         step = 1 + int(least) // 16
         counts = step * np.bincount(np.append(sources[::step], targets[::step]), minlength=size)
-        # In a request for many pivots, every item is measured often; the pivots stand out.
+        # Where many pivots are measured at once, every item occurs often; the pivots stand out.
         often = np.flatnonzero((counts >= max(least, counts.max() / 4)) & (self.columns < 0))
         for id in often[: width - len(self._ids)].tolist():
             self.columns[id] = len(self._ids)

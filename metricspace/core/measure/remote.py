@@ -69,13 +69,15 @@ class Remote:
             trip = time.perf_counter() - began - outcome.seconds
             with one_at_a_time:
                 known.trip_seconds = min(known.trip_seconds, trip)
-                known.pair_seconds = max(outcome.seconds, 1e-9) / (stop - start)
+                if outcome.error is None:
+                    known.pair_seconds = max(outcome.seconds, 1e-9) / (stop - start)
                 receive(start, stop, outcome)
 
         # Each thread keeps one worker busy, and does nothing but wait for it.
         worker = contextlib.nullcontext(run)
         while left := len(sources) - done:
-            wave = self._workers * min(known.run_length(), most)
+            # A batched function's time is mostly its trip's, which shorter runs would not cut.
+            wave = self._workers * (most if self._is_batched else min(known.run_length(), most))
             count = left if known.pair_seconds else min(left, wave)
             # Runs of equal length, in whole waves, so that the workers finish together.
             length = math.ceil(count / (self._workers * math.ceil(count / wave)))

@@ -114,7 +114,8 @@ class Space:
     def known_call_seconds(self) -> float | None:
         """What a call costs, where that is settled without a clock."""
         if self._cache.shared:
-            # Hits would fool a clock, and a resumed job must get the plan that it had.
+            # Cache hits would make the metric look quick. A job that is run again must also
+            # choose the same algorithm, or it could not reuse its distances.
             return 1e-3
         return self.kernel.seconds(mean_length(self.rows)) if self.kernel else None
 

@@ -16,7 +16,7 @@ from metricspace.core.items.prepared import PreparedItems
 # A negative distance no larger than this is rounding, as from 1 - cosine in float32.
 _ROUNDING = 1e-6
 _TOO_LARGE = 2**1023
-# Bounds on whole numbers have no slack, so the sum of two must be exact.
+# Pruning by whole numbers allows for no rounding, so a float64 must hold the sum of any two.
 _LARGEST_EXACT = 2.0**52
 
 

@@ -174,7 +174,7 @@ class Engine:
             )
             found += len(self.many(snapshot, queries.select(one), trial).ids)
             if tried >= _LEAST_TRIAL_QUERIES:
-                # It is hopeless already if it would be with nothing found for the other trials.
+                # Refuse now if it would not fit even were the other trials to find nothing.
                 require_room(found / tried * queries.size, answers.held, tried / len(trials))
 
 
@@ -208,7 +208,7 @@ def _first_chunk(snapshot: Snapshot) -> int:
 
 
 def _rehearses(snapshot: Snapshot) -> bool:
-    """A metric that is ``vectorized`` has already measured every item in one call."""
+    """Tell whether searches measure in bulk. A ``vectorized`` metric has its own way to."""
     preparer = snapshot.preparer
     return measures_in_bulk(preparer, snapshot.settings) and preparer.metric.vectorized is None
 

@@ -67,7 +67,8 @@ def edges(
         # Each pivot would be measured again from the other end, so a join always has a cache.
         items = attrs.evolve(snapshot.items, tags=[*range(snapshot.items.size)])
         snapshot = attrs.evolve(snapshot, items=items, cache=IndexCache(DistanceCache()))
-    # Costly distances are never thrown away, so their blocks must fit whatever they find.
+    # A block that finds too many pairs is dropped and tried again smaller. That would waste a
+    # Python function's calls, so its blocks are small enough to fit even if every pair is near.
     largest = len(snapshot) if compiled else max(1, _PAIRS_AT_ONCE // max(len(snapshot), 1))
     slots, size = snapshot.live_slots(), 1
     where = None if wanted is None else Filter(wanted)

@@ -26,12 +26,16 @@ from metricspace.core.search.snapshot import Snapshot
 
 _NEAR = 1e-300
 """The near guess. It is not 0, which would end a search as if a copy of the query were found."""
-# A lone query's trip adds as many likely candidates as it has distances. Many queries share the
-# cost of a trip, so each adds only a quarter as many; on an executor a call is the dearer.
+# To save trips, a query also measures likely candidates: alone, as many as it has measured so far.
+# Where many queries share each trip it adds a quarter as many, and on an executor, whose trips are
+# cheap beside its calls, a sixteenth.
 _MANY_QUERIES, _SHARED_GROWTH, _EXECUTOR_GROWTH = 16, 4, 16
+# A block of queries is rehearsed together. Its distances are held until each query is answered.
 _MOST_QUERIES, _MOST_PAIRS = 1024, 1 << 22
 _SCANS_A_TRIP = 4
-_FEW_PIVOTS, _A_FIXED_GROUP, _SOME = 3, 16, 64
+# When every guess leads to so many of the same pivots, the algorithm has chosen them beforehand.
+_FEW_PIVOTS, _A_FIXED_GROUP = 3, 16
+_TYPICAL_OF = 64
 
 
 @attrs.define
@@ -114,7 +118,8 @@ class Rehearser(Searcher):
         near = -1 / _NEAR if self.metric.signed else float(self.metric.integer) or _NEAR
         sure = listed[self._among(listed, self._rehearse(answer, near, may_guess=True))]
         if began_with_pivot:
-            # What follows a pivot depends on its distance, and both extremes may mislead alike.
+            # The next step depends on the pivot's distance. A far and a near guess may both lead
+            # to the same wrong step, so a slot is sure only if a typical guess wants it too.
             likely = self._rehearse(answer, self._typical(answer), may_guess=True)
             sure = sure[self._among(sure, likely)]
             if is_shared and len(sure) < _A_FIXED_GROUP:
@@ -132,7 +137,7 @@ class Rehearser(Searcher):
     def _typical(self, answer: Rehearsed) -> float:
         """Return a distance of the usual size: this query's, or one that the build measured."""
         marks = self._landmarks
-        seen = answer.known if len(answer.known) or marks is None else marks.table[:_SOME, 0]
+        seen = answer.known if len(answer.known) or marks is None else marks.table[:_TYPICAL_OF, 0]
         seen = np.sort(seen[np.isfinite(seen)])
         return float(seen[len(seen) // 2]) if len(seen) else 1.0
 

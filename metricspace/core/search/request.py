@@ -17,7 +17,9 @@ from metricspace.core.search.snapshot import Snapshot
 # A filtered search passes over about size / kept items for each that it can use, so scanning
 # wins once kept² is below this many times size · k.
 _SCAN_FACTOR = 16
+# So many entries of a mask show whether it may keep few enough items for a scan.
 _GLIMPSE = 512
+# About how many items a search asks a predicate about.
 _ITEMS_A_QUERY = 64
 
 
@@ -73,7 +75,7 @@ def make_request(
             else distance_limits(limit, *named, count)
         )
     if k is None or k >= snapshot.items.size:
-        # Asking for all there is: small collections are ranked, and larger ones need no heap.
+        # With k equal to the size, the collector knows that it need not track the k best.
         k = max(snapshot.items.size, 1)
     request = Request(k, limit, bool(ties))
     if where is not None:

@@ -86,7 +86,7 @@ class Snapshot:
     def items_of(self, ids: np.ndarray) -> list[Any]:
         originals, slots = self.items.originals, self.slots_of(ids)
         items = [originals[slot] for slot in slots.tolist()]
-        # A rebuild packs these very objects again, so users get copies.
+        # A rebuild reads these objects again, so a user who changes a result must get a copy.
         preparer, is_list = self.preparer, isinstance(originals, list)
         return (
             preparer.copied(items)

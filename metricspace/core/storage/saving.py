@@ -17,7 +17,7 @@ from metricspace.core.search.snapshot import Snapshot
 from metricspace.core.storage import container, witness
 from metricspace.core.storage.codec import Unstorable, encode
 
-# What these define is data, which nobody expects to have to pass to `load` again.
+# Values from these libraries are not the user's own objects: a file must hold them or be refused.
 _DATA_MODULES = ("collections", "datetime", "numpy", "pandas", "polars", "pyarrow", "scipy")
 
 
