@@ -51,7 +51,7 @@ def _any_in_reach(tables: Tables, panel: int, facts: np.ndarray) -> bool:
 
 
 @compiled(inline=True, allocates=False)
-def _kth_least(scores: np.ndarray, k: int) -> float:
+def _kth_least(scores: np.ndarray, k: int) -> np.float32:
     all_of_them, kth = lanes.load(scores, 0, PANEL), np.float32(np.inf)
     for score in scores:
         is_enough = popcount(lanes.bits(all_of_them <= score)) >= k
