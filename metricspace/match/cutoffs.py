@@ -7,6 +7,7 @@ stranger comes by chance.
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -21,6 +22,8 @@ _FOR_FEW_TEXTS, _FOR_FEW_RECORDS = 0.55, 0.45
 """Cutoffs for distances from 0 to 1, in tables too small to learn from."""
 _MOST_FOR_FEW_DUPLICATES, _MOST_BY_GAPS = 0.5, 0.6
 """Limits on such cutoffs."""
+_DOMINANT = 0.7
+"""A column with this share of the weight may make duplicates by itself."""
 _ALL_BUT_1 = 0.99
 """Rows that have nothing in common never match."""
 _GAP_OVER_SPREAD, _LEAST_GAP, _LEAST_RATIO = 2.0, 0.1, 1.5
@@ -55,7 +58,7 @@ def for_groups(nearest: Links, metric: ms.Metric) -> float:
         return _by_gaps(nearest, is_share=False)
     firsts = np.sort(nearest.distances[nearest.ranks() == 0])
     if len(firsts) < _FEWEST_ROWS:
-        return min(_for_few(nearest, metric), _MOST_FOR_FEW_DUPLICATES)
+        return min(_for_few(nearest, metric), _MOST_FOR_FEW_DUPLICATES, _past_one_column(metric))
     return _in_a_valley(_by_gaps(nearest, is_share=True), firsts, _THIN_FOR_GROUPS)
 
 
@@ -152,6 +155,16 @@ def _for_few(nearest: Links, metric: ms.Metric) -> float:
     if not _is_share(metric):
         return _by_gaps(nearest, is_share=False)
     return _FOR_FEW_RECORDS if metric.kind == "record" else _FOR_FEW_TEXTS
+
+
+def _past_one_column(metric: ms.Metric) -> float:
+    """Return a cutoff that two records do not meet by agreeing in one column alone."""
+    if (weights := metric.params.get("weights")) is None:
+        return 1.0
+    shares = np.array(list(weights.values() if isinstance(weights, Mapping) else weights), float)
+    shares *= metric.params.get("caps", 1)
+    heaviest = shares.max() / shares.sum()
+    return 1.0 if heaviest >= _DOMINANT else round(float(0.95 - heaviest), 2)
 
 
 def _false_matches(nearest: Links, chosen: Links, left_rows: int, right_rows: float) -> np.ndarray:

@@ -162,6 +162,14 @@ def test_one_equal_column_of_two_makes_no_duplicate_in_a_small_table(other):
     assert find_groups(table, ["name", "other"]).labels.tolist() == [0, 0, 2, 3]
 
 
+def test_rows_that_share_only_a_town_and_a_blank_are_no_duplicates():
+    table = {
+        "name": ["Ann Lee", "Bob Ray", "", "", "Cy Do", "Di Fox", "Ann Lee"],
+        "town": ["Paris", "Rome", "Lyon", "Lyon", "Oslo", "Bern", "Paris"],
+    }
+    assert find_groups(table, list(table)).labels.tolist() == [0, 1, 2, 3, 4, 5, 0]
+
+
 def test_long_identifiers_are_text_and_a_bad_place_is_named():
     left, right = {"id": [2**62 + 1]}, {"id": [2**62, 2**62 + 1]}
     assert find_matches(left, right, "id").right_rows.tolist() == [1]

@@ -203,3 +203,11 @@ def test_a_saved_index_keeps_its_rarities_in_another_process(tmp_path):
 def test_bad_input_is_named(items, parameters, message):
     with pytest.raises(ms.MetricSpaceError, match=message):
         ms.Index(items, ms.get_metric("tfidf", **parameters))
+
+
+@pytest.mark.parametrize("weights", [pd.Series({"town": 1, "name": 3}), np.array([3, 1])])
+def test_weights_may_be_a_series_or_an_array(weights, tmp_path):
+    people = pd.DataFrame({"name": ["ann", "bob"], "town": ["york", "leeds"]})
+    ms.Index(people, ms.get_metric("tfidf", weights=weights)).save(tmp_path / "people")
+    found = ms.load(tmp_path / "people").nearest({"name": "ann", "town": "leeds"}, k=2)
+    assert found.distances.tolist() == pytest.approx([1 / 4, 3 / 4], abs=0.01)

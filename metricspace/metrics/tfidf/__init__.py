@@ -33,6 +33,10 @@ def tfidf(weights: Any = None, rarity: Any = None) -> ms.Metric:
     rarity
         What an index learned. Pass on ``index.metric`` to use it again.
     """
+    if named := ms.named_values(weights):
+        weights = dict(zip(*named, strict=True))
+    elif isinstance(weights, np.ndarray):
+        weights = weights.tolist()
     learned = _ALL_EQUALLY_RARE if rarity is None else _checked_rarity(rarity)
     return ms.Metric.from_kernel(
         _Shared(_checked_weights(weights), learned),
