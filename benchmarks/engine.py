@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 import time
@@ -9,22 +10,24 @@ from typing import Any
 
 import numba
 import numpy as np
-from harness import Run, data_lines, duration, main, race, run, same_distances
+from harness import THREADS, Run, data_lines, duration, main, race, run, same_distances
+from rapidfuzz import distance, process
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import BallTree
 
 import metricspace as ms
 
 
 def python_overhead() -> None:
-    def distance(a: float, b: float) -> float:
+    def apart(a: float, b: float) -> float:
         return abs(a - b)
 
     rng = np.random.default_rng(0)
     items = rng.random(20_000).tolist()
-    bare = run(lambda: [distance(0.5, item) for item in items]).seconds / len(items)
+    bare = run(lambda: [apart(0.5, item) for item in items]).seconds / len(items)
     for algorithm, count, k in (("full", 20, 1), ("vptree", 2000, 100)):
         for cache in (None, False):
-            index = ms.Index(items, ms.Metric(distance, geometry="metric"), algorithm, cache=cache)
+            index = ms.Index(items, ms.Metric(apart, geometry="metric"), algorithm, cache=cache)
 
             def search(index: Any = index, count: int = count, k: int = k) -> int:
                 return index.nearest_batch(rng.random(count).tolist(), k).calls.sum()
@@ -54,6 +57,22 @@ def jitted() -> None:
         per=len(queries),
         repeats=2,
     )
+
+
+def matrices() -> None:
+    """Whole tables. SciPy's ``cdist`` has one thread, so we take one too."""
+    rng = np.random.default_rng(0)
+    words = [line.split("\t")[0] for line in data_lines("words_en_80k_books.tsv.gz")]
+    for name, texts in (("words", words), ("names", data_lines("names_organisations.txt.gz"))):
+        some, scorer = rng.permutation(texts)[:3000].tolist(), distance.Levenshtein.distance
+        peer = functools.partial(process.cdist, some[:2000], some, scorer=scorer, workers=THREADS)
+        ours = functools.partial(ms.distance_matrix, some, "levenshtein", some[:2000])
+        race(f"2,000 by 3,000 {name}", ours, {"RapidFuzz": peer}, np.array_equal)
+    for width in (3, 30, 300):
+        rows = rng.normal(size=(3000, width))
+        ours = functools.partial(ms.distance_matrix, rows, "euclidean", rows[:2000], workers=1)
+        peer = functools.partial(cdist, rows[:2000], rows)
+        race(f"2,000 by 3,000 {width}-d vectors", ours, {"SciPy": peer}, same_distances)
 
 
 def _collections(size: int) -> list[tuple[str, Any, str, Any]]:
@@ -139,4 +158,4 @@ def filters() -> None:
 
 
 if __name__ == "__main__":
-    main(python_overhead, jitted, updates, filters)
+    main(python_overhead, jitted, matrices, updates, filters)
