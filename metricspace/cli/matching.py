@@ -66,10 +66,11 @@ class Matching:
     def run(self, find: Callable[..., T], **settings: Any) -> T:
         """Call `find_matches` or `find_groups`. An error about one row makes it a bad one."""
         while True:
+            for dataset in self.datasets:
+                dataset.require_items()
             tables = list(map(_measured, self.datasets))
             on = list(tables[0])
             for table, keys, dataset in zip(tables, self.keys, self.datasets, strict=True):
-                dataset.require_items()
                 table |= {name: cells[dataset.ids] for name, cells in keys.items()}
             by = list(self.keys[0]) or None
             try:

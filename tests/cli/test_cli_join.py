@@ -140,3 +140,13 @@ def test_a_cutoff_does_not_chain_as_a_radius_does(cli, write):
     dedupe = ("dedupe", write("p.txt", "aaaa\naaab\naabb\n"), "-m", "levenshtein")
     assert cli(*dedupe, "--radius=1", "--groups").column("item") == ["aaaa", "aaab", "aabb"]
     assert cli(*dedupe, "--max-distance=1").column("item") == ["aaaa", "aaab"]
+
+
+@pytest.mark.parametrize("on", ["name", "lat,lon"])
+@pytest.mark.parametrize(
+    "files", [("join", "a.csv", "b.csv"), ("join", "b.csv", "a.csv"), ("dedupe", "a.csv")]
+)
+def test_a_file_whose_compared_columns_are_all_blank_is_named(cli, write, files, on):
+    write("a.csv", "id,name,lat,lon\n1,,,\n2,,,\n")
+    write("b.csv", "id,name,lat,lon\n1,Ann,1,1\n")
+    assert "a.csv has only blank or bad rows" in cli(*files, "--on", on).err
