@@ -24,7 +24,7 @@ from metricspace.algorithms.kdtree.tables import (
     Tables,
     span,
 )
-from metricspace.kernels import compiled, popcount, stack
+from metricspace.kernels import compiled, popcount, stack, wide_vectors
 
 _POINTS_A_THREAD = 32768
 _PARALLEL_PARTS = 16
@@ -93,6 +93,7 @@ def _mark_left(keys: np.ndarray, split: float, ties_left: int, marks: np.ndarray
 @compiled(allocates=False)
 def _partition(values: np.ndarray, marks: np.ndarray, scratch: np.ndarray) -> None:
     """Move the marked values to the front. It is stable, so equal points stay in order of id."""
+    wide_vectors()
     left, right, flags = 0, 0, 1 << lanes.places(BLOCK, np.uint16)
     for block in range(len(values) // BLOCK):
         some, marked = lanes.load(values, block * BLOCK, BLOCK), flags & marks[block]
@@ -131,6 +132,7 @@ def _grow(tables: Tables, work: _Work, root: int, depth: int, least: int, whole:
 
     A leaf has `least` blocks or more, so a subtree takes under two nodes for each `least` blocks.
     """
+    wide_vectors()
     # Each thread uses the part of the scratch that lies under its own root.
     columns, own = work.columns, np.int64(tables.nodes[root, FIRST])
     scratch, spare_ids = work.scratch[own * BLOCK :], work.spare_ids[own * BLOCK :]

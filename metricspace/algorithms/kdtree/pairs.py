@@ -28,9 +28,9 @@ from metricspace.algorithms.kdtree.tables import (
     Tables,
     span,
 )
-from metricspace.kernels import compiled, stack, trailing_zeros
+from metricspace.kernels import compiled, stack, trailing_zeros, wide_vectors
 
-_RUN = 32
+_RUN = 8
 _RUNS_A_PART = 16
 _WORTH_HALVING = 100_000
 
@@ -57,10 +57,10 @@ def _block_to_box(block: np.ndarray, box: np.ndarray, norm: float) -> Any:
 
 @compiled(inline=True, allocates=False)
 def _join_block(
-    tables: Tables, block: int, leaf: int, limit: int, found: np.ndarray, count: int
+    tables: Tables, norm: float, block: int, leaf: int, limit: int, found: np.ndarray, count: int
 ) -> int:
     """Add the pairs of a block's points with the later points of a leaf; return the new count."""
-    ids, norm, one = tables.ids, tables.norm[NORM], np.uint64(1)
+    ids, one = tables.ids, np.uint64(1)
     first, last = span(tables, leaf)
     near = lanes.bits(_block_to_box(tables.blocks[block], tables.boxes[leaf], norm) <= limit)
     while near:
@@ -85,10 +85,11 @@ def _join_block(
     return count
 
 
-@compiled(allocates=False)
-def _join(tables: Tables, leaves: np.ndarray, radius: float, found: np.ndarray) -> int:
+@compiled(inline=True, allocates=False)
+def _join_leaves(
+    tables: Tables, norm: float, leaves: np.ndarray, radius: float, found: np.ndarray
+) -> int:
     """Pair some leaves with themselves and all later ones, until `found` is full."""
-    norm = tables.norm[NORM]
     count: Any = np.int64(0)
     reach, limit = box_reach(radius, norm), last_key(radius, tables.blocks.shape[1], norm)
     nodes = stack(DEEPEST, np.int64)
@@ -112,8 +113,17 @@ def _join(tables: Tables, leaves: np.ndarray, radius: float, found: np.ndarray) 
                 continue
             for block in range(first, last):
                 if count < len(found):
-                    count = _join_block(tables, block, node, limit, found, count)
+                    count = _join_block(tables, norm, block, node, limit, found, count)
     return count
+
+
+@compiled(allocates=False)
+def _join(tables: Tables, leaves: np.ndarray, radius: float, found: np.ndarray) -> int:
+    wide_vectors()
+    # Where it knows the width and the norm, the compiler unrolls every loop over the axes.
+    if tables.blocks.shape[1] == tables.boxes.shape[2] == 3 and tables.norm[NORM] == 2.0:
+        return _join_leaves(tables, 2.0, leaves, radius, found)
+    return _join_leaves(tables, tables.norm[NORM], leaves, radius, found)
 
 
 def close_pairs(
@@ -121,7 +131,7 @@ def close_pairs(
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Return what `Algorithm.candidate_pairs` does."""
     leaves = np.flatnonzero((tables.nodes[:, RIGHT] == 0) & (tables.nodes[:, STOP] > 0))
-    runs = np.split(leaves, range(_RUN, len(leaves), _RUN))
+    runs = np.arange(0, len(leaves), _RUN)[:, None] + np.arange(_RUN)
     # Each part takes runs of leaves from all over the tree, so too many pairs show in the first.
     parts = max(len(runs) // _RUNS_A_PART, 1)
     room = min(2 * most // parts, len(space) ** 2) + 1
@@ -131,18 +141,20 @@ def close_pairs(
     def join_part(part: int) -> None:
         if total.max() < room and total.sum() <= most:
             found = np.empty(room, np.int64)
-            total[part] = _join(tables, np.concatenate(runs[part::parts]), radius, found)
-            pieces.append(found[: total[part]])
+            places = runs[part::parts]
+            total[part] = _join(tables, leaves[places[places < len(leaves)]], radius, found)
+            pieces.append(found[: total[part]].copy())  # The next part can then reuse the room.
 
     space.in_parallel(join_part, parts)
     if total.max() == room or total.sum() > most:
         return None
-    keys = np.concatenate(pieces).view(np.uint64)
+    firsts = np.concatenate(pieces)
+    keys = firsts.view(np.uint64)
     if len(keys) > _WORTH_HALVING:
         keys.partition(half := len(keys) // 2)
         space.in_parallel(lambda side: np.split(keys, [half])[side].sort(), 2)
     else:
         keys.sort()
-    seconds = keys & np.uint64(0xFFFF_FFFF)
+    seconds = firsts & 0xFFFF_FFFF
     keys >>= np.uint64(32)
-    return keys.view(np.int64), seconds.view(np.int64)
+    return firsts, seconds  # The core would copy views.
