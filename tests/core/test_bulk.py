@@ -138,7 +138,8 @@ def test_threads_need_no_pickling_and_the_executor_is_not_stored(counted, tmp_pa
         assert counted.calls == index.stats.build_calls + index.stats.query_calls
         index.save(tmp_path / "index")
         assert ms.load(tmp_path / "index", metric=counted, executor=threads).nearest(7).ids == [7]
-    assert pickle.loads(pickle.dumps(index)).nearest(8).ids == [8]
+        points = ms.Index(POINTS, math.dist, executor=threads)
+    assert pickle.loads(pickle.dumps(points)).nearest(POINTS[8]).ids == [8]
     with pytest.raises(ms.InvalidTypeError, match="executor must be"):
         ms.Index([1], counted, executor=2)
 

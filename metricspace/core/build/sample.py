@@ -27,7 +27,8 @@ _TIMINGS = 3
 _PAIRS_A_TRIP = 16
 _QUICK_CALLS = 2000
 _QUICK_SECONDS = 1e-6
-_LEAST_SECONDS = 5e-9
+# Noise in the cost of starting can hide a few quick calls, but none is quicker than this.
+_LEAST_SECONDS, _LEAST_PYTHON_SECONDS = 5e-9, 2.5e-7
 _LEAST_RANK = 2
 _TYPICAL_DIMENSION = 8.0
 _HIGHEST_DIMENSION = 1000.0
@@ -169,6 +170,8 @@ def _measure_timed(
     what it costs to start a run.
     """
 
+    least = _LEAST_SECONDS if space.kernel else _LEAST_PYTHON_SECONDS
+
     def run(pairs: np.ndarray) -> tuple[int, float]:
         spent, began = space.calls_spent, time.perf_counter()
         distances[pairs] = space.distances(sources[pairs], targets[pairs])
@@ -176,7 +179,7 @@ def _measure_timed(
 
     def pace(runs: list[tuple[int, float]]) -> float:
         paces = [(seconds - start) / (calls - 1) for calls, seconds in runs if calls > 1]
-        return max(min(paces, default=start), _LEAST_SECONDS)
+        return max(min(paces, default=start), least)
 
     distances, pairs = np.empty(len(sources)), np.arange(len(sources))
     start = min(run(pairs[first : first + 1])[1] for first in range(_TIMINGS))
