@@ -54,7 +54,7 @@ REQUEST = Group("k ties max_distance:d max_distances own_slots later_only max_ca
 FILTER = Group("mask verdicts scan scan_count")
 # What a build measured, to check a search's distances against: see `Landmarks`.
 LANDMARKS = Group("landmark_table landmark_columns landmark_count watched slack:d integer")
-TO_LANDMARKS, BREACH = Group("to_landmarks").start, Group("breach").start
+TO_LANDMARKS = Group("to_landmarks").start
 # With `known`, a search measures nothing and lists what it wants: see `Rehearser`.
 REHEARSAL = Group("known wanted guess:d")
 WANTED_COUNT, GUESSED_PIVOT = Group("wanted_count").start, Group("guessed_pivot").start
