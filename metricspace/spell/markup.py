@@ -61,7 +61,7 @@ _TEX_CODE = re.compile(
     r"|table|theorem|lemma|proof)([\w*]+)\}.*?(?:\\end\{\1\}|\Z)|\\verb(\S).*?\2|\\[\"'`^~=.]\{?\w"
     rf"|\\(?!(?:{_TEX_PROSE})\b)[a-zA-Z]+\*?(?:\[[^\]]*\]|\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}})+"
 )
-# Comments that tools read: "# noqa", "//go:build", "#SBATCH", "# pylint: disable", "/*+ hint */".
+# Comments that tools read: "noqa", "//go:build", "#SBATCH", "# pylint: disable", "/*+ hint */".
 _DIRECTIVE = re.compile(
     r"(?m)^[ \t]*(?:\#|//|--|/\*|;|%)[^\s#/*;%-].*|^\W*(?:[a-z][\w.-]*:|@\w|-\*-).*"
     r"|^.*\b(?:no(?:qa|sec|lint\w*|inspection)|NO[A-Z]+|[a-z]+lint|pragma|shellcheck|istanbul"

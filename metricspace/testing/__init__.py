@@ -4,6 +4,7 @@ With pytest::
 
     from metricspace.testing import Conformance
 
+
     class TestMine(Conformance):
         algorithm = "mine"
 """

@@ -6,6 +6,7 @@ core only matches the names. Each class here says what one name promises, and ch
     class MyKernel(ms.Kernel):
         views = declare(Alignments(substitution=2))
 
+
     class MyAlgorithm(ms.Algorithm):
         needs = ms.Needs(view=Alignments.name)
 

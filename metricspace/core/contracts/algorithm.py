@@ -121,7 +121,8 @@ class Algorithm(abc.ABC):
         needs, metric = self.needs, space.metric
         if self.approximate and space.recall is None:
             raise GeometryError(
-                f"{self.name} needs a recall below 1, as it is approximate: ms.Index(..., recall=0.95)"
+                f"{self.name} needs a recall below 1, because it is approximate: "
+                "ms.Index(..., recall=0.95)"
             )
         if not reaches(space.geometry, needs.geometry):
             lack = f"geometry={needs.geometry!r}, and {metric.label} declares {metric.geometry!r}. "
