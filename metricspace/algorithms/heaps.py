@@ -18,7 +18,7 @@ _MINUS_INFINITY = int(np.float64(-np.inf).view(np.int64)) ^ _MAGNITUDE_BITS
 def entry_of(key: float, id: int) -> int:
     """Return a number that sorts as the key does, to six digits, and then as the id."""
     bits = np.float64(key).view(np.int64)
-    return (bits ^ (bits >> 63 & _MAGNITUDE_BITS)) & ~ID_BITS | np.int64(id)
+    return int((bits ^ (bits >> 63 & _MAGNITUDE_BITS)) & ~ID_BITS | np.int64(id))
 
 
 @compiled(inline=True)
