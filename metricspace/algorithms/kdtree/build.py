@@ -53,9 +53,12 @@ def _enclose(columns: np.ndarray, start: int, stop: int, box: np.ndarray) -> Non
 
 
 @compiled(inline=True, allocates=False)
-def _select(values: np.ndarray, rank: int, scratch: np.ndarray) -> tuple[float, int]:
-    """Return the value of this rank, and how many are below it. Only `scratch` is written to."""
-    source, count, passed, state = values, len(values), 0, np.uint64(len(values))
+def _select(values: np.ndarray, count: int, rank: int, scratch: np.ndarray) -> tuple[float, int]:
+    """Return the value of this rank among the first `count`, and how many are below it.
+
+    `values` must be whole blocks long. Only `scratch` is written to.
+    """
+    source, passed, state = values, 0, np.uint64(count)
     trio, places = stack(3, values.dtype), lanes.places(BLOCK, np.int32)
     while True:
         # The median of three random values, so that no order of the input is a bad one.
@@ -121,8 +124,10 @@ def _cut(
         near += lanes.store_where(scratch, near, some, is_near)
     left = min(max((below_middle + BLOCK // 2) // BLOCK, fewest), len(keys) // BLOCK - fewest)
     # The key of that rank is usually one of the few near the middle.
-    among, passed = (scratch[:near], passed) if 0 <= left * BLOCK - passed < near else (keys, 0)
-    split, below = _select(among, left * BLOCK - passed, scratch)
+    among = scratch
+    if not 0 <= left * BLOCK - passed < near:
+        among, near, passed = keys, len(keys), 0
+    split, below = _select(among, near, left * BLOCK - passed, scratch)
     return left, split, passed + below
 
 
