@@ -1,6 +1,7 @@
 """Failures leak nothing, name their cause, and respect the limits of the machine."""
 
 import os
+import types
 
 import attrs
 import numba
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import metricspace as ms
-from metricspace.core.runtime import cgroups, limits
+from metricspace.core.runtime import cgroups, limits, progress
 from metricspace.probe import shell_gap, visit
 
 
@@ -116,6 +117,20 @@ def test_a_container_sees_its_own_limits(membership, files, tmp_path, monkeypatc
     monkeypatch.setattr(limits, "_core_limit", cgroups.core_limit)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     assert (limits.available_cores(), limits.available_bytes()) == (2, 500)
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_waiting_for_the_compiler_is_not_taken_for_a_slow_job(compiles, monkeypatch, caplog):
+    clock = types.SimpleNamespace(now=1.0)
+    monkeypatch.setattr(progress, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(progress, "_last_compilation", 0.0)
+    job = progress.Progress("Searching", 40_000, "queries", False)
+    for _ in range(9):
+        clock.now += 1
+        if compiles:
+            progress.note_compilation()
+        job.advance(16)
+    assert ("will take" in caplog.text) is not compiles
 
 
 def test_arrays_given_to_the_probe_work_or_are_explained():
