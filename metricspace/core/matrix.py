@@ -17,13 +17,13 @@ from metricspace.core.errors import TooLargeError
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
 from metricspace.core.measure.bulk import PAIRS_A_TRIP, BulkEvaluator, measures_in_bulk
-from metricspace.core.measure.evaluator import Evaluator
+from metricspace.core.measure.evaluator import Evaluator, measures_without_python
 from metricspace.core.measure.parcels import Parcel
 from metricspace.core.native.blocks import measure_rows
 from metricspace.core.native.jit import compiled
 from metricspace.core.registry import as_metric
 from metricspace.core.runtime.arguments import as_executor, optional_number
-from metricspace.core.runtime.limits import SMALL_BYTES, available_bytes
+from metricspace.core.runtime.limits import SMALL_BYTES, usable_bytes
 from metricspace.core.runtime.progress import Progress
 from metricspace.core.runtime.settings import Settings
 from metricspace.core.runtime.threads import Worker, spread
@@ -83,7 +83,7 @@ def distance_matrix(
 
 def _empty_table(rows: int, columns: int) -> np.ndarray:
     needed = 8 * rows * columns
-    if needed > SMALL_BYTES and needed > (room := 0.9 * available_bytes()):
+    if needed > SMALL_BYTES and needed > (room := usable_bytes()):
         raise TooLargeError(
             f"a table of {rows:,} by {columns:,} distances would take {needed / 1e9:.1f} GB, and "
             f"{room / 1e9:.1f} GB is free; Index.graph gives the near ones alone"
@@ -105,7 +105,7 @@ class _Job:
     ) -> None:
         self._preparer, self._cache, self._settings = preparer, cache, settings
         self._queries, self._items, self._table = queries, items, table
-        self._compiled = preparer.kernel is not None and cache.store is None
+        self._compiled = measures_without_python(preparer, cache)
         self._bulk = self._filler = None
         if self._compiled and preparer.kernel is not None:
             assert queries.packed is not None and items.packed is not None

@@ -25,6 +25,11 @@ from metricspace.core.native.measure import measure_pairs, run_kernel
 from metricspace.core.runtime.threads import Cancelled
 
 
+def measures_without_python(preparer: ItemPreparer, cache: IndexCache) -> bool:
+    """Tell whether there is a kernel, and no cache to look in before calling it."""
+    return preparer.kernel is not None and cache.store is None
+
+
 class Evaluator:
     """Measures queries against stored items, through the cache, counting as it goes.
 
@@ -53,7 +58,7 @@ class Evaluator:
         self._row: CacheRow | None = None
         self._estimates: np.ndarray | None = None
 
-        self.in_python = preparer.kernel is None or cache.store is not None
+        self.in_python = not measures_without_python(preparer, cache)
         has_bound = metric.lower_bound is not None or metric.vectorized is not None
         kind = type(self)
         hooks = (

@@ -17,7 +17,7 @@ from metricspace.core.errors import LimitError, PluginError
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
 from metricspace.core.measure.bulk import BulkEvaluator, measures_in_bulk
-from metricspace.core.measure.evaluator import Evaluator
+from metricspace.core.measure.evaluator import Evaluator, measures_without_python
 from metricspace.core.measure.landmarks import Landmarks
 from metricspace.core.measure.parcels import Parcel
 from metricspace.core.runtime.locks import lazy
@@ -59,7 +59,7 @@ class Space:
         """The space holds the `items` from the slot `start` on."""
         self._preparer, self._cache, self._settings = preparer, cache, settings
         self._items, self._start = items, start
-        self._compiled = preparer.kernel is not None and cache.store is None
+        self._compiled = measures_without_python(preparer, cache)
         self.metric: Metric = preparer.metric
         self.kernel: Kernel | None = preparer.kernel
         self.geometry: str = self.metric.pruning_geometry

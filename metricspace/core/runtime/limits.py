@@ -34,6 +34,11 @@ def available_bytes() -> float:
     return min(room)
 
 
+def usable_bytes() -> float:
+    """Return how much of the available memory one result may take."""
+    return 0.9 * available_bytes()
+
+
 def require_room(neighbors: float, held: int = 0, certain: float = 1.0) -> None:
     """Refuse a result of this many neighbors, of which `held` are in memory already.
 
@@ -43,7 +48,7 @@ def require_room(neighbors: float, held: int = 0, certain: float = 1.0) -> None:
     # Rows of unknown length are held twice while they are put in order.
     if needed <= SMALL_BYTES:
         return
-    if 2 * needed * certain - 16 * held > (room := 0.9 * available_bytes()):
+    if 2 * needed * certain - 16 * held > (room := usable_bytes()):
         raise TooLargeError(
             f"the result would hold about {neighbors:,.0f} neighbors and take "
             f"{2 * needed / 1e9:.1f} GB to assemble, and {room / 1e9:.1f} GB is free; ask for "

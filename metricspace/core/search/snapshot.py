@@ -14,6 +14,7 @@ from metricspace.core.contracts.algorithm import Algorithm
 from metricspace.core.errors import InvalidTypeError, UnknownIdError, brief
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
+from metricspace.core.measure.evaluator import measures_without_python
 from metricspace.core.measure.parcels import Parcel
 from metricspace.core.measure.space import Space
 from metricspace.core.runtime.arguments import as_array
@@ -51,7 +52,7 @@ class Snapshot:
     @property
     def compiled(self) -> bool:
         """Whether distances are measured without Python."""
-        return self.preparer.kernel is not None and self.cache.store is None
+        return measures_without_python(self.preparer, self.cache)
 
     def __len__(self) -> int:
         return self.items.size - self.removed
