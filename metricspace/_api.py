@@ -28,6 +28,7 @@ from metricspace.core.index import Index, load
 from metricspace.core.items.collection import as_collection
 from metricspace.core.items.columns import Column
 from metricspace.core.items.exact import is_missing
+from metricspace.core.items.flat_sets import FlatSets
 from metricspace.core.items.frames import Frame, Row, SparseRows
 from metricspace.core.items.masks import RowLabels, as_mask, row_labels
 from metricspace.core.items.matching import in_columns
@@ -66,6 +67,7 @@ __all__ = [
     "DistanceError",
     "Estimate",
     "ExecutorError",
+    "FlatSets",
     "Frame",
     "GeometryError",
     "Index",

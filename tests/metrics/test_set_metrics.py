@@ -1,4 +1,5 @@
 import os
+import pickle
 import subprocess
 import sys
 from fractions import Fraction
@@ -102,6 +103,30 @@ def test_stored_sets_are_copied():
     sets[0].add(3)
     index.add([{number} for number in range(10, 60)])
     assert answer(index.nearest({1})) == ([0], [0])
+
+
+@pytest.mark.parametrize("later", [set, frozenset, list])
+@pytest.mark.parametrize("cache", [None, ms.DistanceCache()])
+def test_sets_come_back_as_they_were_given(tmp_path, later, cache):
+    def described(items):
+        return [(type(item), sorted(map(repr, item))) for item in items]
+
+    given = [{1, "a"}, set(), {1.0, ("b", 2)}, {True}]
+    added = [later(["a", f"member {number}"]) for number in range(40)]
+    expected = described(given + added)
+    index = ms.Index(given, "jaccard", cache=cache)
+    for item in added:
+        index.add([item])
+    for item in [*given, *added, *index, index[0], *index.nearest({1}, 3).items]:
+        getattr(item, "clear", list)()
+    index.save(tmp_path / "sets")
+    for copy in (index, ms.load(tmp_path / "sets"), pickle.loads(pickle.dumps(index))):
+        assert described(copy) == expected
+        assert copy.nearest({1}, 3).distances.tolist() == [0, 0.5, 0.5]
+        assert copy.nearest({1}, 1, where=lambda item: len(item) == 2).ids.tolist() == [0]
+        copy.remove(range(3, 40))
+        assert described(copy) == expected[:3] + expected[40:]
+        assert copy.nearest({"a", "member 39"}).ids.tolist() == [43]
 
 
 def test_sparse_rows_stay_sparse_and_ignore_stored_zeros():

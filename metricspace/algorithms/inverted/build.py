@@ -21,11 +21,12 @@ from metricspace.algorithms.inverted.tables import (
     most_members,
     read_terms,
 )
-from metricspace.kernels import compiled
+from metricspace.kernels import compiled, prefetch
 from metricspace.views import Overlap
 
 # From this many places a tile, adding a bitmap is quicker than walking a list.
 _COMMON = 12
+_AHEAD = 8
 
 
 def kind_of(form: str, rows: Any) -> int:
@@ -44,7 +45,7 @@ def _reading(kind: int, rows: ms.Ragged) -> np.ndarray:
     return np.array([kind, ceiling, max(min(ceiling, room), 1)], np.int64)
 
 
-@compiled
+@compiled(allocates=False)
 def _count(
     values: np.ndarray,
     offsets: np.ndarray,
@@ -61,7 +62,7 @@ def _count(
             last_seen[term] = id
 
 
-@compiled
+@compiled(allocates=False)
 def _fill(
     values: np.ndarray, offsets: np.ndarray, terms: np.ndarray, ends: np.ndarray, tables: Tables
 ) -> None:
@@ -72,6 +73,9 @@ def _fill(
         tables.lists,
     )
     for place in range(len(ids)):
+        prefetch(offsets.ctypes.data + 8 * ids[min(place + 2 * _AHEAD, len(ids) - 1)])
+        ahead = offsets[ids[min(place + _AHEAD, len(ids) - 1)]]
+        prefetch(values.ctypes.data + values.itemsize * ahead)
         row = values[offsets[ids[place]] : offsets[ids[place] + 1]]
         _, known = read_terms(row, tables.reading, terms)
         for term in terms[:known]:

@@ -51,7 +51,7 @@ def most_members(reading: np.ndarray, length: int) -> int:
     return 64 * length if reading[0] == BITS else length
 
 
-@compiled
+@compiled(inline=True, allocates=False)
 def read_terms(row: np.ndarray, reading: np.ndarray, terms: np.ndarray) -> tuple[int, int]:
     """Fill `terms` for a row. Return the size of its set, and how many members have a term.
 

@@ -81,8 +81,9 @@ class Kernel(abc.ABC):
     def pack(self, items: Any) -> Rows:
         """Return rows for items to store, or raise `BadItem`.
 
-        `items` is a list, a read-only array, a `Frame` or `SparseRows`. The rows may share memory
-        with it. Later calls may return a wider dtype, and the stored rows are then widened.
+        `items` is a list, a read-only array, a `Frame` or `SparseRows`; for a metric of the kind
+        ``"set"`` it may be `FlatSets`. The rows may share memory with it. Later calls may return a
+        wider dtype, and the stored rows are then widened.
         """
 
     def pack_queries(self, queries: Any) -> Rows:

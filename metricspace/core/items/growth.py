@@ -13,6 +13,7 @@ import numpy as np
 
 from metricspace.core.contracts.rows import Ragged, read_only
 from metricspace.core.items.exact import common_dtype, exact_rows, fits
+from metricspace.core.items.flat_sets import FlatSets
 from metricspace.core.items.frames import Frame, SparseRows
 from metricspace.core.items.records import names_in
 
@@ -34,6 +35,10 @@ def appended(buffer: Any, size: int, more: Any, *, widen: bool = True) -> Any:
     elif isinstance(buffer, SparseRows) and isinstance(more, SparseRows):
         if buffer.matrix.shape[1] == more.matrix.shape[1]:
             return _appended_sparse(buffer, size, more.matrix)
+    elif isinstance(buffer, FlatSets) and isinstance(more, FlatSets):
+        end = int(buffer.offsets[size])
+        offsets = _appended_rows(buffer.offsets, size + 1, more.offsets[1:] + end)
+        return FlatSets(appended(buffer.members, end, more.members), offsets)
     elif isinstance(buffer, np.ndarray):
         rows = _rows_like(buffer, more, widen)
         if rows is not None:

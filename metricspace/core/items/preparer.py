@@ -16,6 +16,7 @@ from metricspace.core.errors import BadItem, InvalidTypeError, PluginError, brie
 from metricspace.core.items import mistakes
 from metricspace.core.items.collection import as_collection
 from metricspace.core.items.copying import copied_items
+from metricspace.core.items.flat_sets import FlatSets, are_plain_sets
 from metricspace.core.items.form import ItemForm
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.writable import applied
@@ -159,10 +160,9 @@ class ItemPreparer:
 
     def _make_ready(self, prepared: PreparedItems) -> None:
         if self.kernel is not None:
-            are_originals, prepared.values = (
-                prepared.values is prepared.originals,
-                self.copied(prepared.values),
-            )
+            are_originals = prepared.values is prepared.originals
+            is_flat = self.metric.kind == "set" and are_plain_sets(prepared.values)
+            prepared.values = (FlatSets.of if is_flat else self.copied)(prepared.values)
             if self.key is None:
                 prepared.originals = (
                     prepared.values if are_originals else self.copied(prepared.originals)

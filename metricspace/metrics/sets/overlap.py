@@ -54,10 +54,9 @@ def sorted_rows(numbers: np.ndarray, lengths: Any) -> ms.Ragged:
     rows = ms.Ragged.from_lengths(numbers, lengths)
     # One sort serves all rows, with the row's position in the upper half of the key.
     keys = np.repeat(np.arange(len(rows), dtype=np.int64) << 32, rows.lengths)
-    shifts = keys.copy()
     keys += numbers
     keys.sort()
-    return ms.Ragged((keys - shifts).astype(np.int32), rows.offsets)
+    return ms.Ragged(keys.astype(np.int32), rows.offsets)
 
 
 def is_set(item: Any) -> bool:
@@ -95,9 +94,9 @@ class Members(OverlapKernel):
         self._vocabulary = Vocabulary()
 
     def pack(self, items: Any) -> ms.Ragged:
-        sets = _as_sets(items, stored=True)
-        lengths = list(map(len, sets))
-        return sorted_rows(self._vocabulary.learn_sets(sets, lengths), lengths)
+        if not isinstance(items, ms.FlatSets):
+            items = ms.FlatSets.of(_as_sets(items, stored=True))
+        return sorted_rows(self._vocabulary.learn_sets(items), np.diff(items.offsets))
 
     def pack_queries(self, queries: Any) -> ms.Ragged:
         sets = _as_sets(queries, stored=False)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
-from collections.abc import Hashable, Iterable, Sequence, Set
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
+
+import metricspace as ms
 
 UNKNOWN = -1
 
@@ -48,18 +50,17 @@ class Vocabulary:
         for value in values:
             numbers.setdefault(value, len(numbers))
 
-    def learn_sets(self, sets: Sequence[Set[Any]], lengths: Sequence[int]) -> np.ndarray:
+    def learn_sets(self, sets: ms.FlatSets) -> np.ndarray:
         """Number the new members of each set in turn, sorted; return every member's number."""
         # Fetching the members from memory takes longest, so that is done once, into a draft.
         draft: dict[Hashable, int] = collections.defaultdict(itertools.count().__next__)
-        members = itertools.chain.from_iterable(sets)
-        drafted = np.fromiter(map(draft.__getitem__, members), np.int32, sum(lengths))
+        drafted = np.fromiter(map(draft.__getitem__, sets.members), np.int32, len(sets.members))
         distinct = list(draft)
         numbers = self.numbers(distinct, len(distinct))
         places = np.flatnonzero(numbers == UNKNOWN)
         new = [distinct[place] for place in places.tolist()] if self._numbers else distinct
         first_seen = np.maximum.accumulate(drafted).searchsorted(places.astype(np.int32))
-        first_sets = np.cumsum(lengths).searchsorted(first_seen, "right")
+        first_sets = sets.offsets.searchsorted(first_seen, "right")
         order = np.lexsort([_sort_keys(new), first_sets])
         numbers[places[order]] = np.arange(len(new)) + len(self._numbers)
         self._numbers.update(zip(new, numbers[places].tolist(), strict=True))
