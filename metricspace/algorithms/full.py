@@ -8,17 +8,10 @@ import attrs
 import numpy as np
 
 import metricspace as ms
-from metricspace.kernels import compiled
-from metricspace.probe import Probe, offer_all
 
 
 class Tables(NamedTuple):
     size: np.ndarray
-
-
-@compiled
-def search(tables: Tables, probe: Probe) -> None:
-    offer_all(probe, 0, tables.size[0])
 
 
 @attrs.frozen
@@ -26,7 +19,7 @@ class FullSearch(ms.Algorithm):
     """Measures every item; right for any distance, asymmetric or non-metric."""
 
     name = "full"
-    search = search
+    search = None
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
         return Tables(np.array([len(space)]))

@@ -18,7 +18,6 @@ from metricspace.core.contracts.metric import Metric
 from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
 from metricspace.core.items.form import ItemForm
 from metricspace.core.items.masks import RowLabels
-from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
 from metricspace.core.registry import as_algorithm, as_metric
 from metricspace.core.results import Batch, Item, Neighbors
@@ -41,6 +40,9 @@ from metricspace.core.storage import pickling, saving
 
 Where = Any
 """A boolean mask of length ``next_id``, or a predicate on items."""
+
+_ALL = object()
+"""In place of k, for a search by radius."""
 
 
 class Index(Generic[Item]):
@@ -151,13 +153,13 @@ class Index(Generic[Item]):
             says whether the search had finished.
         """
         snapshot = self._snapshot
-        is_plain = max_distance is None and where is None and max_calls is None and not ties
-        last_k, request = snapshot.last_request
-        if not is_plain or k is not last_k:
+        last_k, last_limit, request = snapshot.last_request
+        is_plain = where is None and max_calls is None and not ties
+        if k is not last_k or max_distance is not last_limit or not is_plain:
             asked = whole_number(k, "k"), max_distance, ties, where, max_calls
             request = make_request(snapshot, None, *asked)
-            if is_plain:
-                snapshot.last_request = k, request
+            if is_plain and not isinstance(max_distance, np.ndarray):
+                snapshot.last_request = k, max_distance, request
         return self._engine.one(snapshot, query, request)
 
     def within(
@@ -165,7 +167,12 @@ class Index(Generic[Item]):
     ) -> Neighbors[Item]:
         """Return every item at `radius` or nearer."""
         snapshot = self._snapshot
-        request = make_request(snapshot, None, None, radius, False, where, max_calls)
+        last_k, last_limit, request = snapshot.last_request
+        is_plain = where is None and max_calls is None
+        if last_k is not _ALL or radius is not last_limit or not is_plain:
+            request = make_request(snapshot, None, None, radius, False, where, max_calls)
+            if is_plain and not isinstance(radius, np.ndarray):
+                snapshot.last_request = _ALL, radius, request
         return self._engine.one(snapshot, query, request)
 
     def nearest_batch(
@@ -196,11 +203,7 @@ class Index(Generic[Item]):
         snapshot = self._snapshot
         collection = snapshot.preparer.collect(queries, "queries", own=False)
         request = make_request(snapshot, len(collection), *asked)
-        prepared = PreparedItems(len(collection), [], [])
-        if len(collection) and snapshot.items.size:
-            prepared = snapshot.preparer.queries(collection, in_blocks=True)
-            snapshot.cache.tag_queries(prepared)
-        return self._engine.many(snapshot, prepared, request)
+        return self._engine.many(snapshot, snapshot.prepared_queries(collection), request)
 
     # The stored items' own neighbors
 

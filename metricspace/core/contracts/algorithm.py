@@ -91,7 +91,7 @@ class Algorithm(abc.ABC):
     search
         Either a method ``search(self, tables, probe)`` or a `compiled` function
         ``search(tables, probe)``. It must visit or offer every item that the probe does not
-        exclude, and must not change the tables.
+        exclude, and must not change the tables. None has the core measure every item.
     approximate
         Whether it may miss neighbors. It then serves only an index that has a ``recall``, which it
         must reach for any k, and always returns as many neighbors as an exact search would.
@@ -101,7 +101,7 @@ class Algorithm(abc.ABC):
 
     name: ClassVar[str]
     needs: ClassVar[Needs] = Needs()
-    search: ClassVar[Callable[..., None]]
+    search: ClassVar[Callable[..., None] | None]
     approximate: ClassVar[bool] = False
     table_version: ClassVar[int] = 1
 

@@ -59,6 +59,9 @@ class Kernel(abc.ABC):
         in `out` what `distance` would give for each of many rows, and returns 0. Row ``i`` is
         ``values[offsets[i]:offsets[i + 1]]``; rows of one width lie end to end, with no offsets.
         By default, a cheap `distance` is inlined in a loop.
+    plain_row
+        Optional ``plain_row(query)``, a short cut for a lone query of the usual type that is
+        clearly valid. It returns the row that `pack_queries` would, or None to have that asked.
     views
         What specialized algorithms may assume about the rows, as names with details.
     query_dtype
@@ -73,6 +76,7 @@ class Kernel(abc.ABC):
     focus: Callable[..., np.ndarray] | None = None
     lower_bound: Callable[..., float] | None = None
     block: Callable[..., float] | None = None
+    plain_row: Callable[[Any], np.ndarray | None] | None = None
     views: Mapping[str, Any] = MappingProxyType({})
     query_dtype: Any = None
     doubt: BadItem | None = None
@@ -175,6 +179,7 @@ def in_a_loop(distance: Callable[..., float]) -> Callable[..., float]:
     return block
 
 
+@functools.cache
 def example_row(dtype: Any) -> np.ndarray:
     """Return an array of the same type as the rows that a kernel is given."""
     return read_only(np.empty(0, dtype))

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
+from metricspace.core.errors import PluginError
 from metricspace.core.native.jit import address_of
 
 
@@ -67,7 +68,7 @@ def locations(rows: Rows | None) -> tuple[int, int, int, int]:
     if isinstance(rows, Ragged):
         return address_of(rows.values), address_of(rows.offsets), 0, rows.values.itemsize
     if not rows.flags.c_contiguous:
-        raise ValueError("packed rows must be C-contiguous")
+        raise PluginError("packed rows must be C-contiguous")
     return address_of(rows), 0, rows.shape[1], rows.itemsize
 
 

@@ -59,6 +59,11 @@ class ItemPreparer:
         """Whether a table's values are used one by one, and not as a row of one dtype."""
         return self.key is not None or self.metric.kind == "record"
 
+    @property
+    def passes_plain_queries(self) -> bool:
+        """Whether a query that has no names reaches the kernel as it is."""
+        return self.key is None and (self.form.columns is None or self.metric.kind == "vector")
+
     def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Entries:
         assert self.kernel is not None
         dtypes = query_dtype, item_dtype
@@ -111,11 +116,11 @@ class ItemPreparer:
     def queries(self, originals: Any, in_blocks: bool = False) -> PreparedItems:
         """Prepare queries. For a search `in_blocks`, they may be left so that `are_narrow`."""
         prepared = PreparedItems(len(originals), originals, originals, None, None, None, "query")
-        try:  # Not ``with prepared``, whose two calls a single query would feel.
+        try:  # Not ``with prepared``, whose two calls a lone query would feel.
             form = self.form
             if self.key is not None or form.columns is not None or form.takes_records:
                 prepared.values = self._keyed(form.matched(originals))
-            if self.holds_text and (prepared.size != 1 or type(prepared.values[0]) is not str):
+            if self.holds_text:
                 mistakes.refuse_words(prepared.values, "query")
             if self.kernel is not None:
                 pack = self.kernel.pack_batch if in_blocks else self.kernel.pack_queries

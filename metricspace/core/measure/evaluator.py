@@ -43,9 +43,8 @@ class Evaluator:
         self.cancel: threading.Event | None = None
         self.failures: list[BaseException] = []
         self.probe = layout.ProbeMemory.blank()
-        self._set_items = layout.ITEMS.writer(self.probe)
-        self._set_queries = layout.QUERIES.writer(self.probe)
-        self._dtypes: tuple[np.dtype, np.dtype] | None = None
+        self._query_dtype: np.dtype | None = None
+        self._item_dtype: np.dtype | None = None
 
         metric = preparer.metric
         self._distance, self._least = metric.distance, metric.least
@@ -68,11 +67,12 @@ class Evaluator:
             *(kind._on_convert, kind._on_invalid, kind._on_block, kind._on_pulse),
         )
         addresses = [id(hook) if hook else 0 for hook in hooks]
-        layout.HOST.writer(self.probe)(id(self), id(self.failures), *addresses)
+        layout.HOST.write(self.probe, id(self), id(self.failures), *addresses)
         convert = 0
         if metric.monotone is not None and is_compiled(metric.monotone.to_metric):
             convert = float_entry(metric.monotone.to_metric, 0.0)
-        layout.METRIC.writer(self.probe)(
+        layout.METRIC.write(
+            self.probe,
             *(metric.tolerance, metric.least, largest_distance(metric), not self._is_plain),
             *(
                 metric.monotone is not None,
@@ -89,11 +89,9 @@ class Evaluator:
     def _use_kernel(self, entries: Entries) -> None:
         constants = entries.constants
         block = 0 if self.in_python else layout.NOT_LOOKED_UP
-        layout.KERNEL.writer(self.probe)(
-            entries.distance, entries.focus, entries.lower_bound, block
-        )
-        layout.CONSTANTS.writer(self.probe)(
-            address_of(constants), len(constants), constants.itemsize
+        layout.KERNEL.write(self.probe, entries.distance, entries.focus, entries.lower_bound, block)
+        layout.CONSTANTS.write(
+            self.probe, address_of(constants), len(constants), constants.itemsize
         )
 
     def entry(self, loop: Compiled) -> Compiled:
@@ -102,9 +100,10 @@ class Evaluator:
 
     def set_items(self, items: PreparedItems) -> None:
         self._items = items
-        self._item_dtype = None if items.packed is None else items.packed.dtype
+        if items.packed is not None and items.packed.dtype is not self._item_dtype:
+            self._item_dtype, self._query_dtype = items.packed.dtype, None
         self._values, self._tags = items.values, items.tags
-        self._set_items(*locations(items.packed), items.size, address_of(items.ids))
+        layout.ITEMS.write(self.probe, *locations(items.packed), items.size, address_of(items.ids))
 
     def set_queries(self, queries: PreparedItems) -> None:
         self._queries = queries
@@ -118,10 +117,10 @@ class Evaluator:
         values, offsets, width, step = locations(rows)
         if first:
             values, offsets = values - first * width * step, offsets and offsets - 8 * first
-        self._set_queries(values, offsets, width, step)
-        if (dtypes := (rows.dtype, self._item_dtype)) != self._dtypes:
-            self._use_kernel(self.preparer.entries(*dtypes))
-            self._dtypes = dtypes
+        layout.QUERIES.write(self.probe, values, offsets, width, step)
+        if rows.dtype is not self._query_dtype:
+            self._use_kernel(self.preparer.entries(rows.dtype, self._item_dtype))
+            self._query_dtype = rows.dtype
 
     def raise_failure(self) -> None:
         """Raise what stopped the compiled code, if anything did."""
@@ -258,8 +257,10 @@ class Evaluator:
     def _on_block(self, _: int, __: float) -> float:
         """Return the address of the kernel's block form, which is compiled only for a scan."""
         kernel, rows = self.preparer.kernel, self._items.packed
-        assert kernel is not None and rows is not None and self._dtypes is not None
-        return float(kernel.block_entry(*self._dtypes, mean_length(rows[: self._items.size])))
+        assert kernel is not None and rows is not None and self._query_dtype is not None
+        return float(
+            kernel.block_entry(self._query_dtype, rows.dtype, mean_length(rows[: self._items.size]))
+        )
 
     def _on_pulse(self, _: int, __: float) -> float:
         if self.cancel is not None and self.cancel.is_set():

@@ -10,7 +10,6 @@ A *slot* is an item's place in storage. Slots rise with ids, so both break ties 
 from __future__ import annotations
 
 import array
-import functools
 import hashlib
 import struct
 from pathlib import Path
@@ -31,12 +30,12 @@ class Group:
     def __init__(self, names: str) -> None:
         fields = [(name.partition(":")[0], name.partition(":")[2] or "q") for name in names.split()]
         self.start = len(_FIELDS)
-        self._struct = struct.Struct("".join(code for _, code in fields))
+        self._pack_into = struct.Struct("".join(code for _, code in fields)).pack_into
         _FIELDS.extend(fields)
 
-    def writer(self, memory: ProbeMemory) -> functools.partial[None]:
-        """Return a function that sets these fields, in order, in one probe's memory."""
-        return functools.partial(self._struct.pack_into, memory, 8 * self.start)
+    def write(self, memory: ProbeMemory, *values: float) -> None:
+        """Set these fields, in order, in one probe's memory."""
+        self._pack_into(memory, 8 * self.start, *values)
 
 
 CALLS, HITS = Group("calls").start, Group("hits").start

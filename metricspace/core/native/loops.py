@@ -17,7 +17,8 @@ from metricspace.core.native.layout import (
     WORDS,
 )
 from metricspace.core.native.measure import aim, locate_query, release, word_at
-from metricspace.core.native.probe import offer
+from metricspace.core.native.objects import locate_row
+from metricspace.core.native.probe import offer, offer_all
 
 _AHEAD = 6
 # A kernel is too quick for each of its distances to be checked against the declared geometry.
@@ -63,11 +64,23 @@ def answer(probe: Probe, number: int) -> int:
 
     # Then what no algorithm covers: the newest items, or the few that a filter keeps.
     probe.base, probe.segment_size = 0, probe.size
-    first, stop = (0, probe.scan_count) if probe.scan else (probe.indexed, probe.size)
-    for place in range(first, stop):
-        offer(probe, word_at(probe.scan, place) if probe.scan else place)
+    if probe.scan:
+        for place in range(probe.scan_count):
+            offer(probe, word_at(probe.scan, place))
+    elif probe.indexed < probe.size:
+        offer_all(probe, probe.indexed, probe.size)
     release(probe, context)
     return finish(probe)
+
+
+@compiled(allocates=False)
+def answer_alone(probe: Probe, row: int) -> int:
+    """`answer` a lone query. `row` is the ``id`` of its packed row, or 0 if the probe has that."""
+    if row:
+        probe.query_values, probe.query_width = locate_row(row)
+        probe.query_offsets = 0
+    probe.calls = 0
+    return answer(probe, np.int64(0))
 
 
 @compiled(inline=True)

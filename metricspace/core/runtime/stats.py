@@ -6,6 +6,8 @@ import attrs
 
 from metricspace.core.runtime.locks import fork_safe_lock
 
+_MOST_UNCOUNTED = 1024
+
 
 @attrs.frozen
 class Stats:
@@ -31,6 +33,14 @@ class Counter:
         self._lock = fork_safe_lock()
         self.build_calls, self.query_calls = start.build_calls, start.query_calls
         self.cache_hits, self.queries = start.cache_hits, start.queries
+        # Appending needs no lock, which a lone query would feel.
+        self._calls_of_queries: list[int] = []
+
+    def add_query(self, calls: int) -> None:
+        """Count one query and its calls. They show in `read`."""
+        self._calls_of_queries.append(calls)
+        if len(self._calls_of_queries) > _MOST_UNCOUNTED:
+            self.read()
 
     def add(self, build_calls: int, query_calls: int, cache_hits: int, queries: int) -> None:
         with self._lock:
@@ -41,4 +51,7 @@ class Counter:
 
     def read(self) -> Stats:
         with self._lock:
+            latest = self._calls_of_queries.copy()
+            del self._calls_of_queries[: len(latest)]
+            self.add(0, sum(latest), 0, len(latest))
             return Stats(self.build_calls, self.query_calls, self.cache_hits, self.queries)

@@ -11,7 +11,7 @@ from metricspace.core.errors import PluginError
 from metricspace.core.native.loops import answer_many, scatter
 from metricspace.core.results import Batch
 from metricspace.core.runtime.limits import require_room
-from metricspace.core.search.searcher import Searcher
+from metricspace.core.search.batches import BatchSearcher
 from metricspace.core.search.snapshot import Snapshot
 
 _SMALLEST_PIECE, _LARGEST_PIECE = 1 << 12, 1 << 19
@@ -29,7 +29,9 @@ class Answers:
         self.pieces: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self.held = self.answered = 0
 
-    def fill(self, searcher: Searcher, start: int, stop: int, watch: Callable[[], None]) -> None:
+    def fill(
+        self, searcher: BatchSearcher, start: int, stop: int, watch: Callable[[], None]
+    ) -> None:
         """Answer a block of queries, calling `watch` after each piece that takes new memory."""
         order, counts = searcher.begin_block(start, stop), self.offsets[1:]
         if self.width:

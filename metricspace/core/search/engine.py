@@ -6,7 +6,7 @@ import contextlib
 import math
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
@@ -14,12 +14,13 @@ import numpy as np
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.measure.bulk import measures_in_bulk
 from metricspace.core.native.jit import is_compiled
-from metricspace.core.native.layout import STOPPED
 from metricspace.core.results import Batch, Neighbors
 from metricspace.core.runtime.limits import require_room
 from metricspace.core.runtime.progress import Progress
 from metricspace.core.runtime.threads import Worker, spread
 from metricspace.core.search.answers import Answers
+from metricspace.core.search.batches import BatchSearcher
+from metricspace.core.search.lone import LoneSearcher
 from metricspace.core.search.rehearser import Rehearser
 from metricspace.core.search.request import Request
 from metricspace.core.search.searcher import Searcher
@@ -30,6 +31,8 @@ _WORTH_A_FORECAST = 1 << 19
 _FIRST_CHUNK_SECONDS = 4e-4
 _TRIAL_QUERIES, _LEAST_TRIAL_QUERIES = 64, 2
 
+SomeSearcher = TypeVar("SomeSearcher", bound=Searcher)
+
 
 class TooMany(Exception):
     """A batch passed the `most` neighbors that its caller wants to hold at once."""
@@ -39,46 +42,33 @@ class Engine:
     """Lends searchers to threads, and sees that their calls are counted whatever happens."""
 
     def __init__(self) -> None:
-        self._idle: list[Searcher] = []
+        self._idle: list[BatchSearcher] = []
+        self._idle_lone: list[LoneSearcher] = []
 
     def forget(self) -> None:
         """Drop the idle searchers, and with them the last references to an old snapshot."""
         self._idle.clear()
+        self._idle_lone.clear()
 
-    def _borrow(self, snapshot: Snapshot) -> Searcher:
+    def one(self, snapshot: Snapshot, query: Any, request: Request) -> Neighbors[Any]:
+        try:
+            searcher = self._idle_lone.pop()
+        except IndexError:
+            searcher = None
+        if searcher is None or searcher.snapshot is not snapshot:
+            if not snapshot.items.size or _rehearses(snapshot):
+                return self.many(snapshot, snapshot.prepared_queries([query]), request)[0]
+            searcher = _turned_to(snapshot, searcher) or LoneSearcher(snapshot)
+        neighbors = searcher.answer(query, request)
+        self._idle_lone.append(searcher)
+        return neighbors
+
+    def _borrow(self, snapshot: Snapshot) -> BatchSearcher:
         try:
             searcher = self._idle.pop()
         except IndexError:
-            return Searcher(snapshot)
-        return searcher if searcher.preparer is snapshot.preparer else Searcher(snapshot)
-
-    def one(self, snapshot: Snapshot, query: Any, request: Request) -> Neighbors[Any]:
-        counter, cache, plan = snapshot.settings.counter, snapshot.cache, snapshot.plan
-        if not snapshot.items.size:
-            counter.add(0, 0, 0, 1)
-            return Neighbors(np.zeros(0, np.int64), np.zeros(0), 0, snapshot.items_of)
-        queries = snapshot.preparer.queries([query])
-        if cache.store is not None:
-            cache.tag_queries(queries)
-        if snapshot.preparer.kernel is None and _rehearses(snapshot):
-            return self.many(snapshot, queries, request)[0]
-        if plan.is_slow and not request.max_calls:
-            _progress(snapshot, 1).announce(plan.query_seconds)
-        searcher = self._borrow(snapshot)
-        try:
-            searcher.prepare(snapshot, queries, request)
-            ids, distances = searcher.answer_one(0)
-        finally:
-            calls, hits = searcher.settle()
-            counter.add(0, calls, hits, 1)
-            if calls and cache.shared:
-                cache.commit()
-        exact = not searcher.probe[STOPPED]
-        if plan.algorithm.approximate:
-            exact = exact and _scans(snapshot, request)
-        searcher.rest()
-        self._idle.append(searcher)
-        return Neighbors(ids, distances, calls, snapshot.items_of, exact)
+            searcher = None
+        return _turned_to(snapshot, searcher) or BatchSearcher(snapshot)
 
     def many(
         self,
@@ -91,7 +81,7 @@ class Engine:
     ) -> Batch[Any]:
         """Answer a batch, or raise `TooMany` once it holds more than `most` neighbors."""
         count, rehearses = queries.size, _rehearses(snapshot)
-        exact = not snapshot.plan.algorithm.approximate or _scans(snapshot, request)
+        exact = request.is_exact_on(snapshot)
         answers = Answers(count, 0 if rehearses else _known_width(snapshot, request), exact)
         if not count or not snapshot.items.size:
             snapshot.settings.counter.add(0, 0, 0, count)
@@ -110,7 +100,7 @@ class Engine:
                         self._refuse_if_hopeless(snapshot, queries, request, answers)
 
         fill = _fill_in_bulk if rehearses else self._fill
-        with contextlib.nullcontext(progress) if progress else _progress(snapshot, count) as bar:
+        with contextlib.nullcontext(progress) if progress else snapshot.progress(count) as bar:
             fill(snapshot, queries, request, answers, bar, watch_memory)
         return answers.batch(snapshot)
 
@@ -128,7 +118,7 @@ class Engine:
 
         @contextlib.contextmanager
         def open_worker(cancel: threading.Event) -> Iterator[Worker]:
-            searcher = Searcher(snapshot, joining) if joining else self._borrow(snapshot)
+            searcher = BatchSearcher(snapshot, joining) if joining else self._borrow(snapshot)
             searcher.cancel, searcher.batch, answered = cancel, bar, 0
 
             def work(start: int, stop: int) -> None:
@@ -138,18 +128,17 @@ class Engine:
                 bar.calls_each = int(answers.calls[start:stop].sum()) / (stop - start)
 
             try:
-                searcher.prepare(snapshot, queries, request, in_blocks=True)
+                searcher.prepare(queries, request)
                 yield work
             finally:
                 snapshot.settings.counter.add(0, *searcher.settle(), answered)
                 snapshot.cache.commit()
             if not joining:
-                searcher.cancel = searcher.batch = None
                 searcher.rest()
                 self._idle.append(searcher)
 
         algorithm, where = snapshot.plan.algorithm, request.filter
-        compiled = snapshot.compiled and is_compiled(algorithm.search)
+        compiled = snapshot.compiled and (algorithm.search is None or is_compiled(algorithm.search))
         asks_python = snapshot.preparer.metric.calls_python or (where and where.predicate)
         workers = snapshot.settings.threads(compiled and not asks_python)
         block = snapshot.segments[0].sift_block if snapshot.segments else 0
@@ -176,6 +165,15 @@ class Engine:
             if tried >= _LEAST_TRIAL_QUERIES:
                 # Refuse now if it would not fit even were the other trials to find nothing.
                 require_room(found / tried * queries.size, answers.held, tried / len(trials))
+
+
+def _turned_to(snapshot: Snapshot, searcher: SomeSearcher | None) -> SomeSearcher | None:
+    """Return an idle searcher, bound to `snapshot`; or None if it cannot serve that."""
+    if searcher is None or searcher.preparer is not snapshot.preparer:
+        return None
+    if searcher.snapshot is not snapshot:
+        searcher.bind(snapshot)
+    return searcher
 
 
 def _fill_in_bulk(
@@ -213,11 +211,6 @@ def _rehearses(snapshot: Snapshot) -> bool:
     return measures_in_bulk(preparer, snapshot.settings) and preparer.metric.vectorized is None
 
 
-def _scans(snapshot: Snapshot, request: Request) -> bool:
-    """Tell whether a search measures every item that it may return, without the algorithm."""
-    return not snapshot.segments or (request.filter is not None and request.filter.scan is not None)
-
-
 def _known_width(snapshot: Snapshot, request: Request) -> int:
     """Return how many neighbors every query will have, or 0 if that may vary."""
     unlimited = isinstance(request.max_distance, float) and request.max_distance == math.inf
@@ -225,8 +218,3 @@ def _known_width(snapshot: Snapshot, request: Request) -> int:
     if varies or not unlimited:
         return 0
     return max(min(request.k, len(snapshot) - (request.own_slots is not None)), 0)
-
-
-def _progress(snapshot: Snapshot, queries: int) -> Progress:
-    calls = snapshot.plan.estimate.query_calls
-    return Progress("Searching", queries, "queries", snapshot.settings.progress, calls)

@@ -18,7 +18,7 @@ import numpy as np
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.measure.bulk import PAIRS_A_TRIP, BulkEvaluator
 from metricspace.core.measure.parcels import Parcel
-from metricspace.core.native import layout
+from metricspace.core.native import layout, loops
 from metricspace.core.native.jit import address_of
 from metricspace.core.search.request import Filter, Request
 from metricspace.core.search.searcher import Searcher
@@ -56,7 +56,8 @@ class Rehearser(Searcher):
 
     def __init__(self, snapshot: Snapshot, queries: PreparedItems, request: Request) -> None:
         super().__init__(snapshot, request.later_only)
-        self.prepare(snapshot, queries, request)
+        self.set_queries(queries)
+        self.ask(request)
         items = snapshot.items
         parcels = [Parcel.of(queries, 0, queries.size)], snapshot.parcels()
         joining = request.own_slots if request.later_only else None
@@ -66,7 +67,7 @@ class Rehearser(Searcher):
         self._known, self._wanted = np.full(items.size, np.nan), np.empty(items.size, np.int64)
         self._marks = np.zeros(items.size, bool)
         self._growth = _SHARED_GROWTH if snapshot.settings.executor is None else _EXECUTOR_GROWTH
-        self._set_rehearsal = layout.REHEARSAL.writer(self.probe)
+        self._answer = self.entry(loops.answer).specialized(self.probe, 0)
 
     def settle(self) -> tuple[int, int]:
         super().settle()
@@ -87,6 +88,12 @@ class Rehearser(Searcher):
                 if wishes:
                     self._measure(wishes)
 
+    def _search(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ids and distances for one of the queries."""
+        found = self._answer(self.probe, number)
+        self.raise_failure()
+        return self.ids[:found].copy(), self.distances[:found].copy()
+
     def _next_slots(self, answer: Rehearsed, is_shared: bool) -> np.ndarray:
         """Return the slots to measure next; or none, having given `answer` its neighbors."""
         calls_left = (self._request.max_calls or layout.UNLIMITED) - answer.calls
@@ -101,12 +108,11 @@ class Rehearser(Searcher):
 
     def _best_measured(self, answer: Rehearsed) -> tuple[np.ndarray, np.ndarray]:
         """Rank all that was paid for: a search that ran out of calls may not have reached it."""
-        snapshot, request = self._snapshot, self._request
-        assert snapshot is not None
+        request = self._request
         measured = Filter(request.filter.mask if request.filter else None, scan=answer.slots)
-        self.prepare(snapshot, self._queries, attrs.evolve(request, filter=measured))
-        neighbors = self.answer_one(answer.number)
-        self.prepare(snapshot, self._queries, request)
+        self.ask(attrs.evolve(request, filter=measured))
+        neighbors = self._search(answer.number)
+        self.ask(request)
         return neighbors
 
     def _worth_measuring(
@@ -144,9 +150,9 @@ class Rehearser(Searcher):
     def _rehearse(self, answer: Rehearsed, guess: float, may_guess: bool) -> np.ndarray:
         """Search, and return the slots whose distances had to be guessed, in order."""
         wanted = address_of(self._wanted) if may_guess else 0
-        self._set_rehearsal(address_of(self._known), wanted, guess)
+        layout.REHEARSAL.write(self.probe, address_of(self._known), wanted, guess)
         self.probe[layout.WANTED_COUNT] = 0
-        ids, distances = self.answer_one(answer.number)
+        ids, distances = self._search(answer.number)
         slots = self._wanted[: self.probe[layout.WANTED_COUNT]].copy()
         self._known[slots] = np.nan
         if not len(slots):

@@ -54,6 +54,12 @@ class Request:
     max_calls: int = 0
     """The most calls for each query; 0 for no limit."""
 
+    def is_exact_on(self, snapshot: Snapshot) -> bool:
+        """Tell whether a search that runs to its end is exact: by its algorithm, or by a scan."""
+        if not snapshot.plan.algorithm.approximate or not snapshot.segments:
+            return True
+        return self.filter is not None and self.filter.scan is not None
+
 
 def make_request(
     snapshot: Snapshot,

@@ -4,23 +4,16 @@ from __future__ import annotations
 
 import struct
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from metricspace.core.contracts.algorithm import Sifting
-from metricspace.core.contracts.rows import Rows, locations, read_only_rows
 from metricspace.core.errors import PluginError
-from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.measure.evaluator import Evaluator
-from metricspace.core.measure.landmarks import Landmarks
 from metricspace.core.measure.values import are_plain_numbers, as_float
 from metricspace.core.native import layout
 from metricspace.core.native.collector import MAX_RANKED
 from metricspace.core.native.jit import address_of, is_refusal
-from metricspace.core.native.loops import answer
-from metricspace.core.runtime.locks import lazy
 from metricspace.core.runtime.progress import Progress
 from metricspace.core.search.removals import Removals
 from metricspace.core.search.request import Request
@@ -29,8 +22,7 @@ from metricspace.core.search.snapshot import Snapshot
 
 _FIRST_CAPACITY = 2 * MAX_RANKED
 _KEPT_CAPACITY = 1 << 16
-_WORTH_SCHEDULING = 128
-_NO_REQUEST = Request(0)
+_NO_REQUEST, _NONE_SEEN = Request(0), np.zeros(0, np.int64)
 _LONGEST_RUN, _RUN_SECONDS = 4096, 2e-3
 
 
@@ -38,118 +30,96 @@ class Searcher(Evaluator):
     """Belongs to one thread at a time. After a failure it must not be used again."""
 
     def __init__(self, snapshot: Snapshot, joining: bool = False) -> None:
-        """It serves any snapshot that has the same preparer and cache."""
         super().__init__(snapshot.preparer, snapshot.cache, joining)
         hooks = Searcher._on_admit, Searcher._on_breach, Searcher._on_search, Searcher._on_grow
         scanning = 0, 0
         if self._is_plain and not self._looks_further:
             self._scanned, self._run = np.empty(_LONGEST_RUN), 1
             scanning = id(Searcher._on_scan), address_of(self._scanned)
-        layout.SEARCH_HOST.writer(self.probe)(*map(id, hooks), *scanning)
-        self._set_segments = layout.SEGMENTS.writer(self.probe)
-        self._set_request = layout.REQUEST.writer(self.probe)
-        self._set_filter = layout.FILTER.writer(self.probe)
+        layout.SEARCH_HOST.write(self.probe, *map(id, hooks), *scanning)
         self.batch: Progress | None = None
         """The progress of the batch that this serves, if any."""
-        self._snapshot: Snapshot | None = None
-        self._segments: tuple[Segment, ...] = ()
+        self._segments: tuple[Segment, ...] | None = None
         self._removals: tuple[Removals, int] | None = None
-        self._block: Rows | None = None
-        self._hints: list[Rows | None] = []
-        self._table = np.zeros((0, layout.SEGMENT_WIDTH), np.int64)
-        self._seen = np.zeros(0, np.int64)
-        self._request, self._holds_arrays, self._was_filtered = _NO_REQUEST, False, False
-        self._landmarks: Landmarks | None = None
+        self._seen = _NONE_SEEN
+        self._request, self._holds_much = _NO_REQUEST, False
+        """Whether it holds a filter or a large workspace, until it `rest`s."""
         self._progress: Progress | None = None
         self._resize(_FIRST_CAPACITY)
-
-    @lazy
-    def _answer(self) -> Callable[[layout.ProbeMemory, int], int]:
-        return self.entry(answer).specialized(self.probe, 0)
+        self.bind(snapshot)
 
     def _resize(self, capacity: int) -> None:
         self._workspace, self._capacity = np.empty((4, capacity), np.int64), capacity
-        self._first_found = 0, self._workspace[1, :0], self._workspace[0, :0].view(np.float64)
         self.distances, self.ids = self._workspace[0].view(np.float64), self._workspace[1]
-        layout.WORKSPACE.writer(self.probe)(*map(address_of, self._workspace), capacity)
+        first, step = address_of(self._workspace), 8 * capacity
+        layout.WORKSPACE.write(self.probe, *range(first, first + 4 * step, step), capacity)
 
-    def _bind(self, snapshot: Snapshot) -> None:
+    def bind(self, snapshot: Snapshot) -> None:
+        """Turn to a snapshot that has the same preparer and cache as the first."""
         self.set_items(snapshot.items)
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         size, removals = snapshot.items.size, (snapshot.removals, snapshot.removed)
-        if snapshot.segments is not self._segments:
-            self._table = np.array([each.row for each in snapshot.segments], np.int64)
-            for row in self._table:
-                row[layout.WORDS + row[layout.WORD_COUNT] - 1] = self.probe.buffer_info()[0]
-            self._segments = snapshot.segments
-            self._watch_geometry(snapshot.rounding)
+        # A scan is what the core does with any items that no segment covers.
+        segments = () if snapshot.plan.algorithm.search is None else snapshot.segments
+        if segments is not self._segments:
+            self._table = np.zeros((len(segments), layout.SEGMENT_WIDTH), np.int64)
+            for place, segment in enumerate(segments):
+                row = [*segment.row, self.probe.buffer_info()[0]]
+                self._table[place, : len(row)] = row
+            self._segments = segments
+            self._watch_geometry(snapshot)
         elif removals == self._removals and size < 64 * len(self._seen):
             return  # A few items were added, and nothing else changed.
         self._removals = removals
         if 64 * len(self._seen) <= size:
             self._seen = np.zeros(size // 48 + 1, np.int64)
         stamps = snapshot.removals.stamps
-        self._set_segments(
-            *(address_of(self._table), len(self._table), snapshot.indexed),
+        layout.SEGMENTS.write(
+            self.probe,
+            *(address_of(self._table), len(segments), segments[-1].stop if segments else 0),
             *(address_of(stamps), len(stamps) if snapshot.removed else 0, snapshot.removed),
             address_of(self._seen),
         )
 
-    def _watch_geometry(self, rounding: float) -> None:
+    def _watch_geometry(self, snapshot: Snapshot) -> None:
         """Have distances to the largest segment's items checked against its landmarks."""
-        self._landmarks = marks = self._segments[0].landmarks if self._segments else None
-        set_landmarks = layout.LANDMARKS.writer(self.probe)
+        self._landmarks = marks = snapshot.segments[0].landmarks if snapshot.segments else None
         if marks is None:
-            set_landmarks(0, 0, 0, 0, rounding, 0)
+            layout.LANDMARKS.write(self.probe, 0, 0, 0, 0, snapshot.rounding, 0)
             return
         size, width = marks.table.shape
         self._to_landmarks = np.empty(width)
         self.probe[layout.TO_LANDMARKS] = address_of(self._to_landmarks)
-        addresses = address_of(marks.table), address_of(marks.columns)
-        set_landmarks(*addresses, width, size, rounding, marks.integer)
+        places = address_of(marks.table), address_of(marks.columns), width, size
+        layout.LANDMARKS.write(self.probe, *places, snapshot.rounding, marks.integer)
 
-    def prepare(
-        self, snapshot: Snapshot, queries: PreparedItems, request: Request, in_blocks: bool = False
-    ) -> None:
-        """Get ready to answer these queries. With `in_blocks`, `begin_block` reads their rows."""
-        if snapshot is not self._snapshot:
-            self._bind(snapshot)
-        self._queries = queries
-        if queries.packed is not None and not in_blocks:
-            self.set_query_rows(queries.packed)
-        if request is self._request:
-            return
+    def ask(self, request: Request) -> None:
+        """Say what the next queries ask for."""
         self._request = request
         limit, own, where = request.max_distance, request.own_slots, request.filter
-        limits = 0 if isinstance(limit, float) else address_of(limit)
-        self._holds_arrays = bool(limits) or own is not None or where is not None
-        own_slots = 0 if own is None else address_of(own)
-        self._set_request(
+        one_limit, limits = (limit, 0) if isinstance(limit, float) else (0.0, address_of(limit))
+        self._holds_much = where is not None
+        layout.REQUEST.write(
+            self.probe,
             request.k,
             request.ties,
-            0.0 if limits else limit,
+            one_limit,
             limits,
-            own_slots,
+            address_of(own),
             request.later_only,
             request.max_calls,
         )
-        if where is not None:
-            count = 0 if where.scan is None else len(where.scan)
-            self._set_filter(*map(address_of, (where.mask, where.verdicts, where.scan)), count)
-            self._was_filtered = True
-        elif self._was_filtered:
-            self._set_filter(0, 0, 0, 0)
-            self._was_filtered = False
+        if where is None:
+            layout.FILTER.write(self.probe, 0, 0, 0, 0)
+        else:
+            addresses = map(address_of, (where.mask, where.verdicts, where.scan))
+            layout.FILTER.write(
+                self.probe, *addresses, 0 if where.scan is None else len(where.scan)
+            )
 
     def rest(self) -> None:
         """Let go of what the last search held, before waiting for the next."""
-        del self._queries
-        self._block = None
-        if self._holds_arrays:
-            self._request = _NO_REQUEST
-        if self._hints:
-            self._hints = []
-            self._table[:, layout.HINTS : layout.WORDS] = 0
+        self._request, self._holds_much = _NO_REQUEST, False
         if self._capacity > _KEPT_CAPACITY:
             self._resize(_FIRST_CAPACITY)
 
@@ -159,61 +129,10 @@ class Searcher(Evaluator):
             self._progress = None
         return Evaluator.settle(self)
 
-    def answer_one(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ids and distances for a single query."""
-        count = self._answer(self.probe, number)
-        if self.failures:
-            self.raise_failure()
-        if count != self._first_found[0]:  # Slicing takes as long as copying.
-            self._first_found = count, self.ids[:count], self.distances[:count]
-        _, ids, distances = self._first_found
-        return ids.copy(), distances.copy()
-
-    def begin_block(self, start: int, stop: int) -> np.ndarray:
-        """Let the algorithms see a block of queries; return the order to answer them in."""
-        packed, where, order = self._queries.packed, self._request.filter, None
-        if packed is not None and (kernel := self.preparer.kernel) is not None:
-            packed = packed[start:stop]
-            if self.preparer.are_narrow(packed):
-                packed = kernel.as_queries(packed)
-            self._block = packed = read_only_rows(packed)
-            self.set_query_rows(packed, start)
-        if packed is not None and self._segments and (where is None or where.scan is None):
-            self._hints = [self._sift(i, packed, start, stop) for i in range(len(self._segments))]
-            self._table[:, layout.HINTS : layout.WORDS] = list(map(locations, self._hints))
-            if stop - start >= _WORTH_SCHEDULING:
-                largest = self._segments[0]
-                order = largest.algorithm.schedule(largest.tables, packed)
-        if order is None:
-            return np.arange(stop - start)
-        if len(order) != stop - start or not np.bincount(order, minlength=len(order)).all():
-            raise PluginError("an algorithm's schedule must list each query once")
-        return np.ascontiguousarray(order, np.int64)
-
-    def _sift(self, index: int, packed: Rows, start: int, stop: int) -> Rows | None:
-        segment, snapshot, request = self._segments[index], self._snapshot, self._request
-        assert snapshot is not None
-        if not segment.sift_block:
-            return None
-        eligible, mask = None, None if request.filter is None else request.filter.mask
-        if snapshot.removed or mask is not None:
-            eligible = snapshot.live_mask()[segment.start : segment.stop]
-        if eligible is not None and mask is not None:
-            eligible &= mask[snapshot.ids_of(np.arange(segment.start, segment.stop))]
-        limits = request.max_distance
-        radii = np.full(stop - start, limits) if isinstance(limits, float) else limits[start:stop]
-        radii = self.metric.reach(radii)
-        # The query's own item may be among the k nearest, and is not wanted.
-        k = min(request.k + (request.own_slots is not None), len(segment))
-        hints = segment.algorithm.sift(segment.tables, packed, Sifting(k, radii, eligible))
-        if hints is not None and len(hints) != stop - start:
-            raise PluginError("an algorithm's sift must return a row for each query")
-        return hints
-
     def _on_pulse(self, number: int, value: float) -> float:
         """Follow the calls of a Python function, where one query alone may take hours."""
-        snapshot = self._snapshot
-        if self.in_python and snapshot is not None and not snapshot.plan.is_slow:
+        snapshot = self.snapshot
+        if self.in_python and not snapshot.plan.is_slow:
             if self._progress is None:
                 calls = snapshot.plan.estimate.query_calls * self._queries.size
                 show = False if self.batch or snapshot.settings.progress is False else None
@@ -269,7 +188,8 @@ class Searcher(Evaluator):
         return 0.0
 
     def _on_search(self, index: int, _: float) -> float:
-        segment = self._segments[index]
+        segment = self.snapshot.segments[index]
+        assert segment.algorithm.search is not None
         try:
             segment.algorithm.search(segment.tables, self.probe)
         except Exception as error:
@@ -290,4 +210,5 @@ class Searcher(Evaluator):
         full = self._workspace
         self._resize(4 * full.shape[1])
         self._workspace[:, : full.shape[1]] = full
+        self._holds_much |= self._capacity > _KEPT_CAPACITY
         return 0.0

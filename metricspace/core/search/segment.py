@@ -62,10 +62,10 @@ class Segment:
         return self.algorithm.sift_block(self.tables)
 
     @lazy
-    def row(self) -> np.ndarray:
-        """Its row in a probe's table of segments, but for the last word: the probe's address."""
-        row = np.zeros(layout.SEGMENT_WIDTH, np.int64)
-        row[layout.START], row[layout.SIZE] = self.start, len(self)
+    def row(self) -> list[int]:
+        """Its row in a probe's table of segments, up to the last word: the probe's address."""
+        row = [0] * layout.WORDS
+        row[layout.START], row[layout.SIZE] = self.start, self.stop - self.start
         if not is_compiled(self.algorithm.search):
             return row
         words = [word for array in self.tables for word in array_words(array)]
@@ -75,5 +75,4 @@ class Segment:
         if returns.name != "none":
             raise PluginError(f"{self.algorithm.name}'s search must return nothing")
         row[layout.SEARCH], row[layout.WORD_COUNT] = address, len(words) + 1
-        row[layout.WORDS : layout.WORDS + len(words)] = words
-        return row
+        return row + words

@@ -18,6 +18,7 @@ from metricspace.core.measure.evaluator import measures_without_python
 from metricspace.core.measure.parcels import Parcel
 from metricspace.core.measure.space import Space
 from metricspace.core.runtime.arguments import as_array
+from metricspace.core.runtime.progress import Progress
 from metricspace.core.runtime.settings import Settings
 from metricspace.core.runtime.stats import Counter, Stats
 from metricspace.core.search.plan import Plan
@@ -46,8 +47,8 @@ class Snapshot:
     next_id: int
     removals: Removals = attrs.field(factory=Removals)
     removed: int = 0
-    last_request: Any = attrs.field(default=(object(), None), init=False)
-    """The latest k that was asked for with no other option, and its `Request`, to use again."""
+    last_request: Any = attrs.field(default=(object(), None, None), init=False)
+    """The k and the limit of the latest lone query that had no other option, and its `Request`."""
 
     @property
     def compiled(self) -> bool:
@@ -113,6 +114,19 @@ class Snapshot:
         if not known.all():
             raise UnknownIdError(f"no stored item has the id {wanted[~known][0]}")
         return slots
+
+    def prepared_queries(self, collection: Any) -> PreparedItems:
+        """Return a batch's queries, ready to be searched for."""
+        if not len(collection) or not self.items.size:
+            return PreparedItems(len(collection), [], [])
+        prepared = self.preparer.queries(collection, in_blocks=True)
+        self.cache.tag_queries(prepared)
+        return prepared
+
+    def progress(self, queries: int) -> Progress:
+        """Return what follows a search for this many queries."""
+        calls = self.plan.estimate.query_calls
+        return Progress("Searching", queries, "queries", self.settings.progress, calls)
 
     def space(self, start: int = 0, stop: int | None = None) -> Space:
         items = self.items if stop is None else attrs.evolve(self.items, size=stop)

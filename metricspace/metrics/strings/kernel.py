@@ -47,9 +47,10 @@ class SequenceKernel(ms.Kernel):
         return self.alphabet.pack(items, learn=True)
 
     def pack_queries(self, queries: Any) -> Any:
-        if len(queries) == 1 and type(text := queries[0]) is str:
-            return code_points(text)[None]
         return self.alphabet.pack(queries, learn=False)
+
+    def plain_row(self, query: Any) -> Any:
+        return code_points(query) if type(query) is str else None
 
     def table_filler(self, queries: Any, items: Any) -> Any:
         if self._is_bit_parallel and isinstance(queries, ms.Ragged):

@@ -92,6 +92,9 @@ class VectorKernel(ms.Kernel):
                 self.transform, self._keeps_lengths = None, True
             fits = largest >= _LARGEST_SMALL and not recipe.gaps and self.transform is None
             self._keeps_dtype = fits and self._small_rows(items) is not None
+        has_own_packing = type(self).pack_queries is not VectorKernel.pack_queries
+        if self.transform is None and not self._keeps_lengths and not has_own_packing:
+            self.plain_row = self.reader.plain_row
         if recipe.products or (p is not None and p >= 1):
             self.views = declare(*self._views(p or 2.0, scales))
 

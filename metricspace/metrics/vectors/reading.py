@@ -20,6 +20,7 @@ _WHOLE = 2.0**53  # Up to here, a float64 holds every integer.
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _FEW_VALUES = 16
+_SEQUENCES, _PLAIN_NUMBERS = (list, tuple), frozenset({float, int, np.float64, np.float32})
 
 
 def is_sparse(items: Any) -> bool:
@@ -29,7 +30,8 @@ def is_sparse(items: Any) -> bool:
 
 def width_of(items: Any) -> int:
     """Return how many coordinates the first item has."""
-    width = items[0].shape[-1] if is_sparse(items) else len(_row(items[0], 0))
+    is_table = type(items) is np.ndarray and items.ndim == 2 and items.dtype != object
+    width = items[0].shape[-1] if is_table or is_sparse(items) else len(_row(items[0], 0))
     if not width:
         raise ms.BadItem(0, "has no coordinates")
     return width
@@ -40,19 +42,13 @@ class Reader:
 
     def __init__(self, width: int, largest: float = LARGEST, gaps: bool = False) -> None:
         self.width, self.largest, self.gaps = width, largest, gaps
-        self._ordinary = min(largest, _WHOLE)
+        self._ordinary, self._shape = min(largest, _WHOLE), (width,)
 
     def dense(self, items: Any, dtype: np.dtype | None = None, copy: bool = False) -> np.ndarray:
         """Return C-contiguous rows, by default in the narrowest float dtype that loses nothing.
 
         Without `copy`, they are `items` itself if that will do.
         """
-        if type(items) is list and len(items) == 1 and dtype is _FLOAT64:
-            # A single query spends a fifth of its time here, unless it skips the general checks.
-            row = items[0]
-            plain = type(row) is np.ndarray and row.shape == (self.width,) and row.dtype.kind == "f"
-            if plain and self._are_ordinary(lone := row.astype(dtype, "C", copy=copy)[None]):
-                return lone
         rows = self._as_array(items)
         if rows is None:
             rows = np.array([self._sized(item, at) for at, item in enumerate(items)])
@@ -61,12 +57,27 @@ class Reader:
             is_narrow = rows.itemsize <= (4 if rows.dtype.kind == "f" else 2)
             dtype = _FLOAT32 if is_narrow else _FLOAT64
         rows = rows.astype(dtype, "C", copy=copy)
-        if not self._are_ordinary(rows):
+        if not _all_below(rows, self._ordinary):
             self._refuse_extremes(rows.reshape(-1), np.arange(len(rows) + 1) * self.width)
             if getattr(items, "dtype", np.dtype(object)).kind != "f":
                 for position in np.flatnonzero((np.abs(rows) >= _WHOLE).any(axis=1)).tolist():
                     _refuse_rounding(items[position], position)
         return rows
+
+    def plain_row(self, item: Any) -> np.ndarray | None:
+        """Return an array, list or tuple as a float64 row, if `dense` would clearly accept it."""
+        if type(item) is not np.ndarray:
+            if type(item) not in _SEQUENCES or not _PLAIN_NUMBERS.issuperset(map(type, item)):
+                return None
+            item = np.array(item)
+        if item.dtype is not _FLOAT64 and item.dtype.kind in "fiu":
+            item = item.astype(_FLOAT64)
+        if item.dtype is not _FLOAT64 or item.shape != self._shape:
+            return None
+        row = np.ascontiguousarray(item)
+        if self.width <= _FEW_VALUES:  # Entering compiled code would take longer.
+            return row if math.hypot(*row.tolist()) < self._ordinary else None
+        return row if _all_below(row[None], self._ordinary) else None
 
     def sparse(self, items: Any) -> Any:
         """Return a new float64 CSR matrix, with sorted columns and no stored zeros."""
@@ -80,18 +91,12 @@ class Reader:
             matrix = sparse.csr_array(self.dense(items))
         given, matrix = matrix, matrix.astype(np.float64)
         matrix.sum_duplicates()
-        if not self._are_ordinary(matrix.data[None]):
+        if not _all_below(matrix.data[None], self._ordinary):
             self._refuse_extremes(matrix.data, matrix.indptr)
             for position in range(given.shape[0] if given.dtype.kind in "iu" else 0):
                 _refuse_rounding(given[position : position + 1].data, position)
         matrix.eliminate_zeros()
         return matrix
-
-    def _are_ordinary(self, rows: np.ndarray) -> bool:
-        """Tell whether the values are clearly too small to be refused or to have been rounded."""
-        if rows.size <= _FEW_VALUES:  # Entering compiled code would take longer.
-            return math.hypot(*rows.ravel().tolist()) < self._ordinary
-        return _all_below(rows, self._ordinary)
 
     def _as_array(self, items: Any) -> np.ndarray | None:
         """Convert all the items at once, or return None if they must be looked at in turn."""
