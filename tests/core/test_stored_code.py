@@ -6,7 +6,10 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+from metricspace.kernels import compiled
 
 HEADER = "import numpy as np\nfrom metricspace.kernels import compiled\n"
 COMPILED = """
@@ -82,14 +85,100 @@ def test_stored_code_follows_every_value_that_it_holds(python, empty, tmp_path):
         assert printed == f"{[n] * 5}\n{compiles}"
 
 
-def test_a_value_changed_after_compiling_is_not_stored_as_the_old_code(python, empty, tmp_path):
-    (tmp_path / "user.py").write_text(
-        f"{HEADER}N = 1\n@compiled\ndef inner():\n    return N\n"
-        "@compiled\ndef first():\n    return inner()\n"
-        "@compiled\ndef second():\n    return inner()\n"
-    )
-    python("import user; user.first(); user.N = 2; user.second()", env=empty)
-    assert python("import user; user.N = 2; print(user.second())", env=empty) == "2"
+CALLERS = f"""{HEADER}
+import numba
+N = 1
+@compiled
+def inner():
+    return N
+@compiled
+def middle():
+    return inner()
+@compiled
+def first():
+    return middle()
+@compiled
+def second():
+    return middle()
+@numba.njit
+def by_numba():
+    return middle()
+@numba.njit
+def numbas_own():
+    return N
+@compiled
+def third():
+    return numbas_own()
+@compiled
+def two():
+    return 2
+"""
+
+
+@pytest.mark.parametrize(
+    ("earlier", "change"),
+    [("first", "N = 2"), ("first", "inner = user.two"), ("by_numba", "N = 2")],
+)
+def test_a_first_call_sees_the_present_values_whatever_ran_before(
+    python, empty, tmp_path, earlier, change
+):
+    (tmp_path / "user.py").write_text(CALLERS)
+    program = f"import user; user.{earlier}(); user.{change}; print(user.second())"
+    assert python(program, env=empty) == "2"
+    assert python(f"import user; user.{change}; print(user.second())", env=empty) == "2"
+
+
+def test_what_numba_compiled_with_earlier_values_is_not_stored(python, empty, tmp_path):
+    (tmp_path / "user.py").write_text(CALLERS)
+    python("import user; user.numbas_own(); user.N = 2; user.third()", env=empty)
+    assert python("import user; user.N = 2; print(user.third())", env=empty) == "2"
+
+
+def test_values_that_no_name_in_the_source_shows_are_followed(python, empty, tmp_path):
+    program = f"""{HEADER}
+import numba, lazy, trace
+
+@numba.extending.overload(np.i0)
+def _(x):
+    return lambda x: trace.N
+
+functions = lambda: np.i0(0), lambda: lazy.N, lambda: getattr(lazy, "N"), lambda: trace.N
+print([compiled(function)() for function in functions])
+"""
+    for n in (1, 2):
+        (tmp_path / "trace.py").write_text(f"N = {n}")  # The name of a standard module.
+        (tmp_path / "lazy.py").write_text("import trace\n__getattr__ = trace.__getattribute__")
+        assert python(program, env=empty) == str([n] * 4)
+
+
+def test_a_scripts_own_classes_are_its_own_on_every_run(python, empty):
+    program = f"""{HEADER}
+import collections
+Pair = collections.namedtuple("Pair", "a b")
+class Refusal(Exception): ...
+
+@compiled
+def pair(a):
+    if a < 0:
+        raise Refusal("negative")
+    return Pair(a, a)
+
+try:
+    pair(-1)
+except Refusal:
+    print(type(pair(1)) is Pair)
+"""
+    assert [python(program, env=empty) for _ in range(2)] == ["True"] * 2
+
+
+def test_functions_that_read_equal_large_arrays_each_read_their_own():
+    def reader(table):
+        return compiled(lambda place: table[place])
+
+    first, second = np.ones(200_000), np.ones(200_000)
+    assert reader(first)(7) == 1
+    first[7] = 0
+    assert reader(second)(7) == 1
 
 
 def test_a_damaged_file_is_compiled_again(python, empty, tmp_path):

@@ -128,6 +128,7 @@ def missing_symbols(code: MachineCode) -> list[str]:
 
 def link(code: MachineCode) -> int:
     """Load `code` for the life of the process, and return its function's address."""
+    _unpickle.cache_clear()  # A module may have been reloaded, and so have new classes.
     with LOADING:
         if code.symbol not in _ADDRESSES:
             _ENGINE.add_object_file(llvm.ObjectFileRef.from_data(code.content))

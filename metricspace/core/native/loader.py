@@ -17,12 +17,7 @@ import numpy as np
 
 from metricspace.core.errors import PluginError
 from metricspace.core.native import jit, layout, linker, processor, signatures, store
-from metricspace.core.native.fingerprint import (
-    Unfingerprintable,
-    digest,
-    fingerprint,
-    source_digest,
-)
+from metricspace.core.native.fingerprint import Source, digest, source_digest
 from metricspace.core.native.jit import Compiled, Entry, Form, Returns
 from metricspace.core.native.linker import MachineCode
 from metricspace.core.native.processor import Processor
@@ -34,6 +29,8 @@ observers: list[Callable[[Variant], None]] = []
 
 # A hash of types holds the addresses of classes, which must not pass to other classes.
 _HASHED_CLASSES: set[type] = set()
+# Code that cannot be stored may hold the addresses of what it reads, such as a large array.
+_READ_BY_CODE: list[Source] = []
 _CODE_GENERATORS = ("assembly", "compiler", "processor", "raw", "simd")
 
 
@@ -55,14 +52,13 @@ class Variant:
         self._cached = store.cache_folders(function.py_func)
         self._assemble: Any = None
         self.compilations = 0
-        try:
-            source, self.reached = fingerprint(function)
-            parts = source, signatures.describe(arguments), form.name, _toolchain()
-            self.key: str | None = digest(repr(parts).encode())
-        except (Unfingerprintable, signatures.Unusual):
-            self.key, self.reached = None, []
-        if form is not Form.ADDRESS and not function.is_plain:
-            self.key = None
+        self._source = Source(function)
+        self.reached = [each.py_func for each in self._source.readings]
+        self.key: str | None = None
+        can_stand_alone = form is Form.ADDRESS or function.is_plain
+        if self._source.digest and can_stand_alone and signatures.are_usual(arguments):
+            parts = self._source.digest, signatures.describe(arguments), form.name, _toolchain()
+            self.key = digest(repr(parts).encode())
         packages = ((each.__module__ or "").partition(".")[0] for each in self.reached)
         self.package = next((name for name in packages if name != store.CORE), store.CORE)
 
@@ -82,7 +78,7 @@ class Variant:
         target = processor.chosen()
         if code := self._linkable(target):
             return code
-        with jit.module("compiler").turn():
+        with _turn():
             # Another thread may have had its turn first.
             return self._linkable(target) or self.compile(target)
 
@@ -96,18 +92,33 @@ class Variant:
     def compile(self, target: Processor) -> MachineCode:
         """Compile for `target`, and keep the code if that is possible."""
         _log_compiling(self.function)
-        compiler = jit.module("compiler")
-        symbol = f"code_{self.key or os.urandom(16).hex()}"
-        with compiler.turn():
-            self._assemble = self._assemble or compiler.translate(
-                self.function, self._arguments, self._form
-            )
-            code, storable = self._assemble(symbol, target)
+        with _turn():
+            self._assemble = self._assemble or self._translate()
+            code, has_no_addresses = self._assemble(f"code_{os.urandom(16).hex()}", target)
         note_compilation()
         self.compilations += 1
-        if self.key and storable:
-            store.write(self._cached, self.file_name(target), marshal.dumps(tuple(code)))
+        content = marshal.dumps(tuple(code))
+        # A class that is pickled whole, as a script's own are, would load as another class.
+        if self.key and has_no_addresses and b"cloudpickle" not in content:
+            store.write(self._cached, self.file_name(target), content)
+        else:
+            _READ_BY_CODE.append(self._source)
         return code
+
+    def _translate(self) -> Any:
+        leftovers, named = jit.module("leftovers"), self._source.digest
+        self._source = Source(self.function)  # A value may have changed since the key was made.
+        leftovers.forget_changed(self._source)
+        assemble = jit.module("compiler").translate(self.function, self._arguments, self._form)
+        if self._source.digest != named or leftovers.uses_extensions(self._source):
+            self.key = None
+        return assemble
+
+
+def _turn() -> Any:
+    """Return the turn to compile. Imports come first, as a fork takes their lock first."""
+    jit.module("leftovers")
+    return jit.module("compiler").turn()
 
 
 def _log_compiling(function: Compiled) -> None:
@@ -157,6 +168,8 @@ def python_function(function: Compiled, arguments: tuple[Any, ...]) -> Callable[
     _log_compiling(function)
     for observer in observers:
         observer(Variant(function, arguments, form))
+    with _turn():
+        jit.module("leftovers").forget_changed(Source(function))
     return jit.module("compiler").jitted(function)
 
 
