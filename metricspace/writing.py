@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import datetime
 import json
 import math
-import os
 import re
-import shutil
 import unicodedata
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
+
+from metricspace.drafts import replacing as replacing
 
 # Control characters, line separators, lone surrogates and the marks that reorder text.
 _UNSAFE = re.compile("\r\n|[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -33,32 +31,6 @@ def printable(text: str, keep: str = "") -> str:
     return _UNSAFE.sub(
         lambda found: found[0] if found[0][-1] in keep else ascii(found[0])[1:-1], text
     )
-
-
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a new file to write, which takes the place of `path` only if the block succeeds.
-
-    A link is followed and the old file's permissions are kept. A device or pipe is yielded itself.
-    """
-    if os.path.exists(path) and not os.path.isfile(path):
-        yield Path(path)
-        return
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
-    try:
-        draft.touch(exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    try:
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
-        with open(draft, "ab") as written:
-            os.fsync(written.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 class TextWriter:

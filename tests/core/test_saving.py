@@ -242,6 +242,22 @@ def test_saving_keeps_a_link_and_private_permissions(path):
     assert (link.is_symlink(), len(ms.load(path)), path.stat().st_mode & 0o777) == (True, 2, 0o600)
 
 
+def test_a_read_only_file_is_not_replaced(python, tmp_path):
+    program = """
+        import os, metricspace as ms
+        first, second = ms.Index([1], "euclidean"), ms.Index([1, 2], "euclidean")
+        first.save("index"), second.save("other")
+        os.chmod("index", 0o444)
+        if not os.getuid():  # Nothing is read-only to root.
+            os.chmod(".", 0o777), os.setreuid(65534, 0)
+        try:
+            second.save("index")
+        except ms.StorageError as error:
+            print(error, len(ms.load("index")))
+    """
+    assert python(program) == "cannot save the index to index: Permission denied 1"
+
+
 def test_kills_during_save_leave_a_whole_file(python, path):
     program = """
         import os, random, signal, sys, time

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from metricspace.drafts import replacing
+
 CORE = __name__.partition(".")[0]
 SHIPPED = "_machine_code"
 """The folder, at the top of a package, in which its wheel has a folder for each level."""
@@ -50,16 +52,11 @@ def read(folders: list[str], name: str) -> bytes | None:
 def write(folders: list[str], name: str, content: bytes) -> None:
     """Keep `content` in the first folder that takes it. Failing costs only a later compilation."""
     for folder in folders:
-        draft = os.path.join(folder, f"{name}.{os.urandom(6).hex()}.tmp")
-        try:
+        with contextlib.suppress(OSError):
             os.makedirs(folder, exist_ok=True)
-            with open(draft, "wb") as file:
-                file.write(sealed(name, content))
-            os.replace(draft, os.path.join(folder, name))
+            with replacing(os.path.join(folder, name)) as draft:
+                draft.write_bytes(sealed(name, content))
             return
-        except OSError:
-            with contextlib.suppress(OSError):
-                os.unlink(draft)
 
 
 def sealed(name: str, content: bytes) -> bytes:

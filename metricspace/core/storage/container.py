@@ -8,11 +8,9 @@ import json
 import math
 import mmap
 import os
-import shutil
 import struct
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ import xxhash
 
 from metricspace.core.errors import FileError, MissingFileError, StorageError, UnknownNameError
 from metricspace.core.runtime.threads import spread
+from metricspace.drafts import replacing
 
 FORMAT = 1
 _MAGIC = b"\x89MSPACE\n"
@@ -60,34 +59,18 @@ def _chunks(header: Any, arrays: list[np.ndarray]) -> Iterator[Any]:
 
 
 def write(path: PathLike, header: Any, arrays: list[np.ndarray]) -> None:
-    """Write a new file beside `path`, and rename it over `path` once it is safely on disk."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
+    """Replace the file at `path`, whole or not at all."""
+    if os.path.exists(path) and not os.path.isfile(path):
         raise FileError(f"cannot save the index to {path}: it is not a regular file")
-    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
     try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
+        with replacing(path) as draft, open(draft, "wb") as file:
             checksum = xxhash.xxh3_128()
             for chunk in _chunks(header, arrays):
                 checksum.update(chunk)
                 file.write(chunk)
             file.write(checksum.digest())
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
     except OSError as error:
         raise _file_error(f"cannot save the index to {path}", error) from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-    with contextlib.suppress(OSError):  # Not every file system can sync a folder.
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
 
 def _file_error(what: str, error: OSError) -> FileError:
