@@ -16,9 +16,8 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import costs
-from metricspace.kernels import compiled
-from metricspace.metrics.vectors import by_chord
-from metricspace.metrics.vectors.distances import angle
+from metricspace.kernels import compiled, view, wide_vectors
+from metricspace.metrics.vectors.distances import FACTOR, angle
 from metricspace.metrics.vectors.kernel import Recipe, VectorKernel, vector_metric
 from metricspace.metrics.vectors.parameters import number_above
 
@@ -30,30 +29,63 @@ EARTH_RADIUS = 6371.0
 _UNNAMED = frozenset({tuple, list, np.ndarray})
 _FLOAT64 = np.dtype(np.float64)
 
+# Taylor series in the square, the last term first. What they leave out is below the rounding.
+_SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8, 0, -1))
+_COSINE = tuple((-1) ** n / math.factorial(2 * n) for n in range(8, 0, -1))
+_ARCSINE = tuple(math.comb(2 * n, n) / 4**n / (2 * n + 1) for n in range(5, 0, -1))
+_SHORT_CHORD = 1 / 16
 
-@compiled(inline=True)
+
+@compiled(inline=True, allocates=False)
+def _series(terms: tuple[float, ...], value: float) -> float:
+    """Sum a series past its first term. Unlike the C library's, it inlines and vectorizes."""
+    total, square = terms[0], value * value
+    for term in terms[1:]:
+        total = total * square + term
+    return total * square
+
+
+@compiled(inline=True, allocates=False)
 def _sine_and_cosine(value: float, right_angle: float) -> tuple[float, float]:
     """Exact at right angles, so that all the names of a pole or a meridian give one point."""
-    if abs(value) >= 4.0 * right_angle:
-        value = np.fmod(value, 4.0 * right_angle)
-    quarters = math.floor(value / right_angle + 0.5)
+    quarters = np.floor(value * (1.0 / right_angle) + 0.5)
     rest = (value - quarters * right_angle) * (0.5 * math.pi / right_angle)
-    sine, cosine = math.sin(rest), math.cos(rest)
-    if quarters & 1:
+    sine, cosine = rest + rest * _series(_SINE, rest), 1.0 + _series(_COSINE, rest)
+    if np.int32(quarters) & 1:
         sine, cosine = cosine, -sine
-    return (-sine, -cosine) if quarters & 2 else (sine, cosine)
+    return (-sine, -cosine) if np.int32(quarters) & 2 else (sine, cosine)
 
 
-@compiled
-def _place(places: np.ndarray, right_angle: float, pole: float, points: np.ndarray) -> int:
-    """Fill in `points`; return the first row whose latitude is beyond `pole`, or -1."""
-    for row in range(len(places)):
-        if abs(places[row, 0]) > pole:
-            return row
-        height, ring = _sine_and_cosine(places[row, 0], right_angle)
-        sine, cosine = _sine_and_cosine(places[row, 1], right_angle)
-        points[row, 0], points[row, 1], points[row, 2] = ring * cosine, ring * sine, height
-    return -1
+@compiled(allocates=False)
+def _place(places: np.ndarray, right_angle: float, pole: float, points: np.ndarray) -> bool:
+    """Fill in `points`. Tell whether all latitudes are within `pole`, and longitudes a turn."""
+    wide_vectors()
+    pairs, fit = view(places.ctypes.data, places.size, np.float64), True
+    triples = view(points.ctypes.data, points.size, np.float64)
+    for row in range(len(pairs) // 2):
+        latitude, longitude = pairs[2 * row], pairs[2 * row + 1]
+        fit &= (abs(latitude) <= pole) & (abs(longitude) < 4.0 * right_angle)
+        height, ring = _sine_and_cosine(latitude, right_angle)
+        sine, cosine = _sine_and_cosine(longitude, right_angle)
+        triples[3 * row], triples[3 * row + 1] = ring * cosine, ring * sine
+        triples[3 * row + 2] = height
+    return fit
+
+
+@compiled(allocates=False)
+def _arc(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
+    """Return `angle`, by a short cut for places up to 400 km apart on the Earth."""
+    square = (query[0] - item[0]) ** 2 + (query[1] - item[1]) ** 2 + (query[2] - item[2]) ** 2
+    if not 1e-280 < square < _SHORT_CHORD**2:
+        return angle(query, item, context, limit)
+    chord = math.sqrt(square)
+    return context[FACTOR] * (chord + chord * _series(_ARCSINE, 0.5 * chord))
+
+
+@compiled(allocates=False)
+def _chord(arc: float) -> float:
+    # The sine flattens toward the antipode, so it never magnifies an error in the angle.
+    return 2.0 * _sine_and_cosine(0.5 * min(arc, math.pi), 0.5 * math.pi)[0]
 
 
 def _columns(names: Names, position: int) -> Names:
@@ -75,13 +107,15 @@ class Sphere(VectorKernel):
     """Packs places, given in degrees or in radians."""
 
     def __init__(self, radius: float, degrees: bool, items: Any) -> None:
-        super().__init__(Recipe(angle, norm=2.0, factor=radius, width=2), items)
+        super().__init__(Recipe(_arc, norm=2.0, factor=radius, width=2), items)
         names = ms.column_names(items[0])
         self.columns = _columns(names, 0) if names else None
         # Beside such items, a plain pair may be in the metric's order or in the table's.
         self.needs_names = False
         if names and self.columns and None not in _names_of_each(items):
             self.needs_names = names.index(self.columns[0]) > names.index(self.columns[1])
+        if not self.needs_names:
+            self.plain_row = self._plain_place
         self.right_angle = 90.0 if degrees else math.pi / 2
         # In float32, π/2 rounds up.
         self.pole = float(np.float32(self.right_angle))
@@ -93,13 +127,22 @@ class Sphere(VectorKernel):
     def pack_queries(self, queries: Any) -> np.ndarray:
         places = self.reader.dense(self._latitude_first(queries), _FLOAT64)
         points = np.empty((len(places), 3))
-        if (row := _place(places, self.right_angle, self.pole, points)) >= 0:
-            raise ms.BadItem(
-                row,
-                f"has the latitude {places[row, 0]}; expected {self.range}, "
-                "in the order (latitude, longitude)",
-            )
+        while not _place(places, self.right_angle, self.pole, points):
+            row = int(np.argmax(np.abs(places[:, 0]) > self.pole))
+            if abs(places[row, 0]) > self.pole:
+                raise ms.BadItem(
+                    row,
+                    f"has the latitude {places[row, 0]}; expected {self.range}, "
+                    "in the order (latitude, longitude)",
+                )
+            places = np.fmod(places, 4.0 * self.right_angle)
         return points
+
+    def _plain_place(self, query: Any) -> np.ndarray | None:
+        if (place := self.reader.plain_row(query)) is None:
+            return None
+        places, points = np.array(place, ndmin=2), np.empty((1, 3))
+        return points[0] if _place(places, self.right_angle, self.pole, points) else None
 
     def _latitude_first(self, items: Any) -> Any:
         if type(items) is list and _UNNAMED.issuperset(map(type, items)) and not self.needs_names:
@@ -131,8 +174,9 @@ class Sphere(VectorKernel):
 
 def _arcs(radius: float, degrees: bool, **declarations: Any) -> ms.Metric:
     kernel = functools.partial(Sphere, radius, degrees)
-    metric = vector_metric(kernel, geometry="metric", monotone=by_chord(radius), **declarations)
-    return attrs.evolve(metric, version=2, reads_names=True, proven=True)
+    by_chord = ms.Monotone("hilbert", _chord, unit=radius)
+    metric = vector_metric(kernel, geometry="metric", monotone=by_chord, **declarations)
+    return attrs.evolve(metric, version=3, reads_names=True, proven=True)
 
 
 def great_circle(radius: float = EARTH_RADIUS) -> ms.Metric:

@@ -1,6 +1,7 @@
 """Distances over the sphere."""
 
 import math
+from decimal import Decimal, localcontext
 
 import numpy as np
 import pandas as pd
@@ -117,3 +118,38 @@ def test_other_columns_are_passed_over():
     assert index.nearest({"b": 10, "note": "", "a": 60}).ids.tolist() == [1]
     with pytest.raises(ms.InvalidValueError, match="lacks the columns"):
         index.nearest({"p": 10, "q": 60})
+
+
+def exact_point(place):
+    """A point of the unit sphere to 50 digits, from Taylor series in decimal arithmetic."""
+    pi = Decimal("3.14159265358979323846264338327950288419716939937510")
+    ratios = []
+    for degrees in place:
+        angle = Decimal(degrees) % 360 * pi / 180
+        terms = [Decimal(1)] + [angle**n / math.factorial(n) for n in range(1, 90)]
+        ratios.append([sum(terms[n::4]) - sum(terms[n + 2 :: 4]) for n in (1, 0)])
+    (height, ring), (sine, cosine) = ratios
+    return np.array([ring * cosine, ring * sine, height])
+
+
+@pytest.mark.parametrize("step", [1e-9, 1e-3, 1, 2.5, 4, 40, 720, 1e22])
+def test_distances_are_within_nanometers_of_fifty_digit_arithmetic(step):
+    firsts = np.r_[places(36), [(45, 45), (-45, 135), (0, 360), (90, -225)]]
+    seconds = firsts + step * places(40, seed=1) / 90
+    seconds[:, 0] = seconds[:, 0].clip(-90, 90)
+    index = ms.Index(seconds, KILOMETERS)
+    table = ms.distance_matrix(seconds, KILOMETERS, firsts)
+    for id, (first, second) in enumerate(zip(firsts, seconds, strict=True)):
+        with localcontext(prec=50):
+            a, b = exact_point(first), exact_point(second)
+            sides = (float((side @ side).sqrt()) for side in (a - b, a + b))
+            assert table[id, id] == pytest.approx(2 * 6371 * math.atan2(*sides), 1e-15, 3e-12)
+        alone = index.nearest(tuple(first.tolist()), 40)
+        assert alone.distances.tolist() == table[id, alone.ids].tolist()
+
+
+def test_a_lone_query_is_checked_as_a_batch_is():
+    index = ms.Index(places(20), KILOMETERS)
+    with pytest.raises(ms.InvalidValueError, match="latitude 91"):
+        index.nearest((91, 0))
+    assert index.nearest((5, 730), 3).distances[2] == index.nearest((5, 10), 3).distances[2]
