@@ -11,7 +11,7 @@ import attrs
 
 import metricspace as ms
 from metricspace.bench import plots, text
-from metricspace.writing import replacing
+from metricspace.drafts import replacing
 
 OptionalPath = str | PathLike[str] | None
 
