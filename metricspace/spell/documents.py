@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from metricspace import InvalidValueError
+from metricspace.drafts import replacing
 from metricspace.spell.markup import syntax_of
 from metricspace.spell.prose import Locator
 from metricspace.spell.speller import Finding, Speller
 from metricspace.textfiles import open_text
-from metricspace.writing import replacing
 
 # Small enough that no block can pass the speller's limits for one text, and longer than any
 # run without a space that it would look into.
