@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 import metricspace as ms
+from metricspace.metrics.strings.pattern import NEVER_STORED
 from metricspace.views import code_points
 
 _FIRST_TOKEN = sys.maxunicode + 1
-# A query's symbols are compared with stored ones only, so those never stored can share one.
-_NEVER_STORED = 2**32 - 1
 _SYMBOL = np.dtype(np.uint32)
 
 
@@ -38,7 +37,8 @@ class Alphabet:
         if token != token:
             raise ValueError("it is not equal to itself")
         if not learn:
-            return _NEVER_STORED
+            # A query's symbols are compared with stored ones only, so all others can share one.
+            return NEVER_STORED
         return self._tokens.setdefault(token, _FIRST_TOKEN + len(self._tokens))
 
     def pack(self, items: Any, learn: bool) -> ms.Ragged:
