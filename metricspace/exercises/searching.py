@@ -34,7 +34,7 @@ def common_embeddings() -> None:
 
 def common_strings() -> None:
     search_every_way(strings(8), "levenshtein", ["auto", "words"])
-    ms.Index(strings(8, count=3000), "levenshtein", "words")
+    ms.Index(strings(8, count=3000), "levenshtein", "words").groups(1)
     search_every_way(strings(90), "levenshtein", ["auto", "subsequences"])
 
 

@@ -1,11 +1,10 @@
-"""Finds the pairs one edit apart by sorting, with no search for each item.
+"""Finds the pairs one edit apart, with no search for each item.
 
 Such strings share one of their `variants`, so equal hashes of those make the candidate pairs.
-Each length of variant is a job of its own.
+Each length of variant is a job of its own, which sorts its keys unless a `lookup` table has them.
 
-Two strings of one length lose their symbols at the same place, or at neighboring places for a
-transposition. So a job takes a *window* of places at a time, which keeps its memory linear in the
-number of strings, however long they are.
+Two strings of one length lose their symbols at about the same place. So a job takes a *window* of
+places at a time, which keeps its memory linear in the number of strings, however long they are.
 """
 
 from __future__ import annotations
@@ -13,8 +12,9 @@ from __future__ import annotations
 import numpy as np
 
 import metricspace as ms
-from metricspace.algorithms.strings.buckets import Buckets, rows_of
-from metricspace.algorithms.strings.variants import Holders, windows
+from metricspace.algorithms.strings import lookup
+from metricspace.algorithms.strings.buckets import ONE, Buckets, rows_of
+from metricspace.algorithms.strings.variants import TAGS, Holders, pair_of, windows
 from metricspace.kernels import compiled
 from metricspace.views import Alignments, Symbols
 
@@ -35,29 +35,29 @@ def _drop_loners(keys: np.ndarray, shift: np.uint64, counts: np.ndarray) -> int:
 
 
 @compiled(allocates=False)
-def _pair_up(job: Holders, keys: np.ndarray, copies: bool, steps: int, pairs: np.ndarray) -> int:
-    """Write ``first << 32 | second`` for sorted keys that share a hash; say how many.
+def _pair_up(
+    job: Holders, keys: np.ndarray, swaps: bool, copies: bool, steps: int, pairs: np.ndarray
+) -> int:
+    """Write the `pair_of` sorted keys whose hashes and tags agree; say how many.
 
     Equal strings share every variant, and are wanted once: whole, and only if `copies` is set.
     Returns -1 if the pairs do not fit, or if more than `steps` would have to be looked at.
     """
-    count = start = 0
+    unit, count, start = job.mask + ONE, 0, 0
+    tags, reach = (TAGS - ONE) * unit, np.uint64(swaps) * unit
     for place in range(1, len(keys)):
-        if (keys[place] ^ keys[place - 1]) > job.mask:
+        if (keys[place] ^ keys[place - 1]) >= TAGS * unit:
             start = place
             continue
         steps -= place - start
         if count + place - start > len(pairs) or steps < 0:
             return -1
-        later = np.int64(keys[place] & job.mask)
+        later, later_tag = keys[place] & job.mask, keys[place] & tags
         for key in keys[start:place]:
-            earlier = np.int64(key & job.mask)
-            a, b = np.int64(job.ids[earlier]), np.int64(job.ids[later])
-            pairs[np.uint64(count)] = min(a, b) << 32 | max(a, b)
-            if later < job.shorter:
-                count += copies
-            else:
-                count += bool(earlier < job.shorter or job.wholes[earlier] != job.wholes[later])
+            earlier, tag = key & job.mask, key & tags
+            pairs[np.uint64(count)] = pair_of(job.ids[earlier], job.ids[later])
+            is_near = (later_tag - tag <= reach) & (job.wholes[earlier] != job.wholes[later])
+            count += is_near if tag else copies | (later_tag != 0)
     return count
 
 
@@ -70,29 +70,38 @@ def _sorted_repeats(keys: np.ndarray) -> np.ndarray:
 
 
 def one_edit_apart(
-    space: ms.Space, radius: float, most: int
+    space: ms.Space, radius: float, most: int, table: lookup.Table | None = None
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Implement `Algorithm.candidate_pairs` where the radius allows no second edit."""
     view, rows = Symbols.of(space), rows_of(space)
     cheapest = min(view.substitution, view.insertion, view.deletion) * (1 - space.tolerance)
     if not isinstance(view, Alignments) or view.form != "edits" or radius >= 2 * cheapest:
         return None
-    buckets = Buckets.of(space)
+    buckets, swaps = Buckets.of(space), bool(view.transposes)
     by_work = buckets.lengths[np.argsort(-np.diff(buckets.starts) * buckets.lengths)].tolist()
     lengths = list(dict.fromkeys(each for n in by_work for each in (max(n - 1, 0), n)))
     found, counts = [np.array([-1])], [0]
 
+    def keep(pairs: np.ndarray, count: int) -> None:
+        counts.append(count if count >= 0 else most + 1)
+        found.append(pairs[: max(count, 0)].copy())
+
     def pair_up(turn: int) -> None:
         length = lengths[turn]
-        job = Holders.of(buckets, length)
-        width = max(_KEYS_AT_ONCE // len(job.ids), _NARROWEST_WINDOW)
+        job, pairs = Holders.of(buckets, length), np.empty(most, np.int64)
+        if table is not None and length < len(table.first_bins) - 1:
+            # Copies pair up there once for each variant, so a job with many is sorted after all.
+            share = pairs[: most * len(job.ids) // (2 * len(space))]
+            if (count := lookup.pairs_in(table, length, job.mask, swaps, share)) >= 0:
+                keep(pairs, count)
+                return
+        width, steps = max(_KEYS_AT_ONCE // len(job.ids), _NARROWEST_WINDOW), most * (length + 1)
         for number, keys in enumerate(windows(rows, job, length, width)):
             if (left := most - sum(counts)) < 0:
                 return
-            pairs = np.empty(left, np.int64)
-            count = _pair_up(job, _sorted_repeats(keys), number == 0, most * (length + 1), pairs)
-            counts.append(count if count >= 0 else most + 1)
-            found.append(pairs[: max(count, 0)].copy())
+            keep(
+                pairs, _pair_up(job, _sorted_repeats(keys), swaps, not number, steps, pairs[:left])
+            )
 
     space.in_parallel(pair_up, len(lengths))
     if sum(counts) > most:

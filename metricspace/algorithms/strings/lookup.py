@@ -1,8 +1,8 @@
 """A hash table of the items' `variants`, which gives the items within one edit of a query.
 
 Variants of one length have their own run of *bins*, so that they are entered within the cache and
-on any thread. The top half of a variant's key picks its bin. Its *entry* there is the item's id,
-below as many more bits of the key as fit in 32.
+on any thread. The top half of a variant's key picks its bin. Its *entry* there is the lower half,
+with the item's id for its position.
 """
 
 from __future__ import annotations
@@ -17,15 +17,25 @@ import metricspace as ms
 from metricspace import lanes
 from metricspace.algorithms.strings.buckets import ONE, Buckets, rows_of
 from metricspace.algorithms.strings.variants import (
+    TAGS,
     Holders,
     hash_ends,
     key_of,
     leave_out_each,
+    pair_of,
     windows,
 )
-from metricspace.kernels import compiled, low_bits, prefetch, stack, trailing_zeros
+from metricspace.kernels import compiled, low_bits, prefetch, stack
 from metricspace.probe import Probe, expect, offer, radius
-from metricspace.views.bounds import DELETION, EDITS, FORM, IN_ORDER, INSERTION, SUBSTITUTION
+from metricspace.views.bounds import (
+    DELETION,
+    EDITS,
+    FORM,
+    IN_ORDER,
+    INSERTION,
+    SUBSTITUTION,
+    TRANSPOSES,
+)
 
 _HALF = np.uint64(32)
 _LENGTHS = 32
@@ -34,7 +44,7 @@ _AT_ONCE = 16
 _ENTRIES_A_BIN = 8
 _MOST_MATCHES = 256
 _FOUND_ROOM = _MOST_MATCHES + _AT_ONCE
-_FEWEST_ITEMS, _MOST_ITEMS = 2048, 1 << 26
+_FEWEST_ITEMS, _MOST_ITEMS = 2048, 1 << 24
 # A query that uses the table saves about the time that this many items take to enter.
 _ITEMS_A_QUERY_REPAYS = 16
 
@@ -63,11 +73,9 @@ def _bin(first: int, stop: int, key: np.uint64) -> np.uint64:
 
 
 @compiled(allocates=False)
-def _enter(
-    table: Table, holders: Holders, keys: np.ndarray, length: int, start: int, size: int
-) -> None:
+def _enter(table: Table, holders: Holders, keys: np.ndarray, length: int, start: int) -> None:
     """Sort one length's keys into its bins, from the entry `start` on."""
-    (first_bins, starts, entries), mask = table, _id_mask(size)
+    (first_bins, starts, entries), mask = table, holders.mask
     first, stop = np.int64(first_bins[length]), np.int64(first_bins[length + 1])
     for key in keys:
         starts[_bin(first, stop, key)] += 1
@@ -77,7 +85,7 @@ def _enter(
     for key in keys:
         bin = _bin(first, stop, key)
         starts[bin] -= 1
-        entries[starts[bin]] = (key & ~mask) | np.uint64(holders.ids[key & holders.mask])
+        entries[starts[bin]] = (key & ~mask) | np.uint64(holders.ids[key & mask])
 
 
 def planned(space: ms.Space, buckets: Buckets) -> tuple[Table, list[Callable[[], None]]]:
@@ -99,7 +107,7 @@ def planned(space: ms.Space, buckets: Buckets) -> tuple[Table, list[Callable[[],
     def enter(length: int) -> None:
         holders = Holders.of(buckets, length)
         (keys,) = windows(rows, holders, length, _LENGTHS)
-        _enter(table, holders, keys, length, int(ends[length] - rooms[length]), size)
+        _enter(table, holders, keys, length, int(ends[length] - rooms[length]))
 
     return table, [functools.partial(enter, length) for length in largest_first if rooms[length]]
 
@@ -113,6 +121,59 @@ def restored(saved: ms.SavedTables, size: int) -> Table:
     ids = entries & np.uint32(_id_mask.py_func(size))
     saved.require(ids.max(initial=0) < size, "a variant has no item")
     return Table(first_bins, starts, entries)
+
+
+@compiled(inline=True, allocates=False)
+def _match(
+    entries: np.ndarray,
+    first: int,
+    stop: int,
+    key: np.uint64,
+    mask: np.uint64,
+    swaps: bool,
+    ids: np.ndarray,
+    count: int,
+) -> int:
+    """Append to `count` ids those in one vector of entries that agree with `key`; say how many."""
+    tag_bits, some = (TAGS - ONE) * (mask + ONE), lanes.load(entries, first, _AT_ONCE)
+    own, tags = key & tag_bits, some & tag_bits
+    reach = np.uint64(swaps) * (mask + ONE) if own else tag_bits
+    near = (tags == 0) | (tags + (reach - own) <= reach + reach)
+    alike = (some ^ key) <= (tag_bits | mask)
+    inside = lanes.places(_AT_ONCE, np.int32) < stop - first
+    return lanes.store_where(ids, count, some & mask, near & alike & inside)
+
+
+@compiled(allocates=False)
+def pairs_in(table: Table, length: int, mask: np.uint64, swaps: bool, pairs: np.ndarray) -> int:
+    """Write the `pair_of` one length's entries that agree; say how many.
+
+    A pair may come more than once. Returns -1 if they do not fit.
+    """
+    first_bins, starts, entries = table
+    owns, others = stack(_FOUND_ROOM, np.uint32), stack(_FOUND_ROOM, np.uint32)
+    count = waiting = 0
+    for bin in range(first_bins[length], first_bins[length + 1] - 1):
+        stop = np.int64(starts[bin + 1])
+        for place in range(starts[bin], stop - 1):
+            key, first = np.uint64(entries[np.uint64(place)]), place + 1
+            while first < stop:
+                lanes.store(owns, waiting, lanes.splat(np.uint32(key & mask), _AT_ONCE))
+                waiting += _match(entries, first, stop, key, mask, swaps, others, waiting)
+                first += _AT_ONCE
+                if waiting > _MOST_MATCHES:
+                    if count + waiting > len(pairs):
+                        return -1
+                    count, waiting = _append(owns[:waiting], others, pairs, count), 0
+    return _append(owns[:waiting], others, pairs, count) if count + waiting <= len(pairs) else -1
+
+
+@compiled(inline=True, allocates=False)
+def _append(owns: np.ndarray, others: np.ndarray, pairs: np.ndarray, count: int) -> int:
+    for place in range(len(owns)):
+        pairs[np.uint64(count)] = pair_of(owns[place], others[place])
+        count += owns[place] != others[place]
+    return count
 
 
 @compiled(inline=True, allocates=False)
@@ -130,32 +191,31 @@ def offer_near(table: Table, rule: np.ndarray, size: int, probe: Probe, query: n
     cheapest = min(rule[SUBSTITUTION], rule[INSERTION], rule[DELETION])
     if not len(entries) or radius(probe) >= 2 * cheapest or len(query) >= _LENGTHS:
         return False
-    keys, bins = stack(_LENGTHS, np.uint64), stack(_LENGTHS, np.uint64)
+    keys, bins, swaps = (
+        stack(_LENGTHS, np.uint64),
+        stack(_LENGTHS, np.uint64),
+        rule[TRANSPOSES] != 0,
+    )
     (whole, rest), mask, variants = hash_ends(query), _id_mask(size), 1
-    keys[0] = key_of(whole, mask, 0)
+    keys[0] = key_of(whole, 0, mask, 0)
     if len(query) and radius(probe) >= cheapest:
-        variants = leave_out_each(query, rest, ONE, mask, 0, keys, 1)[0]
+        variants = leave_out_each(query, 0, rest, ONE, mask, 0, keys, 1)[0]
     for each in range(variants):
         length = np.uint64(len(query) - (each > 0))
         bins[each] = bin = _bin(first_bins[length], first_bins[length + ONE], keys[each])
         prefetch(entries.ctypes.data + 4 * np.int64(starts[bin]))
+        prefetch(entries.ctypes.data + 4 * (np.int64(starts[bin]) + _AT_ONCE - 1))
 
-    found, count, matches = stack(_FOUND_ROOM, np.uint32), 0, 0
+    found, count = stack(_FOUND_ROOM, np.uint32), 0
     for each in range(variants):
         start, stop = np.int64(starts[bins[each]]), np.int64(starts[bins[each] + ONE])
         for first in range(start, stop, _AT_ONCE):
-            differences = lanes.load(entries, first, _AT_ONCE) ^ np.uint32(keys[each])
-            alike = lanes.bits(differences <= np.uint32(mask)) & low_bits(stop - first)
-            while alike:
-                id = np.uint32(entries[np.uint64(first + trailing_zeros(alike))] & mask)
-                alike &= alike - ONE
-                matches += 1
-                if matches > _MOST_MATCHES:
-                    return False  # The filter deals better with many copies: it rules ties out.
-                if not _holds(found, count, id):
-                    expect(probe, id)
-                    found[np.uint64(count)] = id
-                    count += 1
+            count += _match(entries, first, stop, keys[each], mask, swaps, found, count)
+            if count > _MOST_MATCHES:
+                return False  # The filter deals better with many copies: it rules ties out.
     for id in found[:count]:
-        offer(probe, id)
+        expect(probe, id)
+    for place in range(count):
+        if not _holds(found, place, found[place]):
+            offer(probe, found[place])
     return True

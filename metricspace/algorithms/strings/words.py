@@ -41,6 +41,7 @@ from metricspace.algorithms.strings.buckets import (
     saved_planes,
     store_block,
 )
+from metricspace.algorithms.strings.deletions import one_edit_apart
 from metricspace.algorithms.strings.filter import StringFilter
 from metricspace.algorithms.strings.heads import (
     SHIFTS,
@@ -243,7 +244,7 @@ class Words(StringFilter):
     name = "words"
     needs = ms.Needs(view=Symbols.name)
     search = search
-    table_version = 2
+    table_version = 3
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
         buckets, rows = Buckets.of(space), rows_of(space)
@@ -254,6 +255,12 @@ class Words(StringFilter):
         jobs.insert(0, lambda: _fill(tables, rows.values, rows.offsets))
         space.in_parallel(lambda job: jobs[job](), len(jobs))
         return tables
+
+    def candidate_pairs(
+        self, space: ms.Space, radius: float, most: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        table = space.tables and lookup.Table(*space.tables[-len(lookup.Table._fields) :])
+        return one_edit_apart(space, radius, most, table)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, length = len(space), mean_length(space)

@@ -46,7 +46,11 @@ class Space:
         The share of the true neighbors that an approximate algorithm must find.
     bulk : bool
         Whether distances are measured many at a time, so that few, large groups are quickest.
+    tables : Any
+        In ``candidate_pairs``, what ``build`` returned, or None if items have been added since.
     """
+
+    tables: Any = None
 
     def __init__(
         self,

@@ -98,7 +98,10 @@ def _listed_edges(snapshot: Snapshot, radius: float) -> Edges | None:
     """Measure the pairs that the algorithm can list without searching, if it can."""
     reach = snapshot.preparer.metric.reach(np.array([radius]))[0] + snapshot.rounding
     most = max(2 * _PAIRS_AT_ONCE, _PAIRS_AN_ITEM * len(snapshot))
-    candidates = snapshot.plan.algorithm.candidate_pairs(snapshot.space(), float(reach), most)
+    whole = snapshot.space()
+    if snapshot.segments and len(snapshot.segments[0]) == len(whole):
+        whole.tables = snapshot.segments[0].tables
+    candidates = snapshot.plan.algorithm.candidate_pairs(whole, float(reach), most)
     if candidates is None:
         return None
     firsts, seconds = candidates
