@@ -51,6 +51,7 @@ __all__ = [
     "offer",
     "offer_all",
     "pulse",
+    "query_number",
     "query_row",
     "radius",
     "ranks",
@@ -68,3 +69,9 @@ def most_ineligible(probe: Probe) -> int:
     if probe.mask or probe.verdicts or probe.floor:
         return probe.size
     return probe.removed + (probe.own >= 0)
+
+
+@compiled(inline=True)
+def query_number(probe: Probe) -> int:
+    """Return the query's place in its batch, from 0."""
+    return probe.number

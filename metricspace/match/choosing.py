@@ -19,6 +19,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.match.neighbors import Finder
+from metricspace.match.ranges import paired
 from metricspace.match.sides import Side, family, first_value
 
 _GAP_METRICS: dict[Any, str] = {"numbers": "manhattan", "dates": "days", "durations": "days"}
@@ -47,30 +48,23 @@ class _Field:
     cap: float | None = None
     """None if it is compared as text."""
 
-    def occurs_in(self, side: Side) -> bool:
-        names = self.name if self.gap_metric == "great_circle" else [self.name]
-        return not np.any([side.on[name].missing for name in names], axis=0).all()
+    def of(self, side: Side) -> Side:
+        return side.only(self.name if self.gap_metric == "great_circle" else (self.name,))
 
-    def values(self, side: Side, rows: np.ndarray) -> list[Any]:
-        """Return the values, with None where any part is missing."""
-        if self.gap_metric != "great_circle":
-            return ms.Column(side.on[self.name].values[rows]).tolist()
-        parts = (ms.Column(side.on[name].values[rows]).tolist() for name in self.name)
-        return [None if None in place else place for place in zip(*parts, strict=True)]
+    def is_absent(self, side: Side) -> np.ndarray:
+        return np.any([column.missing for column in self.of(side).on.values()], axis=0)
 
     def distances(
         self, left: Side, right: Side, rows: np.ndarray, others: np.ndarray
     ) -> np.ndarray:
         """Return the distance between each row and its other, where both have a value."""
-        ours, theirs = self.values(left, rows), self.values(right, others)
         metric = ms.get_metric(self.gap_metric if self.cap and self.gap_metric else "tfidf")
-        metric = metric.fitted(ours + theirs)
-        distances = []
-        for pair in zip(ours, theirs, strict=True):
-            # The search will meet a bad value too, and can name its row.
-            with contextlib.suppress(ms.InvalidValueError):
-                distances += [] if None in pair else [metric(*pair)]
-        return np.array(distances)
+        ours, theirs = self.of(left).items(metric), self.of(right).items(metric)
+        if metric.fit is not None:
+            with ours.at(rows) as first, theirs.at(others) as second:
+                metric = metric.fitted(first + second)
+        both = ~(self.is_absent(left)[rows] | self.is_absent(right)[others])
+        return paired(metric, ours, rows[both], theirs, others[both]).distances
 
     def random_gaps(self, left: Side, right: Side) -> np.ndarray:
         """Return the gaps of a quantity between random rows, but for those of 0."""
@@ -80,16 +74,16 @@ class _Field:
         return gaps[gaps > 0] if gaps.any() else np.ones(1)
 
 
-def choose_metric(left: Side, right: Side, among: np.ndarray | None = None) -> ms.Metric:
-    """Return a metric for joining `left` to `right`, or for one table's rows `among` themselves."""
+def choose_metric(left: Side, right: Side) -> ms.Metric:
+    """Return a metric for joining `left` to `right`, which may be the same table."""
     fields = _fields_of(left, right)
     if len(fields) == 1:
         return ms.get_metric(fields[0].gap_metric or "tfidf")
-    fields = [field for field in fields if field.occurs_in(left) and field.occurs_in(right)]
+    fields = [field for field in fields if not any(field.is_absent(s).all() for s in (left, right))]
     if not fields:
         return for_columns(ms.get_metric("tfidf"), left.on)
     fields = [_with_first_cap(field, left, right) for field in fields]
-    finder = Finder(left, right, _combined(fields), among)
+    finder = Finder(left, right, _combined(fields))
     rows, matches, runners_up = _clear_matches(finder)
     if len(rows):
         fields = [_with_cap(field, left, right, rows, matches) for field in fields]
@@ -157,8 +151,8 @@ def _with_first_cap(field: _Field, left: Side, right: Side) -> _Field:
 def _could_be_code(field: _Field, side: Side) -> bool:
     if field.gap_metric != "manhattan":
         return field.gap_metric == "days" and family(side.on[field.name]) != "durations"
-    some = np.arange(0, side.size, side.size // _ROWS_TO_TRY + 1)
-    return all(value is None or value % 1 == 0 for value in field.values(side, some))
+    some = ms.Column(side.on[field.name].values[:: side.size // _ROWS_TO_TRY + 1])
+    return all(value is None or value % 1 == 0 for value in some.tolist())
 
 
 def _clear_matches(finder: Finder) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import numpy as np
 
 import metricspace as ms
-from metricspace.match.neighbors import Links
+from metricspace.match.links import Links
 
 NEIGHBORS = 10
 """How many of each row's nearest to look at."""
@@ -63,11 +63,14 @@ def for_groups(nearest: Links, metric: ms.Metric) -> float:
 
 
 def for_join(
-    nearest: Links, chosen: Links, right_rows: int, is_sole: bool, metric: ms.Metric
+    nearest: Links, chosen: Links, right_rows: int, is_sole: bool, metric: ms.Metric, step: int
 ) -> float:
-    """Return the cutoff for the `chosen` among the nearest; `is_sole` if they are one to one."""
+    """Return the cutoff for the `chosen` among the nearest; `is_sole` if they are one to one.
+
+    The links are those of one left row in each `step`.
+    """
     left_rows, is_share = len(np.unique(nearest.left)), _is_share(metric)
-    matched, rows = np.sort(chosen.distances), min(left_rows, right_rows)
+    matched, rows = np.sort(chosen.distances), min(left_rows, right_rows // step)
     # Small blocks of `by` hold too few strangers as well.
     if rows < _FEWEST_ROWS or len(nearest.left) < left_rows * NEIGHBORS / 2:
         cutoff = _for_few(nearest, metric)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import numbers
 from typing import Any
 
@@ -10,13 +11,14 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.match import choosing, cutoffs, frames, pairing
-from metricspace.match.neighbors import Finder, Links
+from metricspace.match.links import Links
+from metricspace.match.neighbors import Finder
 from metricspace.match.results import Groups, Matches
 from metricspace.match.sides import Names, Side, as_names, require_alike
 
 _LOG = logging.getLogger("metricspace")
 _ROWS_FOR_A_CUTOFF = 5000
-_CANDIDATES = 4
+_FEWEST_ASKED, _MOST_SPARE = 4, 64
 """How many right rows a left row asks for at a time, when matching one to one."""
 
 
@@ -50,17 +52,13 @@ def find_matches(
     metric = _metric(metric, ours, theirs)
 
     finder, free = Finder(ours, theirs, metric), ~theirs.is_blank(metric)
-    asked = _CANDIDATES if one_to_one else k
     if _is_auto(max_distance):
-        asked = max(asked, cutoffs.NEIGHBORS)
-        links = finder.nearest(finder.left_rows, asked)
-        max_distance = _join_cutoff(links, free, one_to_one, metric)
-        links = links.where(links.distances <= max_distance)
-    else:
-        links = finder.nearest(finder.left_rows, asked, max_distance)
+        max_distance = _join_cutoff(finder, one_to_one, metric)
     if one_to_one:
-        links = _one_to_one(finder, links, free, asked, max_distance)
-    links = links.where(links.ranks() < k)
+        links = _one_to_one(finder, free, max_distance)
+    else:
+        links = _nearest(finder, finder.left_rows, k, max_distance)
+        links = links.with_left_copies(finder.left_copies)
 
     blanks = np.flatnonzero(ours.is_blank(metric)), np.flatnonzero(~free)
     matches = Matches(metric, max_distance, *links, *blanks, left, right, ours.size)
@@ -68,25 +66,44 @@ def find_matches(
     return matches
 
 
-def _join_cutoff(links: Links, free: np.ndarray, one_to_one: bool, metric: ms.Metric) -> float:
-    nearest = links.where(links.ranks() < cutoffs.NEIGHBORS)
-    chosen = pairing.one_to_one(nearest, free) if one_to_one else links.where(links.ranks() == 0)
-    return cutoffs.for_join(nearest, chosen, free.sum(), one_to_one, metric)
+def _nearest(finder: Finder, rows: np.ndarray, k: int, limit: float | None) -> Links:
+    return finder.nearest(rows, k, limit).with_right_copies(finder.right_copies, k)
 
 
-def _one_to_one(
-    finder: Finder, links: Links, free: np.ndarray, asked: int, limit: float | None
-) -> Links:
-    has_more = np.bincount(links.left, minlength=finder.left.size) == asked
+def _join_cutoff(finder: Finder, one_to_one: bool, metric: ms.Metric) -> float:
+    """Find the cutoff among distinct rows: copies would crowd out the strangers that show it."""
+    lefts, rights = len(finder.left_rows), len(finder.right_rows)
+    step = math.ceil(min(lefts, rights) / _ROWS_FOR_A_CUTOFF) or 1
+    nearest = finder.nearest(finder.left_rows[::step], cutoffs.NEIGHBORS)
+    if one_to_one:
+        chosen = pairing.one_to_one(nearest, finder.right_copies.sizes > 0)
+    else:
+        chosen = nearest.where(nearest.ranks() == 0)
+    return cutoffs.for_join(nearest, chosen, rights, one_to_one, metric, step)
 
-    def more(row: int, free: np.ndarray) -> Links:
-        if not has_more[row]:
-            return links.where(np.zeros(0, int))
-        found = finder.nearest(np.array([row]), asked, limit, free)
-        has_more[row] = len(found.left) == asked
+
+def _one_to_one(finder: Finder, free: np.ndarray, limit: float | None) -> Links:
+    # The nearest is quick to find, and is all that a row needs unless another wants it more.
+    firsts = _nearest(finder, finder.left_rows, 1, limit)
+    order = np.argsort(firsts.distances, kind="stable")
+    wins = np.zeros(len(order), bool)
+    wins[order[np.unique(firsts.right[order], return_index=True)[1]]] = True
+    wins &= finder.left_copies.sizes[firsts.left] == 1
+    others = _nearest(finder, firsts.left[~wins], _FEWEST_ASKED, limit)
+    # A row that got fewer than it asked for has seen all its candidates.
+    asked = np.bincount(others.left, minlength=finder.left.size) // _FEWEST_ASKED * _FEWEST_ASKED
+    asked[firsts.left[wins]] = _FEWEST_ASKED // 2
+
+    def more(row: int, waiting: int, free: np.ndarray) -> Links | None:
+        if not asked[row]:
+            return None
+        k = waiting + min(2 * int(asked[row]), _MOST_SPARE)
+        found = finder.nearest_free(row, k, limit, free)
+        asked[row] = k if len(found.left) == k else 0
         return found
 
-    return pairing.one_to_one(links, free, more)
+    candidates = Links.gathered([firsts.where(wins), others])
+    return pairing.one_to_one(candidates, free, finder.left_copies, more)
 
 
 def find_groups(
@@ -101,21 +118,17 @@ def find_groups(
     _require_cutoff(max_distance)
     names, table = _compared(on), frames.in_memory(table)
     side = Side.read(table, "table", names, as_names(by, "by"), names)
-    # Only the first of equal rows is searched, or many copies would make a square number of pairs.
-    firsts = side.first_copies(np.arange(side.size))
-    is_first = firsts == np.arange(side.size)
-    metric = _metric(metric, side, side, np.flatnonzero(is_first & ~side.is_blank()))
-    is_blank = side.is_blank(metric)
-    finder = Finder(side, side, metric, np.flatnonzero(is_first & ~is_blank))
+    metric = _metric(metric, side, side)
+    finder, is_blank = Finder(side, side, metric), side.is_blank(metric)
     if _is_auto(max_distance):
         some = finder.left_rows[:: len(finder.left_rows) // _ROWS_FOR_A_CUTOFF + 1]
         nearest = finder.nearest(some, cutoffs.NEIGHBORS)
         max_distance = cutoffs.for_groups(nearest, metric)
 
     labels = pairing.tight_groups(finder.pairs(max_distance), side.size)
-    copied = np.unique(firsts[~is_first & ~is_blank])
-    joins_its_first = np.isin(firsts, finder.matches_itself(copied, max_distance))
-    labels = np.where(joins_its_first, labels[firsts], labels)
+    copied = np.flatnonzero(finder.left_copies.sizes > 1)
+    joins_its_first = np.isin(side.firsts, finder.matches_itself(copied, max_distance))
+    labels = np.where(joins_its_first, labels[side.firsts], labels)
     groups = Groups(metric, max_distance, labels, np.flatnonzero(is_blank), table)
     _LOG.info("%s", groups)
     return groups
@@ -137,7 +150,7 @@ def _require_cutoff(max_distance: Any) -> None:
         raise ms.InvalidTypeError(f"max_distance must be a number or 'auto', not {max_distance!r}")
 
 
-def _metric(given: Any, left: Side, right: Side, among: np.ndarray | None = None) -> ms.Metric:
+def _metric(given: Any, left: Side, right: Side) -> ms.Metric:
     if _is_auto(given):
-        return choosing.choose_metric(left, right, among)
+        return choosing.choose_metric(left, right)
     return choosing.for_columns(ms.as_metric(given), left.on)

@@ -7,12 +7,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from metricspace.match.neighbors import Links
+from metricspace.match.links import Classes, Links
 
-More = Callable[[int, np.ndarray], Links]
+More = Callable[[int, int, np.ndarray], Links | None]
 
 
-def one_to_one(candidates: Links, free: np.ndarray, more: More | None = None) -> Links:
+def one_to_one(
+    candidates: Links, free: np.ndarray, copies: Classes | None = None, more: More | None = None
+) -> Links:
     """Match the nearest pair, then the nearest of the rows that are left, and so on.
 
     Parameters
@@ -21,32 +23,43 @@ def one_to_one(candidates: Links, free: np.ndarray, more: More | None = None) ->
         Each left row's nearest few.
     free
         Which right rows may be matched.
+    copies
+        The rows that each left row stands for. They take its candidates in turn.
     more
-        Gives a left row's nearest few among the free rows, once all that it had are taken.
+        Called with a left row whose candidates are all taken, how many of its copies still wait,
+        and `free`. It gives the nearest few among those, if there may be any.
     """
     free, left_over = free.copy(), int(free.sum())
-    lefts, rights, distances = (values.tolist() for values in candidates)
-    # Each left row has one link in the heap. Its others follow that link in the lists, up to a -1.
-    starts = np.flatnonzero(candidates.ranks() == 0).tolist()
-    heap, chosen = [(distances[at], lefts[at], at) for at in starts], []
+    # A left row's links follow each other in these lists, up to another row or a -1.
+    lefts, rights, distances = ([*values.tolist(), -1] for values in candidates)
+    starts = np.flatnonzero(candidates.ranks() == 0)
+    counts = np.ones_like(starts) if copies is None else copies.sizes[candidates.left[starts]]
+    heap = [
+        (distances[at], lefts[at], at, waiting)
+        for at, waiting in zip(starts.tolist(), counts.tolist(), strict=True)
+    ]
     heapq.heapify(heap)
-    lefts, rights, distances = [*lefts, -1], [*rights, -1], [*distances, 0.0]
+    rows, chosen = [], []
     while heap and left_over:
-        _, row, at = heapq.heappop(heap)
+        _, row, at, waiting = heapq.heappop(heap)
+        first = lefts[at]
         if free[rights[at]]:
-            free[rights[at]], left_over = False, left_over - 1
+            free[rights[at]], left_over, waiting = False, left_over - 1, waiting - 1
+            rows.append(row)
             chosen.append(at)
-            continue
-        while lefts[at] == row and not free[rights[at]]:
+            if copies is None or not waiting:
+                continue
+            row = int(copies[first][-waiting])
+        while lefts[at] == first and not free[rights[at]]:
             at += 1
-        if lefts[at] != row and more is not None:
+        if lefts[at] != first and more and (added := more(first, waiting, free)):
             at = len(lefts)
-            for values, added in zip((lefts, rights, distances), more(row, free), strict=True):
-                values += [*added.tolist(), -1]
-        if lefts[at] == row:
-            heapq.heappush(heap, (distances[at], row, at))
-    links = Links(np.array(lefts), np.array(rights), np.array(distances, float))
-    return Links.gathered([links.where(np.array(chosen, int))])
+            for values, new in zip((lefts, rights, distances), added, strict=True):
+                values += [*new.tolist(), -1]
+        if lefts[at] == first:
+            heapq.heappush(heap, (distances[at], row, at, waiting))
+    matched = np.array(rights)[chosen], np.array(distances, float)[chosen]
+    return Links.gathered([Links(np.array(rows, np.int64), *matched)])
 
 
 def tight_groups(links: Links, size: int) -> np.ndarray:
@@ -54,6 +67,8 @@ def tight_groups(links: Links, size: int) -> np.ndarray:
 
     Two groups merge when the last link between them comes up, so no chain can join unlike rows.
     """
+    labels, is_whole = _lone_cliques(links, size)
+    links = links.where(~is_whole[links.left])
     order = np.lexsort((links.right, links.left, links.distances))
     group_of: dict[int, int] = {}
     members: dict[int, list[int]] = {}
@@ -73,7 +88,17 @@ def tight_groups(links: Links, size: int) -> np.ndarray:
             between[kept][other] = between[other][kept] = between[kept].get(other, 0) + count
         group_of.update(dict.fromkeys(members[gone], kept))
         members[kept] += members.pop(gone)
-    labels = np.arange(size)
     for rows in members.values():
         labels[rows] = min(rows)
     return labels
+
+
+def _lone_cliques(links: Links, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Label the groups whose rows are linked to each other and to no more; tell who is in one."""
+    lowest = np.arange(size)
+    np.minimum.at(lowest, links.right, links.left)
+    ours, theirs, sizes = lowest[links.left], lowest[links.right], np.bincount(lowest, None, size)
+    is_inner = ours == theirs
+    is_whole = np.bincount(ours[is_inner], None, size) == sizes * (sizes - 1) // 2
+    is_whole[ours[~is_inner]] = is_whole[theirs[~is_inner]] = False
+    return np.where(is_whole[lowest], lowest, np.arange(size)), is_whole[lowest]

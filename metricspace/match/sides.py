@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Hashable, Iterator, Sequence
@@ -12,6 +13,7 @@ import attrs
 import numpy as np
 
 import metricspace as ms
+from metricspace.match.links import Classes
 
 Names = tuple[Hashable, ...]
 
@@ -73,18 +75,22 @@ class Side:
         blank = gaps.any(axis=0) if needs_all else gaps.all(axis=0)
         return np.any([blank, *(column.missing for column in self.by.values())], axis=0)
 
-    def blocks(self, rows: np.ndarray) -> dict[tuple[Any, ...], np.ndarray]:
-        """Split rows by their values of `by`."""
-        if not self.by:
-            return {(): rows} if len(rows) else {}
-        blocks: dict[tuple[Any, ...], list[int]] = {}
-        keys = zip(*(column.values[rows].tolist() for column in self.by.values()), strict=True)
-        try:
-            for key, row in zip(keys, rows.tolist(), strict=True):
-                blocks.setdefault(key, []).append(row)
-        except TypeError as error:
-            raise ms.InvalidTypeError(f"by needs columns of plain values: {error}") from None
-        return {key: np.array(members) for key, members in blocks.items()}
+    def copies(self, metric: ms.Metric | None = None) -> Classes:
+        """Return the rows that are not blank, each under the first that has the same values."""
+        rows = np.flatnonzero(~self.is_blank(metric))
+        return Classes(rows, self.firsts[rows], self.size)
+
+    @functools.cached_property
+    def firsts(self) -> np.ndarray:
+        """For each row, the first that has the same values."""
+        columns = [*self.on.values(), *self.by.values()]
+        # In a column of mixed types, True would pass for 1. Sets and vectors are left to the metric.
+        if all(family(column) or column.missing.all() for column in columns):
+            return _first_places([column.tolist() for column in columns])
+        return np.arange(self.size)
+
+    def only(self, names: Names) -> Side:
+        return Side(self.name, self.size, {name: self.on[name] for name in names}, {})
 
     def items(self, metric: ms.Metric) -> Items:
         """Return the rows in the form that the metric takes."""
@@ -97,14 +103,23 @@ class Side:
             return Items(self.name, ms.as_table(self.on))
         return Items(self.name, first.values)
 
-    def first_copies(self, rows: np.ndarray) -> np.ndarray:
-        """Return, for each of `rows`, the first of them that has the same values."""
-        columns = (column.tolist() for column in (*self.on.values(), *self.by.values()))
-        values, firsts = list(zip(*columns, strict=True)), dict[Any, int]()
-        try:
-            return np.array([firsts.setdefault(values[row], row) for row in rows.tolist()], int)
-        except TypeError:  # Sets and vectors are left to the metric.
-            return rows
+
+def block_numbers(left: Side, right: Side) -> tuple[np.ndarray, np.ndarray]:
+    """Number the rows of both tables, from 0, by their values of `by`."""
+    if not left.by:
+        return np.zeros(left.size, np.int64), np.zeros(right.size, np.int64)
+    sides = [left] if right is left else [left, right]
+    columns = [[key for side in sides for key in side.by[name].tolist()] for name in left.by]
+    try:
+        numbers = np.unique(_first_places(columns), return_inverse=True)[1]
+    except TypeError as error:
+        raise ms.InvalidTypeError(f"by needs columns of plain values: {error}") from None
+    return numbers[: left.size], numbers[-right.size :]
+
+
+def _first_places(columns: list[list[Any]]) -> np.ndarray:
+    keys = zip(*columns, strict=True) if columns[1:] else columns[0]
+    return np.fromiter(map(dict[Any, int]().setdefault, keys, itertools.count()), np.int64)
 
 
 @attrs.frozen

@@ -6,8 +6,10 @@ import datetime
 import decimal
 import functools
 import importlib
+import itertools
 import math
 import numbers
+import operator
 from collections.abc import Hashable, Sized
 from typing import Any
 
@@ -18,6 +20,7 @@ from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
 from metricspace.core.items.exact import exact_array, is_missing, objects
 
 _KINDS_OF_DTYPES = {"b": "boolean", "i": "integer", "u": "integer", "f": "real"}
+_NONE_OR_PRESENT = {type(None), str, int, bool, datetime.date, datetime.datetime}
 # In this order: a bool and a timedelta64 both pass for integers.
 _KINDS_OF_TYPES: dict[str, Any] = {
     "boolean": (bool, np.bool_),
@@ -56,7 +59,15 @@ class Column:
         """Which values are null, None, NaN, NA or NaT."""
         if self.values.dtype != object:
             return self.values != self.values
+        if self._types <= _NONE_OR_PRESENT:
+            is_none = map(operator.is_, self.values.tolist(), itertools.repeat(None))
+            has_none = type(None) in self._types
+            return np.fromiter(is_none, bool, len(self)) if has_none else np.zeros(len(self), bool)
         return np.fromiter(map(is_missing, self.values.tolist()), bool, len(self))
+
+    @functools.cached_property
+    def _types(self) -> set[type]:
+        return set(map(type, self.values.tolist()))
 
     @functools.cached_property
     def kind(self) -> str:
@@ -65,7 +76,8 @@ class Column:
             return "category"
         if self.values.dtype != object:
             return _KINDS_OF_DTYPES.get(self.values.dtype.kind, "other")
-        kinds = set(map(_kind_of, set(map(type, self.values[~self.missing].tolist()))))
+        present = Column(self.values[~self.missing]) if self.missing.any() else self
+        kinds = set(map(_kind_of, present._types))
         if kinds == {"integer", "real"}:
             return "real"
         return kinds.pop() if len(kinds) == 1 else "other"
