@@ -270,7 +270,7 @@ def commands(size: int) -> Iterator[Job]:
             "search right.csv --queries left.csv --on town,born,income -m gower -o out.csv",
             "build right.parquet --on town,born,income -m gower -o right.index",
             "search right.index --queries left.parquet -o out.parquet",
-            "classify right.csv --label town --on income,block -m euclidean --queries left.csv -o out.csv",
+            "classify right.csv --label town --on income -m euclidean --queries left.csv -o a.csv",
         ):
             arguments = [*line.split(), "--quiet"]
             yield f"`{line}`", functools.partial(_succeed, arguments)

@@ -16,7 +16,8 @@ import numpy as np
 from metricspace.cli import exports
 from metricspace.cli.layout import format_by_name
 from metricspace.cli.rows import Rows, is_text, listed, name_key
-from metricspace.writing import TextWriter, replacing
+from metricspace.drafts import replacing
+from metricspace.writing import TextWriter
 
 FORMATS = ("table", "csv", "tsv", "jsonl", "parquet", "xlsx")
 # A vector of more numbers than this is written only if it is asked for.

@@ -30,6 +30,8 @@ _MOST_MATCHES = 300
 _FEWEST_MATCHES = 20
 _TRUST_IN_GUESS = 10
 """The guess at a weight counts as this many matches."""
+_ONE_PLACE = 1.0
+"""Kilometers."""
 _LEAST_WEIGHT = 0.01
 _OFTEN_NEAR = 0.15
 """A column is a quantity if at least this share of the matches differ in it, but by little."""
@@ -142,7 +144,10 @@ def _with_first_cap(field: _Field, left: Side, right: Side) -> _Field:
     if field.gap_metric is None:
         return field
     if min(left.size, right.size) < 2 * _FEWEST_MATCHES:
-        return attrs.evolve(field, cap=float(field.random_gaps(left, right).max()))
+        gaps = field.random_gaps(left, right)
+        # A join wants the nearest. But nothing shows how far apart two duplicates may be.
+        nearest = _ONE_PLACE if field.gap_metric == "great_circle" else gaps.min()
+        return attrs.evolve(field, cap=float(nearest if left is right else gaps.max()))
     if _could_be_code(field, right):
         return field
     return attrs.evolve(field, cap=float(np.median(field.random_gaps(left, right))))

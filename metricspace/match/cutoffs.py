@@ -17,7 +17,7 @@ from metricspace.match.links import Links
 NEIGHBORS = 10
 """How many of each row's nearest to look at."""
 
-_FEWEST_ROWS = 50
+FEWEST_ROWS = 50
 _FOR_FEW_TEXTS, _FOR_FEW_RECORDS = 0.55, 0.45
 """Cutoffs for distances from 0 to 1, in tables too small to learn from."""
 _MOST_FOR_FEW_DUPLICATES, _MOST_BY_GAPS = 0.5, 0.6
@@ -40,7 +40,7 @@ _STEADYING = 0.04
 """Keeps the odds from swinging while few rows are matched."""
 _CAUTION = 3.0
 """How many standard errors to add to the count of false matches."""
-_PLAINLY_NEAR = 0.35
+PLAINLY_NEAR = 0.35
 """Strangers seldom come this near, so a cutoff up to here needs no valley."""
 _STRETCH = 0.8
 """The ratio between the ends of a stretch of distances."""
@@ -54,10 +54,10 @@ _REACH, _REACH_BY_BEST, _REACH_BY_SHARE = 0.25, 0.75, 0.6
 
 def for_groups(nearest: Links, metric: ms.Metric) -> float:
     """Return the cutoff for duplicates."""
-    if not _is_share(metric):
+    if not runs_to_1(metric):
         return _by_gaps(nearest, is_share=False)
     firsts = np.sort(nearest.distances[nearest.ranks() == 0])
-    if len(firsts) < _FEWEST_ROWS:
+    if len(firsts) < FEWEST_ROWS:
         return min(_for_few(nearest, metric), _MOST_FOR_FEW_DUPLICATES, _past_one_column(metric))
     return _in_a_valley(_by_gaps(nearest, is_share=True), firsts, _THIN_FOR_GROUPS)
 
@@ -69,10 +69,10 @@ def for_join(
 
     The links are those of one left row in each `step`.
     """
-    left_rows, is_share = len(np.unique(nearest.left)), _is_share(metric)
+    left_rows, is_share = len(np.unique(nearest.left)), runs_to_1(metric)
     matched, rows = np.sort(chosen.distances), min(left_rows, right_rows // step)
     # Small blocks of `by` hold too few strangers as well.
-    if rows < _FEWEST_ROWS or len(nearest.left) < left_rows * NEIGHBORS / 2:
+    if rows < FEWEST_ROWS or len(nearest.left) < left_rows * NEIGHBORS / 2:
         cutoff = _for_few(nearest, metric)
         return _within_reach(cutoff, matched, np.zeros(len(matched)), rows) if is_share else cutoff
     false = _false_matches(nearest, chosen, left_rows, right_rows if is_sole else math.inf)
@@ -95,7 +95,7 @@ def _by_false_matches(
     most = _best_count(matched, _LENIENT * false)
     # Duplicates within a table look like failed links too, so the gaps set a floor.
     by_gaps = _by_gaps(nearest, is_share)
-    if is_share and np.sum(matched <= _PLAINLY_NEAR) < _SOME_PARTNERS * left_rows:
+    if is_share and np.sum(matched <= PLAINLY_NEAR) < _SOME_PARTNERS * left_rows:
         by_gaps = min(by_gaps, _FARTHEST_FLOOR)
     floor = _TRUST_IN_GAPS * np.searchsorted(matched, by_gaps, "right")
     low, high = (matched[: max(count, math.ceil(floor))].max(initial=0) for count in (fewest, most))
@@ -105,7 +105,7 @@ def _by_false_matches(
         if last - middle < _RISING * (middle - first + 2):
             break
         high = (low + high) / 2
-    return _just_above(matched[matched <= high].max(), matched) if matched[0] <= high else 0.0
+    return just_above(matched[matched <= high].max(), matched) if matched[0] <= high else 0.0
 
 
 def _within_reach(cutoff: float, matched: np.ndarray, false: np.ndarray, rows: int) -> float:
@@ -116,7 +116,7 @@ def _within_reach(cutoff: float, matched: np.ndarray, false: np.ndarray, rows: i
     kept = matched[matched <= cutoff]
     counts = np.arange(1, len(kept) + 1)
     best_tenth = kept[(counts - 1) // 10]
-    true = np.maximum.accumulate(counts - false[: len(kept)] * (kept > _PLAINLY_NEAR))
+    true = np.maximum.accumulate(counts - false[: len(kept)] * (kept > PLAINLY_NEAR))
     reach = _REACH + _REACH_BY_BEST * best_tenth + _REACH_BY_SHARE * true / max(rows, 1)
     return _lowered(cutoff, kept, kept <= reach)
 
@@ -132,17 +132,17 @@ def _in_a_valley(cutoff: float, firsts: np.ndarray, thin: float) -> float:
         np.searchsorted(firsts, kept * ratio, "right") for ratio in (_STRETCH, 1, 1 / _STRETCH)
     )
     is_valley = np.minimum(counts - before, beyond - counts) <= thin * counts
-    return max(_lowered(cutoff, kept, is_valley), min(cutoff, _PLAINLY_NEAR))
+    return max(_lowered(cutoff, kept, is_valley), min(cutoff, PLAINLY_NEAR))
 
 
 def _lowered(cutoff: float, kept: np.ndarray, may_be_last: np.ndarray) -> float:
     """Return a cutoff that keeps the rising distances only up to the last that may end them."""
     if not len(kept) or may_be_last[-1]:
         return cutoff
-    return _just_above(kept[may_be_last][-1], kept) if may_be_last.any() else 0.0
+    return just_above(kept[may_be_last][-1], kept) if may_be_last.any() else 0.0
 
 
-def _is_share(metric: ms.Metric) -> bool:
+def runs_to_1(metric: ms.Metric) -> bool:
     """Tell whether distances run from 0 to about 1, as in ``tfidf`` and our mixtures."""
     if metric.signed:
         raise ms.InvalidValueError(f"{metric.label} can be negative; give max_distance a number")
@@ -155,7 +155,7 @@ def _is_share(metric: ms.Metric) -> bool:
 
 
 def _for_few(nearest: Links, metric: ms.Metric) -> float:
-    if not _is_share(metric):
+    if not runs_to_1(metric):
         return _by_gaps(nearest, is_share=False)
     return _FOR_FEW_RECORDS if metric.kind == "record" else _FOR_FEW_TEXTS
 
@@ -205,7 +205,7 @@ def _by_gaps(nearest: Links, is_share: bool) -> float:
         return 0.0
     distances, matches = np.sort(nearest.distances), np.sort(nearest.distances[is_match])
     true, found = (np.searchsorted(each, matches, "right") for each in (matches, distances))
-    cutoff = _just_above(matches[np.argmax(true / (found + len(matches)))], distances)
+    cutoff = just_above(matches[np.argmax(true / (found + len(matches)))], distances)
     return min(cutoff, _MOST_BY_GAPS) if is_share else cutoff
 
 
@@ -220,7 +220,7 @@ def _wide_gaps(lists: np.ndarray, is_share: bool) -> np.ndarray:
     return np.pad(is_wide[:, :-2], ((0, 0), (0, 3)))
 
 
-def _just_above(distance: float, ordered: np.ndarray) -> float:
+def just_above(distance: float, ordered: np.ndarray) -> float:
     """Return a short decimal from `distance` up, and below the next of the `ordered` distances."""
     later = ordered[ordered > distance]
     limit = later[0] if len(later) else distance + abs(distance) / 10

@@ -15,6 +15,7 @@ from metricspace.match.links import Links
 from metricspace.match.neighbors import Finder
 from metricspace.match.results import Groups, Matches
 from metricspace.match.sides import Names, Side, as_names, require_alike
+from metricspace.match.strangers import short_of_strangers
 
 _LOG = logging.getLogger("metricspace")
 _ROWS_FOR_A_CUTOFF = 5000
@@ -53,7 +54,7 @@ def find_matches(
 
     finder, free = Finder(ours, theirs, metric), ~theirs.is_blank(metric)
     if _is_auto(max_distance):
-        max_distance = _join_cutoff(finder, one_to_one, metric)
+        max_distance = _join_cutoff(finder, k, one_to_one, metric)
     if one_to_one:
         links = _one_to_one(finder, free, max_distance)
     else:
@@ -70,7 +71,7 @@ def _nearest(finder: Finder, rows: np.ndarray, k: int, limit: float | None) -> L
     return finder.nearest(rows, k, limit).with_right_copies(finder.right_copies, k)
 
 
-def _join_cutoff(finder: Finder, one_to_one: bool, metric: ms.Metric) -> float:
+def _join_cutoff(finder: Finder, k: int, one_to_one: bool, metric: ms.Metric) -> float:
     """Find the cutoff among distinct rows: copies would crowd out the strangers that show it."""
     lefts, rights = len(finder.left_rows), len(finder.right_rows)
     step = math.ceil(min(lefts, rights) / _ROWS_FOR_A_CUTOFF) or 1
@@ -79,7 +80,17 @@ def _join_cutoff(finder: Finder, one_to_one: bool, metric: ms.Metric) -> float:
         chosen = pairing.one_to_one(nearest, finder.right_copies.sizes > 0)
     else:
         chosen = nearest.where(nearest.ranks() == 0)
-    return cutoffs.for_join(nearest, chosen, rights, one_to_one, metric, step)
+    cutoff = cutoffs.for_join(nearest, chosen, rights, one_to_one, metric, step)
+    matched = chosen if one_to_one else nearest.where(nearest.ranks() < k)
+    is_few = min(lefts, rights) < cutoffs.FEWEST_ROWS
+    return short_of_strangers(cutoff, matched, finder.left, finder.right, metric, is_few)
+
+
+def _group_cutoff(finder: Finder, metric: ms.Metric) -> float:
+    rows = finder.left_rows
+    nearest = finder.nearest(rows[:: len(rows) // _ROWS_FOR_A_CUTOFF + 1], cutoffs.NEIGHBORS)
+    cutoff, is_few = cutoffs.for_groups(nearest, metric), len(rows) < cutoffs.FEWEST_ROWS
+    return short_of_strangers(cutoff, nearest, finder.left, finder.left, metric, is_few)
 
 
 def _one_to_one(finder: Finder, free: np.ndarray, limit: float | None) -> Links:
@@ -121,9 +132,7 @@ def find_groups(
     metric = _metric(metric, side, side)
     finder, is_blank = Finder(side, side, metric), side.is_blank(metric)
     if _is_auto(max_distance):
-        some = finder.left_rows[:: len(finder.left_rows) // _ROWS_FOR_A_CUTOFF + 1]
-        nearest = finder.nearest(some, cutoffs.NEIGHBORS)
-        max_distance = cutoffs.for_groups(nearest, metric)
+        max_distance = _group_cutoff(finder, metric)
 
     labels = pairing.tight_groups(finder.pairs(max_distance), side.size)
     copied = np.flatnonzero(finder.left_copies.sizes > 1)

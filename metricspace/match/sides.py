@@ -84,7 +84,7 @@ class Side:
     def firsts(self) -> np.ndarray:
         """For each row, the first that has the same values."""
         columns = [*self.on.values(), *self.by.values()]
-        # In a column of mixed types, True would pass for 1. Sets and vectors are left to the metric.
+        # Among mixed types, True would pass for 1. Sets and vectors are left to the metric.
         if all(family(column) or column.missing.all() for column in columns):
             return _first_places([column.tolist() for column in columns])
         return np.arange(self.size)
@@ -92,13 +92,17 @@ class Side:
     def only(self, names: Names) -> Side:
         return Side(self.name, self.size, {name: self.on[name] for name in names}, {})
 
+    def texts(self, rows: np.ndarray) -> list[str]:
+        """Return the values of each of some rows as one text."""
+        columns = (ms.Column(column.values[rows]).tolist() for column in self.on.values())
+        cells = zip(*columns, strict=True)
+        return [" ".join(str(cell) for cell in row if cell is not None) for row in cells]
+
     def items(self, metric: ms.Metric) -> Items:
         """Return the rows in the form that the metric takes."""
         (first, *others) = self.on.values()
         if metric.kind == "string" and others:
-            rows = zip(*(column.tolist() for column in self.on.values()), strict=True)
-            texts = [" ".join(str(cell) for cell in row if cell is not None) for row in rows]
-            return Items(self.name, np.array(texts, object))
+            return Items(self.name, np.array(self.texts(np.arange(self.size)), object))
         if others or metric.kind == "record":
             return Items(self.name, ms.as_table(self.on))
         return Items(self.name, first.values)

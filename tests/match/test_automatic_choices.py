@@ -182,3 +182,41 @@ def test_a_column_that_is_blank_on_one_side_is_left_out():
     left, right = {"name": ["acme"], "x": [2.5]}, {"name": ["", None], "x": [9.0, 2.5]}
     found = find_matches(left, right, ["name", "x"])
     assert (found.right_rows.tolist(), found.distances.tolist()) == ([1], [0])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"id": ["INV-100234", "INV-100235", "INV-200871"]},
+        {"id": [100234, 100235, *range(200_000, 900_000, 50_000)]},
+        {"id": [f"INV-{7919**3 * n % 10**9 + end}" for n in range(1, 99) for end in (0, 1)]},
+        {"name": ["University of York", "University of Cork", "Quux"]},
+        {"name": ["acme", "acme", "quux"], "id": [100234, 100235, 200000]},
+        {"name": ["acme", "acme", "quux"], "id": ["INV-100234", "INV-100235", "INV-200000"]},
+        {"name": ["acme", "acme", "quux"], "paid": [10.5, 12.75, 300.1]},
+        {"name": ["acme", "acme", "quux"], "lat": [51.5, 52.0, -33.9], "lon": [0.0, 0.0, 151.0]},
+    ],
+)
+def test_different_things_are_no_duplicates_by_default(table):
+    labels = find_groups(table, list(table)).labels.tolist()
+    assert labels == list(range(len(labels)))
+
+
+def test_a_small_join_keeps_typing_errors_and_leaves_strangers():
+    left = {"name": ["Zebra Travels", "Mary Smith", "INV-100234", "inv 100871"]}
+    right = {"name": ["Zebra Travel", "Mary Smithson-Jones", "INV-100235", "INV-100871"]}
+    found = find_matches(left, right, "name", max_distance="auto")
+    assert pairs(found) >= {(0, 0), (3, 3)} and (2, 2) not in pairs(found)
+    again = find_matches(left, right, "name", max_distance=found.max_distance)
+    assert pairs(again) == pairs(found)
+    left, right = {"name": ["Bank of York", "Quux"]}, {"name": ["Bank of Cork", "Zebra"]}
+    assert pairs(find_matches(left, right, "name", max_distance=0.55)) == {(0, 0)}
+    assert pairs(find_matches(left, right, "name", max_distance="auto")) == set()
+
+
+def test_neither_copies_nor_a_sample_mislead_the_cutoff(monkeypatch):
+    monkeypatch.setattr("metricspace.match.finding._ROWS_FOR_A_CUTOFF", 100)
+    names = two_word_names(np.random.default_rng(0), 450)
+    left, right = names[:300], [f"{name}s" for name in names[150:]] * 12
+    found = find_matches({"name": left}, {"name": right}, "name", max_distance="auto")
+    assert f1(pairs(found), {(row + 150, row) for row in range(150)}) > 0.97

@@ -84,3 +84,15 @@ def test_a_few_places_far_apart_are_no_duplicates():
     cities = {"lat": [51.5, 48.9, -33.9, 40.7, 51.5], "lon": [-0.1, 2.4, 151.2, -74.0, -0.1]}
     found = find_groups(cities, ["lat", "lon"])
     assert (found.max_distance, found.labels.tolist()) == (0, [0, 1, 2, 3, 0])
+
+
+@pytest.mark.parametrize("metric", ["manhattan", lambda a, b: abs(a - b)])
+def test_large_and_small_blocks_are_each_linked_completely(metric):
+    rng = np.random.default_rng(1)
+    points, blocks = rng.random(300), rng.integers(-10, 20, 300).clip(0)
+    expected = np.arange(300)
+    for rows in (np.flatnonzero(blocks == block) for block in range(20)):
+        clusters = fcluster(linkage(points[rows, None], "complete"), 0.08, "distance").tolist()
+        expected[rows] = rows[[clusters.index(cluster) for cluster in clusters]]
+    found = find_groups({"x": points, "b": blocks}, "x", metric=metric, max_distance=0.08, by="b")
+    assert found.labels.tolist() == expected.tolist()

@@ -180,3 +180,43 @@ def test_whole_numbers_from_another_library_become_nullable():
     joined = join(left, right, "name")
     assert [str(joined[name].dtype) for name in ("id", "paid")] == ["Int64", "boolean"]
     assert joined["id"].tolist() == [2**62 + 1, pd.NA]
+
+
+def edits_in_bulk(queries, items):
+    return list(map(Levenshtein.distance, queries, items))
+
+
+@pytest.mark.parametrize(
+    "metric", ["levenshtein", Levenshtein.distance, ms.Metric(batched=edits_in_bulk)]
+)
+@pytest.mark.parametrize(
+    ("k", "limit", "one_to_one"), [(1, None, True), (1, 1, True), (7, 2, False)]
+)
+def test_copies_in_large_and_small_blocks_match_a_sort(metric, k, limit, one_to_one):
+    rng = np.random.default_rng(2)
+    left, right = (
+        {"word": words(rng, size, "ab"), "shelf": rng.integers(-30, 12, size).clip(0).tolist()}
+        for size in (260, 230)
+    )
+    rows = (enumerate(zip(*table.values(), strict=True)) for table in (left, right))
+    every = sorted(
+        (Levenshtein.distance(a, b), i, j)
+        for (i, (a, ours)), (j, (b, theirs)) in itertools.product(*rows)
+        if ours == theirs
+    )
+    counts, taken, expected = [0] * 260, set(), []
+    for distance, i, j in every:
+        if distance <= (limit or math.inf) and counts[i] < k and not (one_to_one and j in taken):
+            counts[i] += 1
+            taken.add(j)
+            expected.append((i, distance, j))
+    options = {"k": k, "max_distance": limit, "one_to_one": one_to_one}
+    found = find_matches(left, right, "word", metric=metric, by="shelf", **options)
+    assert triples(found) == [(i, j, distance) for i, distance, j in sorted(expected)]
+
+
+def test_each_distinct_pair_of_a_block_is_measured_once():
+    asked = []
+    table = {"x": [1, 2, 3, 4] * 500, "shelf": [0, 0, 1, 1] * 500}
+    find_matches(table, table, "x", metric=lambda *pair: asked.append(pair) or 1, by="shelf")
+    assert sorted(asked) == [(a, b) for a in range(1, 5) for b in range(1, 5) if (a < 3) == (b < 3)]

@@ -145,7 +145,8 @@ def sum_of(parts: Sequence[Part], reader: ms.RecordReader, **declarations: Any) 
         functools.partial(_distance, parts),
         prepare=functools.partial(_prepare, reader, parts),
         kernel=functools.partial(RecordKernel, reader, parts) if is_compiled else None,
-        version=1,
+        # It changes with any part's, so that saved tables are built again.
+        version="+".join(dict.fromkeys(str(part.metric.version) for part in parts)),
         geometry=_geometry(parts),
         integer=integer,
         tolerance=tolerance + (0.0 if integer else _SUM_ERROR * len(parts)),
