@@ -17,9 +17,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 _CHUNK_SECONDS = 0.1
-_WORTH_A_THREAD_SECONDS = 4e-4
+_WORTH_A_THREAD_SECONDS = 3e-4
 # A quicker chunk is mostly the cost of starting it, and says little of the work that is left.
-_TELLING_SECONDS = 1e-4
+TELLING_SECONDS = 5e-5
+_NEVER_CANCELLED = threading.Event()
 
 Worker = Callable[[int, int], None]
 
@@ -59,13 +60,13 @@ class _Chunks:
         work(start, stop)
         seconds = max(time.perf_counter() - began, 1e-9)
         self.pace = seconds / (stop - start)
-        self.knows_pace |= seconds > _TELLING_SECONDS
+        self.knows_pace |= seconds > TELLING_SECONDS
         if not self.fixed and not self.knows_pace:
-            self.size = math.ceil(2.5 * _TELLING_SECONDS / self.pace)
+            self.size = math.ceil(2.5 * TELLING_SECONDS / self.pace)
         elif not self.fixed:
             # Smaller toward the end, so that the threads finish together.
             left = self.total - self.next
-            share = left if self.workers == 1 else left / (1.5 * self.workers)
+            share = left if self.workers == 1 else left / (1.25 * self.workers)
             share = max(share, _WORTH_A_THREAD_SECONDS / self.pace)
             self.size = max(1, int(min(_CHUNK_SECONDS / self.pace, share, 256 * (stop - start))))
         with self.lock:
@@ -87,6 +88,10 @@ def spread(
     Each thread enters its own ``open_worker(cancel)``. Chunks have `first` units to begin with,
     and always if `fixed`; then each is taken to be worth a thread.
     """
+    if 0 < total <= first:
+        with open_worker(_NEVER_CANCELLED) as work:
+            work(0, total)
+        return advance(total)
     chunks = _Chunks(total, workers, first, fixed)
     failures: list[BaseException] = []
     helpers: list[threading.Thread] = []

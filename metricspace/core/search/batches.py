@@ -22,6 +22,11 @@ class BatchSearcher(Searcher):
     _block: Rows | None = None
     _hints: list[Rows | None] | None = None
 
+    @property
+    def calls(self) -> int:
+        """The distance calls since it last settled."""
+        return self.probe[layout.CALLS]
+
     def prepare(self, queries: PreparedItems, request: Request) -> None:
         self._queries = queries
         self.ask(request)

@@ -21,7 +21,8 @@ from metricspace.core.results import Batch
 from metricspace.core.runtime.arguments import distance_limit
 from metricspace.core.runtime.progress import Progress
 from metricspace.core.search.components import Components
-from metricspace.core.search.engine import Engine, TooMany
+from metricspace.core.search.engine import Engine
+from metricspace.core.search.jobs import TooMany
 from metricspace.core.search.request import Filter, Request
 from metricspace.core.search.snapshot import Snapshot
 

@@ -23,8 +23,8 @@ class LoneSearcher(Searcher):
         self._asked: list[Any] = [None]
         self._queries = self._as_asked = PreparedItems(1, self._asked, self._asked, noun="query")
 
-    def bind(self, snapshot: Snapshot) -> None:
-        super().bind(snapshot)
+    def _bind(self, snapshot: Snapshot) -> None:
+        super()._bind(snapshot)
         self._items_of = snapshot.items_of
         kernel = self.preparer.kernel
         is_quick = not self.in_python and not snapshot.plan.is_slow

@@ -46,7 +46,7 @@ class Searcher(Evaluator):
         """Whether it holds a filter or a large workspace, until it `rest`s."""
         self._progress: Progress | None = None
         self._resize(_FIRST_CAPACITY)
-        self.bind(snapshot)
+        self._bind(snapshot)
 
     def _resize(self, capacity: int) -> None:
         self._workspace, self._capacity = np.empty((4, capacity), np.int64), capacity
@@ -54,8 +54,15 @@ class Searcher(Evaluator):
         first, step = address_of(self._workspace), 8 * capacity
         layout.WORKSPACE.write(self.probe, *range(first, first + 4 * step, step), capacity)
 
-    def bind(self, snapshot: Snapshot) -> None:
-        """Turn to a snapshot that has the same preparer and cache as the first."""
+    def turn_to(self, snapshot: Snapshot) -> bool:
+        """Serve another snapshot from now on, or return False if only a new searcher can."""
+        if snapshot.preparer is not self.preparer:
+            return False
+        if snapshot is not self.snapshot:
+            self._bind(snapshot)
+        return True
+
+    def _bind(self, snapshot: Snapshot) -> None:
         self.set_items(snapshot.items)
         self.snapshot = snapshot
         size, removals = snapshot.items.size, (snapshot.removals, snapshot.removed)

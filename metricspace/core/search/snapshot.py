@@ -14,6 +14,7 @@ from metricspace.core.contracts.algorithm import Algorithm
 from metricspace.core.errors import InvalidTypeError, UnknownIdError, brief
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.items.preparer import ItemPreparer
+from metricspace.core.measure.bulk import measures_in_bulk
 from metricspace.core.measure.evaluator import measures_without_python
 from metricspace.core.measure.parcels import Parcel
 from metricspace.core.measure.space import Space
@@ -54,6 +55,12 @@ class Snapshot:
     def compiled(self) -> bool:
         """Whether distances are measured without Python."""
         return measures_without_python(self.preparer, self.cache)
+
+    @property
+    def rehearses(self) -> bool:
+        """Whether searches measure in bulk. A ``vectorized`` metric has its own way to."""
+        preparer = self.preparer
+        return measures_in_bulk(preparer, self.settings) and preparer.metric.vectorized is None
 
     def __len__(self) -> int:
         return self.items.size - self.removed
