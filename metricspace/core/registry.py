@@ -143,6 +143,7 @@ class _Registry:
     def __init__(self) -> None:
         self.lock = LOADING
         self._plugins: list[Plugin] | None = None
+        self._found: dict[tuple[str, str], Plugin] = {}
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -155,6 +156,8 @@ class _Registry:
                 except BaseException:
                     self._plugins = None
                     raise
+                finally:
+                    self._found.clear()  # A later plugin may have claimed a name too.
                 for failure in failures:
                     warnings.warn(failure, RuntimeWarning, stacklevel=2)
             return self._plugins
@@ -182,7 +185,19 @@ class _Registry:
     def named(self, kind: str, name: str) -> list[Plugin]:
         return [plugin for plugin in self.plugins if plugin.name == name and plugin.kind == kind]
 
+    def replace(self, plugins: list[Plugin]) -> None:
+        """The caller must hold the lock."""
+        self.plugins[:] = plugins
+        self._found.clear()
+
     def find(self, kind: str, name: str) -> Plugin:
+        if isinstance(name, str) and (plugin := self._found.get((kind, name))):
+            return plugin
+        with self.lock:
+            plugin = self._found[kind, name] = self._only(kind, name)
+        return plugin
+
+    def _only(self, kind: str, name: str) -> Plugin:
         found = self.named(kind, name)
         if len(found) > 1:
             raise _clash(found)
@@ -225,7 +240,7 @@ def register(source: Any, name: str | None = None, *, replace: bool = False) -> 
         others = _REGISTRY.named(plugin.kind, plugin.name)
         if others and not (replace and others[0].package is None):
             raise _clash([*others, plugin])
-        _REGISTRY.plugins[:] = [*(p for p in _REGISTRY.plugins if p not in others), plugin]
+        _REGISTRY.replace([*(p for p in _REGISTRY.plugins if p not in others), plugin])
     if isinstance(source, Metric):
         plugin.make({})  # Records its origin, so that an index that has it is saved by name.
 
@@ -236,7 +251,7 @@ def unregister(name: str) -> None:
         kept = [p for p in _REGISTRY.plugins if (p.name, p.package) != (name, None)]
         if len(kept) == len(_REGISTRY.plugins):
             raise UnknownNameError(f"this program has registered nothing named {name!r}")
-        _REGISTRY.plugins[:] = kept
+        _REGISTRY.replace(kept)
 
 
 def list_metrics() -> list[str]:

@@ -80,7 +80,7 @@ def tidied(snapshot: Snapshot) -> Snapshot:
         whole = _live(snapshot) if snapshot.removed else (snapshot.preparer, snapshot.items)
         return _rebuilt(snapshot.unindexed(*whole), otherwise=snapshot)
     try:
-        return attrs.evolve(snapshot, segments=(*kept, _segment(snapshot, snapshot.space(start))))
+        return snapshot.covered_by(*kept, _segment(snapshot, snapshot.space(start)))
     except TooLargeError:
         raise
     except LimitError:
@@ -120,7 +120,7 @@ def _indexed(unindexed: Snapshot, space: Space) -> Snapshot:
     if not len(space):
         return unindexed
     try:
-        return attrs.evolve(unindexed, segments=(_segment(unindexed, space),))
+        return unindexed.covered_by(_segment(unindexed, space))
     except LimitError:
         if unindexed.choice is not None:
             raise
@@ -128,7 +128,7 @@ def _indexed(unindexed: Snapshot, space: Space) -> Snapshot:
     spent = attrs.evolve(unindexed.settings, max_build_calls=space.calls_spent)
     plan = _plan(None, attrs.evolve(unindexed, settings=spent).space(), spent)
     unindexed = attrs.evolve(unindexed, plan=plan)
-    return attrs.evolve(unindexed, segments=(_segment(unindexed, space),))
+    return unindexed.covered_by(_segment(unindexed, space))
 
 
 def _segment(snapshot: Snapshot, space: Space) -> Segment:

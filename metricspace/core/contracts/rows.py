@@ -26,7 +26,7 @@ class Ragged:
     def from_lengths(cls, values: np.ndarray, lengths: Any) -> Ragged:
         """Cut `values` into rows of these lengths."""
         offsets = np.zeros(len(lengths) + 1, np.int64)
-        np.cumsum(lengths, out=offsets[1:])
+        np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
         return cls(values, offsets)
 
     @property
@@ -46,7 +46,7 @@ class Ragged:
             start, stop, _ = which.indices(len(self))
             return Ragged(self.values, self.offsets[start : stop + 1])
         starts, stops = self.offsets[which], self.offsets[which + 1]
-        if np.ndim(which) == 0:
+        if not starts.ndim:
             return self.values[starts:stops]
         lengths = stops - starts
         taken = Ragged.from_lengths(self.values, lengths)
@@ -85,10 +85,11 @@ def equal_rows(rows: Rows, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarra
     return equal
 
 
-def mean_length(rows: Rows) -> float:
-    if isinstance(rows, Ragged):
-        return float(rows.offsets[-1] - rows.offsets[0]) / max(len(rows), 1)
-    return float(rows.shape[1])
+def mean_length(rows: Rows, start: int = 0, stop: int | None = None) -> float:
+    if not isinstance(rows, Ragged):
+        return float(rows.shape[1])
+    stop = len(rows) if stop is None else stop
+    return (rows.offsets.item(stop) - rows.offsets.item(start)) / max(stop - start, 1)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -38,9 +38,9 @@ class ItemForm:
             columns = _columns_of(items, None if has_key else metric.kind)
         is_record = metric.kind == "record"
         are_rows = isinstance(items, Frame) or (len(items) > 0 and isinstance(items[0], Row))
-        return attrs.evolve(
-            self,
-            columns=columns,
+        return ItemForm(
+            columns,
+            self.labels,
             holds_rows=self.holds_rows or are_rows,
             keeps_types=has_key or is_record,
             reads_names=metric.reads_names and not has_key,

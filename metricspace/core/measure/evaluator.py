@@ -259,7 +259,7 @@ class Evaluator:
         kernel, rows = self.preparer.kernel, self._items.packed
         assert kernel is not None and rows is not None and self._query_dtype is not None
         return float(
-            kernel.block_entry(self._query_dtype, rows.dtype, mean_length(rows[: self._items.size]))
+            kernel.block_entry(self._query_dtype, rows.dtype, mean_length(rows, 0, self._items.size))
         )
 
     def _on_pulse(self, _: int, __: float) -> float:

@@ -121,7 +121,9 @@ class Space:
             # Cache hits would make the metric look quick. A job that is run again must also
             # choose the same algorithm, or it could not reuse its distances.
             return 1e-3
-        return self.kernel.seconds(mean_length(self.rows)) if self.kernel else None
+        if self.kernel is None or self._items.packed is None:
+            return None
+        return self.kernel.seconds(mean_length(self._items.packed, self._start, self._items.size))
 
     def name(self, id: int) -> str:
         """Return what a message should call an item."""

@@ -25,7 +25,8 @@ class Answers:
         self.width = width
         self.distances, self.ids = np.empty(count * width), np.empty(count * width, np.int64)
         self.offsets, self.calls = np.zeros(count + 1, np.int64), np.zeros(count, np.int64)
-        self.exact = np.full(count, exact)
+        self.exact = np.empty(count, bool)
+        self.exact.fill(exact)
         self.pieces: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self.held = self.answered = 0
 
@@ -67,7 +68,7 @@ class Answers:
         self.answered += len(numbers)
 
     def batch(self, snapshot: Snapshot) -> Batch[Any]:
-        self.offsets.cumsum(out=self.offsets)
+        np.add.accumulate(self.offsets, out=self.offsets)
         if self.width and self.offsets[-1] != len(self.ids):
             # The rows' other places were never written, and must not pass for neighbors.
             raise PluginError(

@@ -26,7 +26,8 @@ from metricspace.core.search.snapshot import Snapshot
 # Once a batch holds this many neighbors, its size is forecast from a trial of its other queries.
 _WORTH_A_FORECAST = 1 << 19
 _TRIAL_QUERIES, _LEAST_TRIAL_QUERIES = 64, 2
-_SHORT_SCAN_SECONDS, _LEAST_CHUNK = 4e-4, 16
+# Scans are forecast a call at a time, and in blocks they are several times as quick.
+_SHORT_SCAN_SECONDS, _LEAST_CHUNK = 1.5e-3, 16
 
 
 class TooMany(Exception):

@@ -73,7 +73,7 @@ class Snapshot:
     @property
     def rounding(self) -> float:
         """What searches add to their radius, because builds have met that much rounding."""
-        return max((segment.rounding for segment in self.segments), default=0.0)
+        return max([0.0, *[segment.rounding for segment in self.segments]])
 
     def live_slots(self) -> np.ndarray:
         return np.flatnonzero(self.live_mask()) if self.removed else np.arange(self.items.size)
@@ -162,6 +162,12 @@ class Snapshot:
         """Return a snapshot of other items, with no segments and none removed."""
         return Snapshot(
             self.settings, self.choice, preparer, self.cache, items, self.plan, (), self.next_id
+        )
+
+    def covered_by(self, *segments: Segment) -> Snapshot:
+        return Snapshot(
+            *(self.settings, self.choice, self.preparer, self.cache, self.items),
+            *(self.plan, segments, self.next_id, self.removals, self.removed),
         )
 
     def extended(self, more: PreparedItems) -> Snapshot:
