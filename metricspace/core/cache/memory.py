@@ -147,14 +147,17 @@ class DistanceCache:
             row = self._rows.get(query)
             if row is None:
                 row = self._rows[query] = CacheRow()
-            self._rows.move_to_end(query)
-            row.enter_runs()
+            else:
+                self._rows.move_to_end(query)
+                row.enter_runs()
             return row
 
     def close_row(self, query: Hashable, row: CacheRow) -> None:
         with self._lock:
             if self._rows.get(query) is row:
-                size = len(row) + sum(len(tags) for tags, _ in row.runs)
+                size = len(row)
+                for tags, _ in row.runs:
+                    size += len(tags)
                 self._pairs += size - row.counted
                 row.counted = size
                 if not size:

@@ -258,9 +258,8 @@ class Evaluator:
         """Return the address of the kernel's block form, which is compiled only for a scan."""
         kernel, rows = self.preparer.kernel, self._items.packed
         assert kernel is not None and rows is not None and self._query_dtype is not None
-        return float(
-            kernel.block_entry(self._query_dtype, rows.dtype, mean_length(rows, 0, self._items.size))
-        )
+        length = mean_length(rows, 0, self._items.size)
+        return float(kernel.block_entry(self._query_dtype, rows.dtype, length))
 
     def _on_pulse(self, _: int, __: float) -> float:
         if self.cancel is not None and self.cancel.is_set():

@@ -42,18 +42,6 @@ def as_float(value: Any) -> float | None:
     return None
 
 
-def are_plain_numbers(values: list[Any]) -> bool:
-    """Tell quickly that `float` would do for all these what `as_float` does; or else say no."""
-    if not values or not isinstance(values[0], (float, int)):
-        return False
-    # A sum takes the type of anything odd among its terms, and is quicker than a look at each.
-    try:
-        with np.errstate(all="ignore"):
-            return isinstance(sum(values, 0.0), float)
-    except Exception:
-        return False
-
-
 @attrs.frozen
 class Pair:
     """A query and a stored item, as messages name them."""

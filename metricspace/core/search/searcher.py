@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import struct
-import time
-from typing import Any
-
 import numpy as np
 
 from metricspace.core.errors import PluginError
 from metricspace.core.measure.evaluator import Evaluator
-from metricspace.core.measure.values import are_plain_numbers, as_float
+from metricspace.core.measure.scanner import Scanner
+from metricspace.core.measure.values import as_float
 from metricspace.core.native import layout
 from metricspace.core.native.collector import MAX_RANKED
 from metricspace.core.native.jit import address_of, is_refusal
@@ -23,7 +20,6 @@ from metricspace.core.search.snapshot import Snapshot
 _FIRST_CAPACITY = 2 * MAX_RANKED
 _KEPT_CAPACITY = 1 << 16
 _NO_REQUEST, _NONE_SEEN = Request(0), np.zeros(0, np.int64)
-_LONGEST_RUN, _RUN_SECONDS = 4096, 2e-3
 
 
 class Searcher(Evaluator):
@@ -34,8 +30,8 @@ class Searcher(Evaluator):
         hooks = Searcher._on_admit, Searcher._on_breach, Searcher._on_search, Searcher._on_grow
         scanning = 0, 0
         if self._is_plain and not self._looks_further:
-            self._scanned, self._run = np.empty(_LONGEST_RUN), 1
-            scanning = id(Searcher._on_scan), address_of(self._scanned)
+            self._scanner = Scanner(self._least)
+            scanning = id(Searcher._on_scan), address_of(self._scanner.distances)
         layout.SEARCH_HOST.write(self.probe, *map(id, hooks), *scanning)
         self.batch: Progress | None = None
         """The progress of the batch that this serves, if any."""
@@ -148,45 +144,40 @@ class Searcher(Evaluator):
         return super()._on_pulse(number, value)
 
     def _on_scan(self, start: int, most: float) -> float:
-        """Measure a run of slots in one Python loop; return how many, or 0 to go one by one."""
-        row, distance, query = self._row, self._distance, self._query
-        if row:
+        """Measure a run of slots in one loop; return how many, or 0 to go one by one."""
+        if self._row:
             return 0.0
-        stop, values, began = start + min(self._run, int(most)), [], time.perf_counter()
-        try:
-            for item in self._values[start:stop]:
-                values.append(distance(query, item))
-        except BaseException as error:
-            self.probe[layout.CALLS] += 1
+        scanner = self._scanner
+        items = self._values[start : start + min(scanner.run, int(most))]
+        count = scanner.measure(self._distance, self._query, items)
+        self.probe[layout.CALLS] += count + len(scanner.failures)
+        if not scanner.odd or self._convert_odd(start, count):
+            self._remember(start, count)
+        if scanner.failures:
+            error, slot = scanner.failures.pop(), start + count
             if not isinstance(error, Exception):
-                raise
-            if not self._wants_copies(error, start + len(values)):
-                self._pair(start + len(values)).note_on(error)
-                raise
+                raise error
+            if not self._wants_copies(error, slot):
+                self._pair(slot).note_on(error)
+                raise error
             self._use_copies()
-        finally:
-            self.probe[layout.CALLS] += len(values)
-            self._keep_run(start, values)
-        # Runs stay short enough for a progress bar, and for another thread's failure to be seen.
-        fitting = _RUN_SECONDS * len(values) / (time.perf_counter() - began + 1e-9)
-        self._run = int(min(max(fitting, 1), 16 * self._run, _LONGEST_RUN))
-        return float(len(values))
+        return float(count)
 
-    def _keep_run(self, start: int, values: list[Any]) -> None:
-        """Put what the function returned in the buffer that the probe reads, and in the cache."""
-        distances = self._scanned[: len(values)]
-        if are_plain_numbers(values):
-            struct.pack_into(f"{len(values)}d", distances.data, 0, *values)
-        else:
-            numbers = list(map(as_float, values))
-            if None in numbers:
-                self._pair(start + numbers.index(None)).accepted(values[numbers.index(None)])
-            distances[:] = numbers
-        row, store = self._row, self.cache.store
-        if row is None or store is None or self._tags is None:
-            return
-        if start + len(values) <= store.max_pairs and distances.min(initial=0) >= self._least:
-            row.runs.append((self._tags[start : start + len(values)], distances.copy()))
+    def _convert_odd(self, start: int, count: int) -> bool:
+        """Fill in the results that were no plain numbers; return whether all are in range."""
+        distances, odd = self._scanner.distances[:count], self._scanner.odd
+        places, numbers = np.flatnonzero(np.isnan(distances)), list(map(as_float, odd))
+        if None in numbers:
+            first = numbers.index(None)
+            self._pair(start + int(places[first])).accepted(odd[first])
+        distances[places] = numbers
+        odd.clear()
+        return bool(distances.min() >= self._least)
+
+    def _remember(self, start: int, count: int) -> None:
+        row, store, stop = self._row, self.cache.store, start + count
+        if row is not None and store is not None and self._tags and stop <= store.max_pairs:
+            row.runs.append((self._tags[start:stop], self._scanner.distances[:count].copy()))
 
     def _on_admit(self, slot: int, _: float) -> float:
         where = self._request.filter
