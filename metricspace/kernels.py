@@ -1,6 +1,7 @@
 """Tools for writing compiled metrics and algorithms. Importing them does not import numba.
 
-All but `compiled`, `address_of` and `seconds_compiling` are for use inside compiled code:
+``in_a_loop(distance)`` makes a kernel's plainest block form. All the others but `compiled`,
+`address_of` and `seconds_compiling` are for use inside compiled code:
 
 ``popcount(word)``, ``trailing_zeros(word)``
     Bit counts, as int64.
@@ -14,6 +15,8 @@ All but `compiled`, `address_of` and `seconds_compiling` are for use inside comp
     Start loading memory, such as ``array.ctypes.data + offset``.
 ``view(address, length, dtype)``
     A 1-D array over memory that something else keeps alive.
+``row_at(values, offsets, width, row)``
+    One of the rows that a block form is given. If `offsets` is empty, all have one `width`.
 ``erased(address, length, itemsize)``, ``call_for_float(address, arguments, dtype)`` and
 ``call_for_array(address, arguments)``
     Let one kernel call others, at the addresses that `Kernel.entries` gives.
@@ -21,6 +24,7 @@ All but `compiled`, `address_of` and `seconds_compiling` are for use inside comp
 
 import numpy as np
 
+from metricspace.core.contracts.kernel import in_a_loop, row_at
 from metricspace.core.native.jit import (
     address_of,
     call_for_array,
@@ -42,9 +46,11 @@ __all__ = [
     "call_for_float",
     "compiled",
     "erased",
+    "in_a_loop",
     "low_bits",
     "popcount",
     "prefetch",
+    "row_at",
     "seconds_compiling",
     "stack",
     "trailing_zeros",

@@ -7,6 +7,9 @@ between functions that are compiled with ``inline=True``, but not to or from Pyt
 
 ``load(array, start, count)``, ``store(array, start, lanes)``
     Read or write at a flat position of a C-contiguous array. Bounds are not checked.
+``load_within(array, start, others)``, ``store_within(array, start, lanes)``
+    The same from a `start` inside the array, for lanes that may pass its end. Nothing is written
+    there, and what is read there is taken from the lanes `others`.
 ``load_floats(array, start, count)``, ``float_at(array, place)``
     Read any real dtype as float64 lanes, or as one float64. numba has no float16, so these take
     uint16 for the bits of finite float16 values.
@@ -14,8 +17,12 @@ between functions that are compiled with ``inline=True``, but not to or from Pyt
     One value in every lane; 0, 1, 2 and so on.
 ``convert(lanes, dtype)``, ``reinterpret(lanes, dtype)``
     The same values in another dtype; the same bits.
+``exchanged(lanes, flips)``
+    In lane ``i``, the value of lane ``i ^ flips``, for a constant `flips`.
 ``lesser(a, b)``, ``greater(a, b)``, ``magnitude(a)``, ``popcounts(a)``
     Lane by lane.
+``quotients(a, b)``, ``square_roots(a)``
+    The same for floats, rounded exactly as scalars are.
 ``multiply_add(a, b, c)``
     ``a * b + c``, rounded once where the processor can: for filters, not for reported distances.
 ``pair_products(a, b)``
@@ -35,27 +42,4 @@ between functions that are compiled with ``inline=True``, but not to or from Pyt
     The minimum of lanes that hold no NaN; the sum, in no fixed order.
 """
 
-from metricspace.core.native.jit import Intrinsic
-
-add_byte_products = Intrinsic("add_byte_products", "narrow")
-bits = Intrinsic("bits", "simd")
-choose = Intrinsic("choose", "simd")
-convert = Intrinsic("convert", "simd")
-float_at = Intrinsic("float_at", "narrow")
-greater = Intrinsic("greater", "simd")
-largest_byte = Intrinsic("largest_byte", "narrow")
-least = Intrinsic("least", "simd")
-lesser = Intrinsic("lesser", "simd")
-load = Intrinsic("load", "simd")
-load_floats = Intrinsic("load_floats", "narrow")
-magnitude = Intrinsic("magnitude", "simd")
-multiply_add = Intrinsic("multiply_add", "simd")
-pair_products = Intrinsic("pair_products", "simd")
-places = Intrinsic("places", "simd")
-popcounts = Intrinsic("popcounts", "simd")
-register_bytes = Intrinsic("register_bytes", "narrow")
-reinterpret = Intrinsic("reinterpret", "simd")
-splat = Intrinsic("splat", "simd")
-store = Intrinsic("store", "simd")
-total = Intrinsic("total", "simd")
-store_where = Intrinsic("store_where", "simd")
+from metricspace.core.native.lanes import *  # noqa: F403

@@ -29,7 +29,7 @@ from metricspace.core.runtime.settings import Settings
 from metricspace.core.runtime.threads import Worker, spread
 
 _TILE = 32
-_FIRST_PAIRS, _FILLER_ROWS = 1 << 14, 128
+_FIRST_PAIRS, _BLOCK_ROWS = 1 << 14, 128
 
 
 def distance_matrix(
@@ -106,11 +106,7 @@ class _Job:
         self._preparer, self._cache, self._settings = preparer, cache, settings
         self._queries, self._items, self._table = queries, items, table
         self._compiled = measures_without_python(preparer, cache)
-        self._bulk = self._filler = None
-        if self._compiled and preparer.kernel is not None:
-            assert queries.packed is not None and items.packed is not None
-            filler = preparer.kernel.table_filler(queries.packed, items.packed)
-            self._filler = filler if filler and 2 * filler[0].sum() > items.size else None
+        self._bulk = None
         if measures_in_bulk(preparer, settings):
             stored = [Parcel.of(items, 0, items.size)]
             asked = stored if queries is items else [Parcel.of(queries, 0, queries.size)]
@@ -123,13 +119,8 @@ class _Job:
         return evaluator
 
     def fill_symmetric(self, is_metric: bool) -> None:
-        # A kernel that fills whole rows at once is quicker than copying across the diagonal.
-        self.fill(only_later=self._filler is None)
-        if self._filler is None:
-            np.fill_diagonal(self._table, 0.0 if is_metric else self._diagonal())
-            mirror = contextlib.nullcontext(functools.partial(_mirror, self._table))
-            workers = self._settings.threads(compiled=True)
-            spread(len(self._table), lambda _: mirror, workers, first=8 * _TILE, fixed=True)
+        self.fill(only_later=True)
+        np.fill_diagonal(self._table, 0.0 if is_metric else self._diagonal())
 
     def fill(self, only_later: bool) -> None:
         rows, columns = self._table.shape
@@ -138,10 +129,12 @@ class _Job:
                 self._fill_in_bulk(self._bulk, only_later, bar)
             else:
                 first = 1 + _FIRST_PAIRS // columns if self._compiled else 1
-                first = max(first, _FILLER_ROWS if self._filler else 1)
+                kernel = self._preparer.kernel
+                in_blocks = self._compiled and kernel is not None and kernel.block is not None
+                first = max(first, _BLOCK_ROWS if in_blocks else 1)
                 workers = self._settings.threads(self._compiled)
                 worker = functools.partial(self._worker, only_later)
-                spread(rows, worker, workers, bar.advance, first=first, fixed=bool(self._filler))
+                spread(rows, worker, workers, bar.advance, first=first, fixed=in_blocks)
 
     @contextlib.contextmanager
     def _worker(self, only_later: bool, cancel: threading.Event) -> Iterator[Worker]:
@@ -149,18 +142,10 @@ class _Job:
         evaluator.cancel = cancel
 
         def work(first: int, stop: int) -> None:
-            if self._filler is None:
-                evaluator.entry(measure_rows)(evaluator.probe, first, stop, only_later, table)
-                evaluator.raise_failure()
-                return
-            served, fill = self._filler
-            fill(first, stop, table)
-            if len(others := np.flatnonzero(~served)):
-                pairs = (
-                    np.repeat(np.arange(first, stop), len(others)),
-                    np.tile(others, stop - first),
-                )
-                table[pairs] = evaluator.between(*pairs, convert=False)
+            evaluator.entry(measure_rows)(evaluator.probe, first, stop, only_later, table)
+            evaluator.raise_failure()
+            if only_later:
+                _mirror(table, first, stop)
 
         try:
             yield work
@@ -173,6 +158,8 @@ class _Job:
             skipped = some[:, None] if only_later else np.full((len(some), 1), -1)
             places, targets = np.nonzero(np.arange(columns) > skipped)
             table[some[places], targets] = bulk.between(some[places], targets)[0]
+            if only_later:
+                _mirror(table, int(some[0]), int(some[-1]) + 1)
             bar.advance(len(some))
 
     def _diagonal(self) -> np.ndarray:
@@ -187,10 +174,10 @@ class _Job:
 
 @compiled(allocates=False)
 def _mirror(table: np.ndarray, first: int, stop: int) -> None:
-    """Fill some rows below the diagonal from the columns above it, a tile at a time."""
-    for top in range(first, stop, _TILE):
-        for left in range(0, top + _TILE, _TILE):
-            for row in range(top, min(top + _TILE, stop)):
-                for column in range(left, min(left + _TILE, row)):
+    """Copy what some rows have above the diagonal to their columns, a tile at a time."""
+    for left in range(first, len(table), _TILE):
+        for top in range(first, min(stop, left + _TILE), _TILE):
+            for column in range(left, min(left + _TILE, len(table))):
+                for row in range(top, min(top + _TILE, stop, column)):
                     here, there = np.uint64(row), np.uint64(column)
-                    table[here, there] = table[there, here]
+                    table[there, here] = table[here, there]

@@ -37,6 +37,19 @@ PROGRAM = """
             assert summaries == [above @ 2 ** np.arange(16), values.min(), 2 * values.sum()]
 
     @compiled
+    def roots_over_partners(values, out):
+        some = lanes.load_within(values, 1, lanes.splat(2.0, 16))
+        roots = lanes.square_roots(some)
+        lanes.store_within(out, 1, lanes.quotients(roots, lanes.exchanged(some, 3)))
+
+    for size in range(2, 20):
+        values, out = rng.random(size), np.zeros(21)
+        roots_over_partners(values, out[:size])
+        some = np.append(values, [2.0] * 16)[1:17]
+        expected = (np.sqrt(some) / some[np.arange(16) ^ 3])[: size - 1].tolist()
+        assert out.tolist() == [0, *expected] + [0] * (20 - len(expected))
+
+    @compiled
     def byte_products(unsigned, signed, totals):
         factors = lanes.load(unsigned, 0, 256), lanes.load(signed, 0, 256)
         lanes.store(totals, 0, lanes.add_byte_products(lanes.load(totals, 0, 64), *factors))

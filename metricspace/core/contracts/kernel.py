@@ -25,6 +25,8 @@ from metricspace.core.native.jit import (
 
 # A call by address takes a few nanoseconds, which only a distance as quick as this feels.
 _CHEAP_SECONDS = 4e-8
+# Every query passes over this much of a block's items while they are in the fastest cache.
+_CACHED_BYTES = 1 << 14
 
 
 class Entries(NamedTuple):
@@ -55,10 +57,10 @@ class Kernel(abc.ABC):
     lower_bound
         Optional compiled ``lower_bound(query, item, context) -> float64``.
     block
-        Optional compiled ``block(query, values, offsets, context, limit, out) -> float64``. It puts
-        in `out` what `distance` would give for each of many rows, and returns 0. Row ``i`` is
-        ``values[offsets[i]:offsets[i + 1]]``; rows of one width lie end to end, with no offsets.
-        By default, a cheap `distance` is inlined in a loop.
+        Optional compiled ``block(queries, query_offsets, items, offsets, constants, limit, out)``.
+        It puts in the 2-D `out` exactly what `distance` gives for each query and item, or NaN to
+        have that pair measured alone, and returns 0.0. The rows lie end to end: see `row_at`.
+        By default, a cheap `distance` that needs no `focus` is inlined in a loop.
     plain_row
         Optional ``plain_row(query)``, a short cut for a lone query of the usual type that is
         clearly valid. It returns the row that `pack_queries` would, or None to have that asked.
@@ -109,17 +111,6 @@ class Kernel(abc.ABC):
         """Estimate one call on rows of this mean length, or return None to have it timed."""
         return 6e-9 + 0.3e-9 * length
 
-    def table_filler(
-        self, queries: Rows, items: Rows
-    ) -> tuple[np.ndarray, Callable[[int, int, np.ndarray], None]] | None:
-        """Offer a quicker way to measure many queries against many items, for `distance_matrix`.
-
-        Return a mask of the items that it serves, and ``fill(first, stop, table)``, which writes
-        their columns in the rows from `first` up to `stop`, on any thread. The values must be
-        exactly those of `distance`.
-        """
-        return None
-
     def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Entries:
         """Compile the functions for rows of these dtypes."""
         query, item = example_row(query_dtype), example_row(item_dtype)
@@ -133,12 +124,10 @@ class Kernel(abc.ABC):
         """Compile the block form; or return 0 if rows of this mean length gain nothing by one."""
         block = self.block
         if block is None:
-            if (self.seconds(length) or np.inf) > _CHEAP_SECONDS:
+            if self.focus is not None or (self.seconds(length) or np.inf) > _CHEAP_SECONDS:
                 return 0
             block = in_a_loop(self.distance)
-        query, values, offsets = map(example_row, (query_dtype, item_dtype, np.int64))
-        context = self._focus_entry(query)[1]
-        return float_entry(block, query, values, offsets, context, 0.0, np.empty(0))
+        return _block_entry(block, query_dtype, item_dtype, self.constants.dtype)
 
     def _focus_entry(self, query: np.ndarray) -> tuple[int, np.ndarray]:
         """Return the address of `focus`, or 0, and an array of the same type as the context."""
@@ -153,27 +142,45 @@ class Kernel(abc.ABC):
 
 
 @functools.cache
+def _block_entry(block: Any, query_dtype: Any, item_dtype: Any, constants_dtype: Any) -> int:
+    dtypes = query_dtype, np.int64, item_dtype, np.int64, constants_dtype
+    return float_entry(block, *map(example_row, dtypes), 0.0, np.empty((2, 3))[:, :2])
+
+
+@compiled(inline=True)
+def row_at(values: np.ndarray, offsets: np.ndarray, width: int, row: int) -> np.ndarray:
+    """Return one of a block's rows. Without offsets, they all have this `width`."""
+    start = offsets[np.uint64(row)] if len(offsets) else row * width
+    length = offsets[np.uint64(row + 1)] - start if len(offsets) else width
+    return view(np.int64(values.ctypes.data) + start * values.itemsize, length, values.dtype)
+
+
+@functools.cache
 def in_a_loop(distance: Callable[..., float]) -> Callable[..., float]:
-    """Return the block form of a compiled distance."""
+    """Return the block form of a compiled distance whose context is the kernel's constants."""
     inlined = distance
     if isinstance(distance, Compiled):
         inlined = Compiled(distance.py_func, distance.options | {"forceinline": True})
 
     @compiled(allocates=False)
     def block(
-        query: np.ndarray,
-        values: np.ndarray,
+        queries: np.ndarray,
+        query_offsets: np.ndarray,
+        items: np.ndarray,
         offsets: np.ndarray,
-        context: np.ndarray,
+        constants: np.ndarray,
         limit: float,
         out: np.ndarray,
     ) -> float:
-        width, address = len(values) // len(out), np.int64(values.ctypes.data)
-        for row in range(len(out)):
-            start = offsets[row] if len(offsets) else row * width
-            length = offsets[row + 1] - start if len(offsets) else width
-            item = view(address + start * values.itemsize, length, values.dtype)
-            out[row] = inlined(query, item, context, limit)
+        rows, columns = out.shape
+        query_width, width = len(queries) // rows, len(items) // columns
+        step = columns if len(offsets) else _CACHED_BYTES // (width * items.itemsize + 1) + 1
+        for first in range(0, columns, step):
+            for row in range(rows):
+                query = row_at(queries, query_offsets, query_width, row)
+                for column in range(first, min(first + step, columns)):
+                    item = row_at(items, offsets, width, column)
+                    out[row, np.uint64(column)] = inlined(query, item, constants, limit)
         return 0.0
 
     return block

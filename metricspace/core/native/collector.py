@@ -8,13 +8,18 @@ from __future__ import annotations
 
 import numpy as np
 
+from metricspace.core.native import lanes
 from metricspace.core.native.host import Probe, ask_host
-from metricspace.core.native.jit import compiled, view
+from metricspace.core.native.jit import compiled, stack, view, wide_vectors
 from metricspace.core.native.layout import UNLIMITED
 from metricspace.core.native.measure import to_metric, word_at
+from metricspace.core.native.sorting import LANES, merge_runs, sorted_lanes
 
 MAX_RANKED = 128
 _RUN = 16
+_MOST_CANDIDATES = 256
+_ROOM = _MOST_CANDIDATES + LANES
+_LAST_KEY = np.int32(2**31 - 1)
 # A distance that is a square underflows where its root does not.
 _ROOT_OF_TINY = 1e-150
 
@@ -56,8 +61,98 @@ def collect(probe: Probe, distance: float, slot: int) -> None:
             _log(probe, distance, slot)
 
 
+@compiled(allocates=False)
+def collect_block(probe: Probe, first_slot: int, row: np.ndarray) -> None:
+    """`collect` the distances to a run of slots, passing over any NaN.
+
+    Vector instructions pick the few that can be in the answer, and put them nearly in order, so
+    that each is inserted at the end.
+    """
+    wide_vectors()
+    bound, places, count = probe.limit, stack(_ROOM, np.int32), 0
+    if probe.found < probe.k <= min(MAX_RANKED, len(row) // 2):
+        bound = min(bound, _bound_on_the_best(row, probe.k))
+    enough = min(4 * min(probe.k, MAX_RANKED) + LANES, _MOST_CANDIDATES - LANES)
+    ties_lose = bound == probe.limit and probe.last_slot < first_slot
+    for start in range(0, len(row), LANES):
+        some = lanes.load_within(row, start, lanes.splat(np.nan, LANES))
+        near = some < bound if ties_lose else some <= bound
+        count += lanes.store_where(places, count, lanes.places(LANES, np.int32) + start, near)
+        if count >= enough or start + LANES >= len(row):
+            _collect_places(probe, first_slot, row, places[:count])
+            count, bound = 0, min(bound, probe.limit)
+            ties_lose = bound == probe.limit and probe.last_slot < first_slot + start + LANES
+
+
+@compiled(inline=True, allocates=False)
+def _bound_on_the_best(row: np.ndarray, k: int) -> float:
+    """Return a distance that `k` of a row are within: the k-th least of the minima of its parts."""
+    parts, minima = (k * 8 // 5 + LANES - 1) // LANES * LANES, stack(_ROOM, np.float32)
+    for part in range(0, parts, LANES):
+        least = far = lanes.splat(np.inf, LANES)
+        for start in range(part, len(row), parts):
+            least = lanes.lesser(lanes.load_within(row, start, far), least)
+        if k == 1:
+            return lanes.least(least)
+        lanes.store(minima, part, sorted_lanes(lanes.convert(least, np.float32)))
+    merge_runs(minima, parts)
+    rounded = max(np.float64(minima[k - 1]), -1e38)
+    return rounded + abs(rounded) * 1e-7 + 1e-37  # It covers the rounding to float32.
+
+
+@compiled(inline=True, allocates=False)
+def _collect_places(probe: Probe, first_slot: int, row: np.ndarray, places: np.ndarray) -> None:
+    """Collect the items at some rising places of a row, which are within the limit."""
+    keys, done = stack(_ROOM, np.int32), 0
+    _make_keys(row, places, keys, probe.ranked and probe.k > 1 and len(places) > 1)
+    if probe.ranked and not probe.found:
+        (distances, slots), last = _found(probe), -np.inf
+        while done < min(len(places), probe.k):
+            place = np.uint64(places[np.uint8(keys[np.uint64(done)])])
+            if row[place] < last:
+                break
+            distances[np.uint64(done)] = last = row[place]
+            slots[np.uint64(done)] = first_slot + np.int64(place)
+            done += 1
+        _keep(probe, done)
+    for at in range(done, len(places)):
+        place = np.uint64(places[np.uint8(keys[np.uint64(at)])])
+        collect(probe, row[place], first_slot + np.int64(place))
+
+
+@compiled(inline=True, allocates=False)
+def _make_keys(row: np.ndarray, places: np.ndarray, keys: np.ndarray, sort: bool) -> None:
+    """Give each place its number in a key's lowest byte; `sort` by the distances' leading bits."""
+    rounded = view(np.int64(keys.ctypes.data), _ROOM, np.float32)
+    for at in range(len(places) if sort else 0):
+        rounded[np.uint64(at)] = row[np.uint64(places[np.uint64(at)])]
+    for at in range(0, len(places), LANES):
+        numbers = lanes.places(LANES, np.int32) + at
+        if sort:
+            some = lanes.load_within(keys[: len(places)], at, lanes.splat(_LAST_KEY, LANES))
+            some ^= (some >> 31) & _LAST_KEY  # Negative floats sort in reverse.
+            numbers = sorted_lanes(some & -256 | numbers)
+        lanes.store(keys, at, numbers)
+    if sort:
+        merge_runs(keys, (len(places) + LANES - 1) // LANES * LANES)
+
+
+@compiled(inline=True)
+def _keep(probe: Probe, count: int) -> None:
+    """Note that so many neighbors are ranked."""
+    probe.found = count
+    if count == probe.k:
+        distances, slots = _found(probe)
+        _tighten(probe, distances[np.uint64(count - 1)], slots[np.uint64(count - 1)])
+
+
 @compiled
 def _rank(probe: Probe, distance: float, slot: int) -> None:
+    _insert(probe, distance, slot)
+
+
+@compiled(inline=True)
+def _insert(probe: Probe, distance: float, slot: int) -> None:
     distances, slots = _found(probe)
     one = np.uint64(1)
     place = count = np.uint64(probe.found)
@@ -70,10 +165,7 @@ def _rank(probe: Probe, distance: float, slot: int) -> None:
             place += one
         return
     distances[place], slots[place] = distance, slot
-    probe.found = min(probe.found + 1, probe.k)
-    if probe.found == probe.k:
-        last = np.uint64(probe.k - 1)
-        _tighten(probe, distances[last], slots[last])
+    _keep(probe, min(probe.found + 1, probe.k))
 
 
 @compiled

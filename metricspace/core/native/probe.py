@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from metricspace.core.errors import PluginError
-from metricspace.core.native.blocks import has_block_form, measure_block
-from metricspace.core.native.collector import collect
+from metricspace.core.native.blocks import has_block_form, measure_block, next_gap
+from metricspace.core.native.collector import collect, collect_block
 from metricspace.core.native.host import Probe, ask_host
 from metricspace.core.native.jit import compiled, prefetch, stack, view
 from metricspace.core.native.layout import ADMITTED, HINTS, UNKNOWN, UNLIMITED, WHOLE_GROUP
@@ -31,7 +31,7 @@ _NO_COPY = np.int64(0)
 # The smallest floats are rounded by more than any share of their size.
 _SUBNORMAL_SLACK = 1e-305
 _CACHE_LINE, _MOST_FETCHED = 64, 1024
-_FIRST_BLOCK, _LARGEST_BLOCK = 32, 256
+_SHORTEST_BLOCK, _LONGEST_BLOCK = 16, 1024
 
 
 @compiled(inline=True)
@@ -100,28 +100,41 @@ def offer_all(probe: Probe, start: int, stop: int) -> None:
     if start >= stop:
         return
     slot, end = _slot(probe, start), _slot(probe, stop - 1) + 1
-    block, size = stack(_LARGEST_BLOCK, np.float64), _FIRST_BLOCK
+    block = stack(_LONGEST_BLOCK, np.float64)
     while slot < end and not (probe.filtered | probe.max_calls | probe.known | probe.watching):
         if probe.on_scan:
             pulse(probe)
             count = ask_host(probe, probe.on_scan, slot, float(end - slot))
-            found = view(probe.scanned, 0 if probe.stopped else int(count), np.float64)
+            row = view(probe.scanned, 0 if probe.stopped else int(count), np.float64)
+            for place in range(len(row)):
+                row[place] = checked(probe, slot + place, row[place], probe.limit)
+            collect_block(probe, slot, row)
+        elif end - slot >= _SHORTEST_BLOCK and has_block_form(probe):
+            row, address = block[: end - slot], np.int64(block.ctypes.data)
+            query, slots = range(probe.number, probe.number + 1), range(slot, slot + len(row))
+            has_gaps = measure_block(probe, query, slots, probe.limit, address, 0)
+            probe.calls += len(row)
+            collect_block(probe, slot, row)
+            if has_gaps:
+                confirm_gaps(probe, slot, row)
         else:
-            found = view(np.int64(block.ctypes.data), min(size, end - slot), np.float64)
-            if not (has_block_form(probe) and measure_block(probe, slot, probe.limit, found)):
-                break
-        if not len(found):
             break
-        for place in range(len(found)):
-            if not found[place] > probe.limit and not probe.stopped:
-                collect(
-                    probe, checked(probe, slot + place, found[place], probe.limit), slot + place
-                )
-        # The limit falls fastest at first, and lets a kernel stop early.
-        slot, size = slot + len(found), min(2 * size, _LARGEST_BLOCK)
+        if not len(row):
+            break
+        slot += len(row)
     while slot < end and not probe.stopped:
         _offer(probe, slot, _NO_COPY)
         slot += 1
+
+
+@compiled(allocates=False)
+def confirm_gaps(probe: Probe, first_slot: int, row: np.ndarray) -> None:
+    """Measure and collect the items that a block left as NaN. They were counted with the block."""
+    place, calls = next_gap(row, 0), probe.calls
+    while place < len(row):
+        _offer(probe, first_slot + place, _NO_COPY)
+        place = next_gap(row, place + 1)
+    probe.calls = calls
 
 
 @compiled(inline=True)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 import metricspace as ms
-from metricspace import costs
+from metricspace import costs, lanes
 from metricspace.kernels import compiled
 from metricspace.metrics.sets import tables
 from metricspace.metrics.sets.overlap import Bits, Members, OverlapKernel, sorted_rows
 from metricspace.metrics.sets.tables import EXACT_IN_FLOAT
 from metricspace.metrics.sets.vocabulary import Vocabulary
+from metricspace.metrics.tiles import LANES, column_of, in_tiles
 from metricspace.views import Overlap, code_points
 
 
@@ -97,6 +98,15 @@ def _between_values(
     return different / max(divisor[0], 1.0)
 
 
+@compiled(inline=True, allocates=False)
+def _values_to_tile(query: np.ndarray, tile: np.ndarray, divisor: np.ndarray) -> Any:
+    different = lanes.splat(0.0, LANES)
+    for position in range(len(query)):
+        differs = column_of(tile, position) != query[position]
+        different = lanes.choose(differs, different + 1.0, different)
+    return lanes.quotients(different, lanes.splat(max(divisor[0], 1.0), LANES))
+
+
 class Values(OverlapKernel):
     """Dense rows of any hashable values.
 
@@ -104,6 +114,7 @@ class Values(OverlapKernel):
     """
 
     distance = _between_values
+    block = in_tiles(_between_values, _values_to_tile)
     form = "values"
     query_dtype = np.float64
 

@@ -10,10 +10,11 @@ import attrs
 import numpy as np
 
 import metricspace as ms
-from metricspace import costs
+from metricspace import costs, lanes
 from metricspace.kernels import compiled, popcount
 from metricspace.metrics.sets import tables
 from metricspace.metrics.sets.vocabulary import Vocabulary
+from metricspace.metrics.tiles import LANES, column_of, in_tiles
 from metricspace.views import Overlap, declare
 from metricspace.views.bounds import overlap_distance
 
@@ -44,6 +45,23 @@ def _between_bits(query: np.ndarray, item: np.ndarray, divisor: np.ndarray, limi
         shared += popcount(query[word] & item[word])
         either += popcount(query[word] | item[word])
     return overlap_distance(either + shared, shared, divisor)
+
+
+@compiled(inline=True, allocates=False)
+def _bits_to_tile(query: np.ndarray, tile: np.ndarray, divisor: np.ndarray) -> Any:
+    """`_between_bits` for a tile of items. Sums of whole numbers are exact in any order."""
+    unshared = shared = lanes.splat(np.int64(0), LANES)
+    for word in range(len(query)):
+        unshared += lanes.popcounts(column_of(tile, word) ^ query[word])
+    apart, whole = lanes.convert(unshared, np.float64), lanes.splat(divisor[0], LANES)
+    if divisor[1] or divisor[2]:
+        for word in range(len(query)):
+            shared += lanes.popcounts(column_of(tile, word) & query[word])
+        both = lanes.convert(shared, np.float64)
+        whole += (apart + both + both) * divisor[1] + both * divisor[2]
+    elif divisor[0] == 1.0:
+        return apart
+    return lanes.quotients(apart, lanes.greater(whole, divisor[3]))
 
 
 def sorted_rows(numbers: np.ndarray, lengths: Any) -> ms.Ragged:
@@ -139,6 +157,7 @@ class Bits(OverlapKernel):
     """Dense rows, each the set of its positions that are not zero."""
 
     distance = _between_bits
+    block = in_tiles(_between_bits, _bits_to_tile, np.int64)
     form = "bits"
 
     def pack(self, items: Any) -> np.ndarray:

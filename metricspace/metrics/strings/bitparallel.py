@@ -48,7 +48,7 @@ def _worth_trying(edits: int, most: int) -> int:
 
 
 @compiled(inline=True, allocates=False)
-def _advance(
+def advance(
     equal: np.uint64, up: np.uint64, down: np.uint64, grew: np.uint64, shrank: np.uint64
 ) -> tuple[np.uint64, ...]:
     """Move one word to the next column.
@@ -76,7 +76,7 @@ def _short_edits(length: int, item: np.ndarray, pattern: np.ndarray, most: int, 
     for column in range(len(item)):
         equal = places(pattern, 0, item[column])
         swapped = ((equal & ~level) << ONE) & before if swaps else NONE
-        up, down, _, _, level = _advance(equal | swapped, up, down, ONE, NONE)
+        up, down, _, _, level = advance(equal | swapped, up, down, ONE, NONE)
         before = equal
         if column & 7 == 7:
             # Cells never fall along a diagonal, and this one ends in the answer.
@@ -109,7 +109,7 @@ def _banded_edits(
                 swapped = ((ready << ONE) | carried) & befores[word]
                 befores[word], carried = equal, ready >> _TOP
                 equal |= swapped
-            ups[word], downs[word], grew, shrank, levels[word] = _advance(
+            ups[word], downs[word], grew, shrank, levels[word] = advance(
                 equal, ups[word], downs[word], grew, shrank
             )
         row = column + surplus

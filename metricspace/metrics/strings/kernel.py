@@ -7,7 +7,7 @@ from typing import Any
 
 import metricspace as ms
 from metricspace import costs
-from metricspace.metrics.strings import bitparallel, block, pattern, table
+from metricspace.metrics.strings import bitparallel, block, pattern
 from metricspace.metrics.strings.symbols import Alphabet
 from metricspace.views import Symbols, code_points, declare
 
@@ -37,10 +37,9 @@ class SequenceKernel(ms.Kernel):
         self.distance = distance
         self.constants = view.rule(SUM_TOLERANCE)
         self.views = declare(view)
-        self.alphabet, self._view = Alphabet(), view
+        self.alphabet = Alphabet()
         self._cell_steps = cell_steps
-        self._is_bit_parallel = distance.__module__ == bitparallel.__name__
-        if self._is_bit_parallel:
+        if distance.__module__ == bitparallel.__name__:
             self.block = block.block
 
     def pack(self, items: Any) -> ms.Ragged:
@@ -51,11 +50,6 @@ class SequenceKernel(ms.Kernel):
 
     def plain_row(self, query: Any) -> Any:
         return code_points(query) if type(query) is str else None
-
-    def table_filler(self, queries: Any, items: Any) -> Any:
-        if self._is_bit_parallel and isinstance(queries, ms.Ragged):
-            return table.filler(self._view, queries, items)
-        return None
 
     def block_entry(self, query_dtype: Any, item_dtype: Any, length: float) -> int:
         is_short = length <= block.LONGEST_ITEM

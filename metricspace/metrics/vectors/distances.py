@@ -23,8 +23,8 @@ POWER, FACTOR, COLUMNS = 0, 1, 2
 """The p of a norm; a unit or a width; and where the numbers for each column start."""
 
 _LANES = 32
-_SHORT = 24
-_TINY = 1e-280  # A smaller sum may have lost terms to underflow.
+SHORT = 24
+TINY = 1e-280  # A smaller sum may have lost terms to underflow.
 _SMALL_POWER = 32
 
 
@@ -38,18 +38,39 @@ def _larger(total: float, term: float) -> float:
     return term if term > total else total
 
 
-def _fold(term: Callable[..., float], join: Callable[..., float] = _add) -> Callable[..., float]:
+@compiled(inline=True)
+def _no_start(query: np.ndarray, item: np.ndarray, extra: Any, parts: np.ndarray) -> int:
+    lanes.store(parts, 0, lanes.splat(0.0, _LANES))
+    return 0
+
+
+def _start_on_gaps(join: Callable[..., Any]) -> Callable[..., int]:
+    """Compile a quick start for a fold of `_gap`, which fills `parts` and says how far it got."""
+
+    @compiled(inline=True, allocates=False)
+    def start(query: np.ndarray, item: np.ndarray, sign: float, parts: np.ndarray) -> int:
+        totals, stop = lanes.splat(0.0, _LANES), len(query) // _LANES * _LANES
+        for at in range(0, stop, _LANES):
+            gaps = lanes.load_floats(query, at, _LANES) + sign * lanes.load_floats(item, at, _LANES)
+            totals = join(totals, lanes.magnitude(gaps))
+        lanes.store(parts, 0, totals)
+        return stop
+
+    return start
+
+
+def _fold(
+    term: Callable[..., float], join: Callable[..., float] = _add, begin: Any = _no_start
+) -> Callable[..., float]:
     """Compile ``fold(query, item, extra)``, which joins each ``term(a, b, column, extra)``."""
 
     @compiled(inline=True, allocates=False)
     def fold(query: np.ndarray, item: np.ndarray, extra: Any) -> float:
-        whole = 0 if len(query) < _SHORT else len(query) // 8 * 8
+        whole = 0 if len(query) < SHORT else len(query) // 8 * 8
         total = 0.0
         if whole:
             parts = stack(_LANES, np.float64)
-            for lane in range(_LANES):
-                parts[lane] = 0.0
-            for start in range(0, whole, _LANES):
+            for start in range(begin(query, item, extra, parts), whole, _LANES):
                 for lane in range(min(_LANES, whole - start)):
                     at = np.uint64(start + lane)
                     value = term(float_at(query, at), float_at(item, at), at, extra)
@@ -121,7 +142,7 @@ def _divergence(a: float, b: float, _: int, __: float) -> float:
     return both * (skew * math.atanh(skew) + 0.5 * math.log1p(-skew * skew))
 
 
-_sum_of_gaps = _fold(_gap)
+_sum_of_gaps = _fold(_gap, _add, _start_on_gaps(_add))
 _sum_of_present_squares = _fold(_present_square)
 _count_missing = _fold(_missing)
 _sum_of_weighted_gaps = _fold(_weighted_gap)
@@ -129,7 +150,7 @@ _sum_of_weighted_squares = _fold(_weighted_square)
 _sum_of_powers = _fold(_power)
 _sum_of_relative_gaps = _fold(_relative_gap)
 _sum_of_divergences = _fold(_divergence)
-_largest_gap = _fold(_gap, _larger)
+_largest_gap = _fold(_gap, _larger, _start_on_gaps(lanes.greater))
 _largest_weighted_gap = _fold(_weighted_gap, _larger)
 
 
@@ -171,7 +192,7 @@ def _rescaled_length(query: np.ndarray, item: np.ndarray) -> float:
 
 @compiled(inline=True, allocates=False)
 def _root(total: float, query: np.ndarray, item: np.ndarray) -> float:
-    return math.sqrt(total) if _TINY < total < np.inf else _rescaled_length(query, item)
+    return math.sqrt(total) if TINY < total < np.inf else _rescaled_length(query, item)
 
 
 @compiled(allocates=False)
@@ -202,11 +223,11 @@ def minkowski(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: f
         return _sum_of_weighted_gaps(query, item, scales)
     if weighted and p == 2.0:
         total = _sum_of_weighted_squares(query, item, scales[len(query) :])
-        if _TINY < total < np.inf:
+        if TINY < total < np.inf:
             return math.sqrt(total)
     elif p < np.inf:
         total = _sum_of_powers(query, item, (scales, 1.0, p))
-        if _TINY < total < np.inf:
+        if TINY < total < np.inf:
             return total ** (1.0 / p)
     unit = _largest_weighted_gap(query, item, scales)
     if unit == 0.0 or p == np.inf:

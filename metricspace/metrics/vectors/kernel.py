@@ -10,6 +10,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import costs
+from metricspace.metrics.vectors.block import BLOCKS
 from metricspace.metrics.vectors.distances import on_sparse_rows
 from metricspace.metrics.vectors.products import first_zero, on_rows_of_any_length
 from metricspace.metrics.vectors.reading import LARGEST, Reader, is_sparse, width_of
@@ -97,6 +98,7 @@ class VectorKernel(ms.Kernel):
             self.plain_row = self.reader.plain_row
         if recipe.products or (p is not None and p >= 1):
             self.views = declare(*self._views(p or 2.0, scales))
+        self.block = BLOCKS.get(self.distance)
 
     def _views(self, p: float, scales: np.ndarray | None) -> list[View]:
         vectors = Vectors(p, scales, directions=self._keeps_lengths, products=self.recipe.products)
@@ -170,7 +172,7 @@ class SparseKernel(VectorKernel):
             problem = "is sparse, and this metric would fill in its zeros; pass items.toarray()"
             raise ms.BadItem(0, problem, ms.InvalidTypeError)
         super().__init__(recipe, items)
-        self.distance = on_sparse_rows(recipe.distance)
+        self.distance, self.block = on_sparse_rows(recipe.distance), None
 
     def _views(self, p: float, scales: np.ndarray | None) -> list[View]:
         if self.recipe.products:

@@ -18,10 +18,15 @@ from metricspace.kernels import compiled, stack
 from metricspace.metrics.vectors.distances import FACTOR
 from metricspace.metrics.vectors.transforms import scale
 
-_SAFE_SQUARE = 1e140
+SAFE_SQUARE = 1e140
 """The product of two squares up to this, or down to its inverse, is a normal number."""
 _CANCELS = 4e-6
-"""Times the width, and a little: nearer to ±1, a cosine's rounding would pass the tolerance."""
+
+
+@compiled(inline=True, allocates=False)
+def margin_of(width: int) -> float:
+    """Return how near to ±1 a cosine can be before its rounding would pass the tolerance."""
+    return _CANCELS * (width + 128)
 
 
 @compiled(inline=True, allocates=False)
@@ -34,7 +39,7 @@ def _total(sixteen: Any) -> float:
 
 
 @compiled(inline=True, allocates=False)
-def _products(query: np.ndarray, item: np.ndarray) -> tuple[float, float, float]:
+def products_of(query: np.ndarray, item: np.ndarray) -> tuple[float, float, float]:
     """Return the product of two rows, and that of each with itself."""
     whole, both, ours, theirs = len(query) // 16 * 16, 0.0, 0.0, 0.0
     if whole:
@@ -53,14 +58,14 @@ def _products(query: np.ndarray, item: np.ndarray) -> tuple[float, float, float]
 
 @compiled(allocates=False)
 def inner_product(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
-    return 0.0 - _products(query, item)[0]
+    return 0.0 - products_of(query, item)[0]
 
 
 @compiled(inline=True, allocates=False)
 def _cosine(query: np.ndarray, item: np.ndarray) -> float:
     """Return the cosine of the angle, or NaN where squares overflow or underflow."""
-    both, ours, theirs = _products(query, item)
-    if min(ours, theirs) < 1.0 / _SAFE_SQUARE or max(ours, theirs) > _SAFE_SQUARE:
+    both, ours, theirs = products_of(query, item)
+    if min(ours, theirs) < 1.0 / SAFE_SQUARE or max(ours, theirs) > SAFE_SQUARE:
         return np.nan
     # With whole numbers nothing is rounded before this division, so equal angles tie.
     return math.copysign(math.sqrt(both * both / (ours * theirs)), both)
@@ -93,7 +98,7 @@ def on_rows_of_any_length(
 
     @compiled
     def any_length(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
-        cosine, margin = _cosine(query, item), _CANCELS * (len(item) + 128)
+        cosine, margin = _cosine(query, item), margin_of(len(item))
         if abs(cosine) < 1.0 - margin:
             return of_cosine(cosine, context)
         if cosine == cosine:
