@@ -18,8 +18,6 @@ class LoneSearcher(Searcher):
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self._answer = self.entry(answer_alone).specialized(self.probe, 0)
-        self._count_query = snapshot.settings.counter.add_query
         self._asked: list[Any] = [None]
         self._queries = self._as_asked = PreparedItems(1, self._asked, self._asked, noun="query")
 
@@ -29,30 +27,32 @@ class LoneSearcher(Searcher):
         kernel = self.preparer.kernel
         is_quick = not self.in_python and not snapshot.plan.is_slow
         is_plain = is_quick and self.preparer.passes_plain_queries
-        self._plain_row = kernel.plain_row if kernel and is_plain else None
+        plain_row = kernel.plain_row if kernel and is_plain else None
+        answer = self.entry(answer_alone).specialized(self.probe, 0)
+        self._steps = self.probe, plain_row, answer, snapshot.settings.counter.add_query
 
     def _resize(self, capacity: int) -> None:
         super()._resize(capacity)
         self._found = -1
 
     def answer(self, query: Any, request: Request) -> Neighbors[Any]:
-        probe = self.probe
+        probe, plain_row, answer, count_query = self._steps
         if request is not self._request:
             self.ask(request)
             self._is_exact = request.is_exact_on(self.snapshot)
-        row = None if self._plain_row is None else self._plain_row(query)
+        row = plain_row(query) if plain_row else None
         if row is None:
             self._prepare(query)
         elif row.dtype is not self._query_dtype:
             self.set_query_rows(row[None])
         self._asked[0] = query
         try:
-            found = self._answer(probe, 0 if row is None else id(row))
+            found = answer(probe, 0 if row is None else id(row))
             if self.failures:
                 self.raise_failure()
         finally:
             calls = probe[CALLS]
-            self._count_query(calls)
+            count_query(calls)
             if self.in_python:
                 self._settle_cache()
         if found != self._found:  # Slicing takes as long as copying.

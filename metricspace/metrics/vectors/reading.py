@@ -20,6 +20,7 @@ _WHOLE = 2.0**53  # Up to here, a float64 holds every integer.
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _FEW_VALUES = 16
+_ARRAY, _ONE_AXIS_NO_GAPS = np.ndarray, (_FLOAT64.itemsize,)
 _SEQUENCES, _PLAIN_NUMBERS = (list, tuple), frozenset({float, int, np.float64, np.float32})
 
 
@@ -42,7 +43,7 @@ class Reader:
 
     def __init__(self, width: int, largest: float = LARGEST, gaps: bool = False) -> None:
         self.width, self.largest, self.gaps = width, largest, gaps
-        self._ordinary, self._shape = min(largest, _WHOLE), (width,)
+        self._ordinary = min(largest, _WHOLE)
 
     def dense(self, items: Any, dtype: np.dtype | None = None, copy: bool = False) -> np.ndarray:
         """Return C-contiguous rows, by default in the narrowest float dtype that loses nothing.
@@ -66,18 +67,19 @@ class Reader:
 
     def plain_row(self, item: Any) -> np.ndarray | None:
         """Return an array, list or tuple as a float64 row, if `dense` would clearly accept it."""
-        if type(item) is not np.ndarray:
+        if type(item) is not _ARRAY:
             if type(item) not in _SEQUENCES or not _PLAIN_NUMBERS.issuperset(map(type, item)):
                 return None
             item = np.array(item)
-        if item.dtype is not _FLOAT64 and item.dtype.kind in "fiu":
-            item = item.astype(_FLOAT64)
-        if item.dtype is not _FLOAT64 or item.shape != self._shape:
+        if item.dtype is not _FLOAT64 or item.strides != _ONE_AXIS_NO_GAPS:
+            if item.dtype.kind not in "fiu" or item.ndim != 1:
+                return None
+            item = item.astype(_FLOAT64, "C")
+        if len(item) != self.width:
             return None
-        row = np.ascontiguousarray(item)
         if self.width <= _FEW_VALUES:  # Entering compiled code would take longer.
-            return row if math.hypot(*row.tolist()) < self._ordinary else None
-        return row if _all_below(row[None], self._ordinary) else None
+            return item if math.hypot(*item.tolist()) < self._ordinary else None
+        return item if _all_below(item[None], self._ordinary) else None
 
     def sparse(self, items: Any) -> Any:
         """Return a new float64 CSR matrix, with sorted columns and no stored zeros."""
