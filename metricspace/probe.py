@@ -32,12 +32,14 @@ from metricspace.core.native.probe import (
     visit,
     wanted,
 )
+from metricspace.core.native.runs import confirm_rows, measure_copy, offer_tied
 
 __all__ = [
     "Probe",
     "calls_left",
     "confirm",
     "confirm_row",
+    "confirm_rows",
     "eligible",
     "excludes",
     "expect",
@@ -47,9 +49,11 @@ __all__ = [
     "in_bulk",
     "is_guessing",
     "lower_bound",
+    "measure_copy",
     "most_ineligible",
     "offer",
     "offer_all",
+    "offer_tied",
     "pulse",
     "query_number",
     "query_row",

@@ -30,19 +30,22 @@ _UNNAMED = frozenset({tuple, list, np.ndarray})
 _FLOAT64 = np.dtype(np.float64)
 
 # Taylor series in the square, the last term first. What they leave out is below the rounding.
-_SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8, 0, -1))
-_COSINE = tuple((-1) ** n / math.factorial(2 * n) for n in range(8, 0, -1))
-_ARCSINE = tuple(math.comb(2 * n, n) / 4**n / (2 * n + 1) for n in range(5, 0, -1))
-_SHORT_CHORD = 1 / 16
+_SINE = np.array([(-1) ** n / math.factorial(2 * n + 1) for n in range(8, 0, -1)])
+_COSINE = np.array([(-1) ** n / math.factorial(2 * n) for n in range(8, 0, -1)])
+_ARCSINE = np.array([math.comb(2 * n, n) / 4**n / (2 * n + 1) for n in range(4, 0, -1)])
+_SHORT_SINE = _SINE[4:].copy()
+_SHORT = 1 / 16
+"""The longest arc or chord for `_ARCSINE` and `_SHORT_SINE`: 400 km on the Earth."""
 
 
 @compiled(inline=True, allocates=False)
-def _series(terms: tuple[float, ...], value: float) -> float:
+def _series(terms: np.ndarray, value: float) -> float:
     """Sum a series past its first term. Unlike the C library's, it inlines and vectorizes."""
-    total, square = terms[0], value * value
-    for term in terms[1:]:
-        total = total * square + term
-    return total * square
+    square, even, odd = value * value, terms[0], terms[1]
+    fourth = square * square
+    for place in range(2, len(terms), 2):
+        even, odd = even * fourth + terms[place], odd * fourth + terms[place + 1]
+    return even * fourth + odd * square
 
 
 @compiled(inline=True, allocates=False)
@@ -63,20 +66,21 @@ def _place(places: np.ndarray, right_angle: float, pole: float, points: np.ndarr
     pairs, fit = view(places.ctypes.data, places.size, np.float64), True
     triples = view(points.ctypes.data, points.size, np.float64)
     for row in range(len(pairs) // 2):
-        latitude, longitude = pairs[2 * row], pairs[2 * row + 1]
+        latitude, longitude = pairs[np.uint64(2 * row)], pairs[np.uint64(2 * row + 1)]
         fit &= (abs(latitude) <= pole) & (abs(longitude) < 4.0 * right_angle)
         height, ring = _sine_and_cosine(latitude, right_angle)
         sine, cosine = _sine_and_cosine(longitude, right_angle)
-        triples[3 * row], triples[3 * row + 1] = ring * cosine, ring * sine
-        triples[3 * row + 2] = height
+        triples[np.uint64(3 * row)] = ring * cosine
+        triples[np.uint64(3 * row + 1)] = ring * sine
+        triples[np.uint64(3 * row + 2)] = height
     return fit
 
 
 @compiled(allocates=False)
 def _arc(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float) -> float:
-    """Return `angle`, by a short cut for places up to 400 km apart on the Earth."""
+    """Return `angle`, by a short cut where it is short."""
     square = (query[0] - item[0]) ** 2 + (query[1] - item[1]) ** 2 + (query[2] - item[2]) ** 2
-    if not 1e-280 < square < _SHORT_CHORD**2:
+    if not 1e-280 < square < _SHORT**2:
         return angle(query, item, context, limit)
     chord = math.sqrt(square)
     return context[FACTOR] * (chord + chord * _series(_ARCSINE, 0.5 * chord))
@@ -85,7 +89,9 @@ def _arc(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float)
 @compiled(allocates=False)
 def _chord(arc: float) -> float:
     # The sine flattens toward the antipode, so it never magnifies an error in the angle.
-    return 2.0 * _sine_and_cosine(0.5 * min(arc, math.pi), 0.5 * math.pi)[0]
+    if arc > _SHORT:
+        return 2.0 * math.sin(0.5 * min(arc, math.pi))
+    return arc + arc * _series(_SHORT_SINE, 0.5 * arc)
 
 
 def _columns(names: Names, position: int) -> Names:

@@ -88,6 +88,50 @@ def test_copies_are_met_in_order_and_only_as_many_as_needed(draw, tmp_path):
     assert index.nearest(queries[0], 9, where=odd).ids.tolist() == expected.tolist()
 
 
+def assert_nearest(found, true, k):
+    """Compare a batch with a stable sort of a table, which is infinite for items left out."""
+    order = np.argsort(true, kind="stable")[:, :k]
+    distances, ids = found.to_arrays()
+    assert (ids == order).all() and (distances == np.take_along_axis(true, order, 1)).all()
+
+
+@pytest.mark.parametrize("order", ["shuffled", "by cell"])
+@pytest.mark.parametrize(("side", "width"), [(2, 1), (4, 3), (2, 6), (14, 2)])
+def test_groups_that_tie_give_their_lowest_ids(order, side, width):
+    rng = np.random.default_rng(0)
+    points = rng.integers(side, size=(3000, width)).astype(float)
+    points = points[np.lexsort(points.T)] if order == "by cell" else points
+    queries = np.r_[rng.integers(2 * side, size=(30, width)) / 2, np.full((1, width), 0.5)]
+    index, true = ms.Index(points, "euclidean", "kdtree"), cdist(queries, points)
+    for k in (1, 17, 100, 129, 700, 3000):
+        assert_nearest(index.nearest_batch(queries, k), true, k)
+    kept = rng.random(3000) < 0.4
+    assert_nearest(index.nearest_batch(queries, 60, where=kept), np.where(kept, true, np.inf), 60)
+    for found, limits in (
+        (index.nearest_batch(queries, 100, ties=True), np.sort(true)[:, 99:100]),
+        (index.within_batch(queries, 1.5), 1.5),
+    ):
+        order = np.argsort(true, kind="stable")
+        assert found.ids.tolist() == order[np.sort(true) <= limits].tolist()
+
+
+def test_a_group_of_copies_is_measured_once():
+    points = np.tile(np.eye(3), (500, 1))
+    found = ms.Index(points, "euclidean", "kdtree").nearest((0, 0, 0), 900, max_calls=3)
+    assert found.exact and found.ids.tolist() == list(range(900))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("share", [1.0, 0.5, 0.1])
+def test_every_k_on_pixels_of_which_some_are_left_out(dtype, share):
+    rng = np.random.default_rng(0)
+    points, queries = rng.integers(99, size=(6000, 2)), rng.integers(999, size=(40, 2)) / 8
+    index, kept = ms.Index(points.astype(dtype), "euclidean", "kdtree"), rng.random(6000) < share
+    true, where = np.where(kept, cdist(queries, points), np.inf), kept if share < 1 else None
+    for k in (1, 2, 9, 15, 16, 17, 33, 64, 128, 170, 256, 257, 500):
+        assert_nearest(index.nearest_batch(queries, k, where=where), true, k)
+
+
 @pytest.mark.parametrize("removed", [0, 3, 500])
 def test_a_guess_at_the_kth_distance_allows_for_items_that_are_left_out(removed):
     points = np.random.default_rng(0).random((1500, 2))

@@ -13,8 +13,8 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import costs
+from metricspace.algorithms.copies import group_copies, has_many_copies, restore_copies
 from metricspace.algorithms.kdtree.build import build, least_blocks
-from metricspace.algorithms.kdtree.copies import NO_COPIES, group_copies, has_many_copies
 from metricspace.algorithms.kdtree.order import leaf_order
 from metricspace.algorithms.kdtree.pairs import close_pairs
 from metricspace.algorithms.kdtree.search import search as search_tree
@@ -86,7 +86,7 @@ class KDTree(ms.Algorithm):
     name = "kdtree"
     needs = ms.Needs(geometry="metric", view=Coordinates.name)
     search = search_tree
-    table_version = 2
+    table_version = 3
 
     def check(self, space: ms.Space) -> None:
         if not Vectors.has_points(space) or Vectors.of(space).scales is not None:
@@ -101,9 +101,8 @@ class KDTree(ms.Algorithm):
             # A sample can miss a few large groups.
             if not _has_an_outsized_leaf(tables.nodes, least_blocks(self.leaf_size)):
                 return tables
-        starts, copies = group_copies(rows)
-        tables = _build(space, view, rows[copies[starts[:-1]]], self.leaf_size)
-        return tables._replace(starts=starts, copies=copies)
+        firsts, copies = group_copies(rows)
+        return _build(space, view, rows[firsts], self.leaf_size)._replace(copies=copies)
 
     def schedule(self, tables: Tables, queries: Any) -> np.ndarray:
         return leaf_order(tables, as_points(queries, True) if tables.norm[ERROR] else queries)
@@ -129,10 +128,8 @@ class KDTree(ms.Algorithm):
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
         size, width, real = len(space), len(space.rows[0]), (np.float32, np.float64)
-        starts = copies = NO_COPIES
-        if (points := len(saved.array("ids", np.uint32, (None,)))) != size:
-            starts = saved.array("starts", np.uint32, (points + 1,), (0, size + 1))
-            copies = saved.array("copies", np.uint32, (size,), (0, size))
+        points = len(saved.array("ids", np.uint32, (None,)))
+        copies = restore_copies(saved, points, size)
         blocks = saved.array("blocks", real, (-(-points // BLOCK), width, BLOCK))
         nodes = saved.array("nodes", np.uint32, (None, 5))
         saved.require(_is_a_tree(nodes, len(blocks), width), "the tree is misshapen")
@@ -143,6 +140,5 @@ class KDTree(ms.Algorithm):
             splits=saved.array("splits", blocks.dtype, (len(nodes),)),
             boxes=saved.array("boxes", blocks.dtype, (len(nodes), 2, width)),
             norm=_filter_norm(Vectors.of(space)),
-            starts=starts,
             copies=copies,
         )

@@ -58,17 +58,21 @@ def as_keys(totals: Any) -> Any:
 
 
 @compiled(inline=True, allocates=False)
-def last_key(limit: float, width: int, norm: float) -> Any:
-    """Return the key beyond which a point is ruled out. It overflows where float32 sums do."""
-    limit *= 1.0 + _FLOAT32_STEP * (width + 4)
-    return np.float32(accumulate(0.0, limit, norm) + _FLOAT32_UNDERFLOW).view(np.uint32)
+def widened(reduced: float, by: float, norm: float) -> float:
+    """Return the reduced form of a distance that is longer `by` so much."""
+    return (math.sqrt(reduced) + by) ** 2 if by and norm == 2.0 else reduced + by
 
 
 @compiled(inline=True, allocates=False)
-def farthest(reduced: float, width: int, norm: float) -> float:
-    """Undo `last_key`: return how far a point can be if its key is this float32, or less."""
-    limit = np.float64(reduced) + _FLOAT32_UNDERFLOW
-    return (math.sqrt(limit) if norm == 2.0 else limit) * (1.0 + _FLOAT32_STEP * (width + 4))
+def past_rounding(reduced: float, width: int) -> float:
+    """Return the most that a reduced distance can be as a key, or a key as a reduced distance."""
+    return reduced * (1.0 + _FLOAT32_STEP * (2 * width + 8)) + _FLOAT32_UNDERFLOW
+
+
+@compiled(inline=True, allocates=False)
+def last_key(reach: float, width: int) -> Any:
+    """Return the key beyond which a point is out of reach. It overflows where float32 sums do."""
+    return np.float32(past_rounding(reach, width)).view(np.uint32)
 
 
 @compiled(inline=True, allocates=False)
@@ -84,7 +88,7 @@ def to_block(tables: Tables, block: int, query: np.ndarray, norm: float) -> Any:
 @compiled(inline=True, allocates=False)
 def drift_of(tables: Tables, query: np.ndarray) -> float:
     """Return how far `to_block` may move a query, in any norm, by rounding it."""
-    total = 0.0
-    for axis in range(len(query)):
+    total, rounds = 0.0, tables.blocks.dtype.type(0.1) != 0.1
+    for axis in range(len(query) if rounds else 0):
         total += abs(query[axis] - tables.blocks.dtype.type(query[axis]))
     return total

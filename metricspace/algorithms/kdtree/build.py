@@ -12,7 +12,8 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import lanes
-from metricspace.algorithms.kdtree.copies import NO_COPIES
+from metricspace.algorithms.alignment import aligned_zeros
+from metricspace.algorithms.copies import NO_COPIES
 from metricspace.algorithms.kdtree.tables import (
     AXIS,
     BLOCK,
@@ -199,13 +200,12 @@ def build(space: ms.Space, rows: np.ndarray, leaf_size: int, norm: np.ndarray) -
     # Infinite padding sorts last at every split, so it stays at the end.
     work.columns[:, :size], work.columns[:, size:] = rows.T, np.inf
     tables = Tables(
-        blocks=np.empty((blocks, width, BLOCK), dtype),
+        blocks=aligned_zeros((blocks, width, BLOCK), dtype),
         ids=np.arange(padded, dtype=np.uint32),
         nodes=np.zeros((count, 5), np.uint32),
         splits=np.zeros(count, dtype),
         boxes=np.zeros((count, 2, width), dtype),
         norm=norm,
-        starts=NO_COPIES,
         copies=NO_COPIES,
     )
     tables.nodes[0, STOP] = blocks

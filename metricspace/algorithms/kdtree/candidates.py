@@ -12,16 +12,17 @@ import numpy as np
 
 from metricspace import lanes
 from metricspace.algorithms.kdtree.tables import BLOCK
-from metricspace.kernels import compiled, popcount
+from metricspace.kernels import compiled, stack
 
 ROOM = 1024
 """The most candidates that are held at once."""
 LENGTH = ROOM + BLOCK
 """Of the arrays that hold them."""
+PLACE = ROOM - 1
 NEVER = np.uint32(0xFFFF_FFFF)
 """Above every key."""
 
-_GUESSES = 6
+_ROUNDS = 5
 
 
 @compiled(inline=True, allocates=False)
@@ -35,68 +36,71 @@ def append(
 
 
 @compiled(inline=True, allocates=False)
-def _pad(keys: np.ndarray, count: int) -> None:
-    lanes.store(keys, count, lanes.splat(NEVER, BLOCK))
+def _block_at(keys: np.ndarray, start: int, count: int) -> Any:
+    is_held = lanes.places(BLOCK, np.int32) < count - start
+    return lanes.choose(is_held, lanes.load(keys, start, BLOCK), NEVER)
 
 
 @compiled(inline=True, allocates=False)
 def drop_beyond(keys: np.ndarray, points: np.ndarray, count: int, last: Any) -> int:
-    _pad(keys, count)
     kept = 0
     for start in range(0, count, BLOCK):
-        some, their = lanes.load(keys, start, BLOCK), lanes.load(points, start, BLOCK)
+        some, their = _block_at(keys, start, count), lanes.load(points, start, BLOCK)
         kept = append(keys, points, kept, some, their, last)
     return kept
 
 
 @compiled(inline=True, allocates=False)
-def _count_up_to(keys: np.ndarray, count: int, last: Any) -> int:
-    total = 0
-    for start in range(0, count, BLOCK):
-        total += popcount(lanes.bits(lanes.load(keys, start, BLOCK) <= last))
-    return total
+def _count_up_to(keys: np.ndarray, count: int, lasts: Any) -> Any:
+    """Count the keys up to each of a block of `lasts`. A few `NEVER` must follow the keys."""
+    first = second = third = fourth = lanes.splat(np.uint32(0), BLOCK)
+    for start in range(0, count, 4):
+        four = keys[np.uint64(start) :]
+        first = lanes.choose(lasts >= four[0], first + 1, first)
+        second = lanes.choose(lasts >= four[1], second + 1, second)
+        third = lanes.choose(lasts >= four[2], third + 1, third)
+        fourth = lanes.choose(lasts >= four[3], fourth + 1, fourth)
+    return (first + second) + (third + fourth)
 
 
 @compiled(inline=True, allocates=False)
 def near_kth(keys: np.ndarray, count: int, k: int) -> np.uint32:
-    """Return a key that at least `k` of the candidates are within, and few more."""
-    _pad(keys, count)
-    leasts, greatests = lanes.splat(NEVER, BLOCK), lanes.splat(np.int32(0), BLOCK)
+    """Return a key that at least `k` of the candidates are within, and few more.
+
+    Each round tries a block of keys at once: first the least of each lane, which will do for a
+    small `k`, and then even steps between the two that came nearest.
+    """
+    tried, greatests = lanes.splat(NEVER, BLOCK), lanes.splat(np.uint32(0), BLOCK)
     for start in range(0, count, BLOCK):
-        some = lanes.load(keys, start, BLOCK)
-        leasts = lanes.lesser(leasts, some)
-        greatests = lanes.greater(greatests, lanes.reinterpret(some, np.int32))
-    low = np.uint32(lanes.least(leasts)).view(np.float32)
-    high = np.int32(-lanes.least(0 - greatests)).view(np.float32)
-    below, within, spare = 1, count, 2 + k // 8
-    for _ in range(_GUESSES):
-        if within <= k + spare:
+        some = _block_at(keys, start, count)
+        tried = lanes.lesser(tried, some)
+        greatests = lanes.choose(some < NEVER, lanes.greater(greatests, some), greatests)
+    lanes.store(keys, count, lanes.splat(NEVER, BLOCK))
+    low, high = np.uint32(0), np.uint32(~lanes.least(~greatests))
+    for _ in range(_ROUNDS):
+        counts = _count_up_to(keys, count, tried)
+        high = lanes.least(lanes.choose(counts >= k, lanes.lesser(tried, high), high))
+        if lanes.bits(counts - k <= 3 + k // 8):
             break
-        # The count grows about in step with the reduced distance.
-        guess = low + (high - low) * (
-            np.float32(k + spare // 2 - below) / np.float32(within - below)
-        )
-        guess = np.float32(guess if guess < high else high)
-        found = _count_up_to(keys, count, guess.view(np.uint32))
-        low, below = (guess, found) if found < k else (low, below)
-        high, within = (high, within) if found < k else (guess, found)
-    return np.float32(high).view(np.uint32)
+        low = np.uint32(~lanes.least(~lanes.choose(counts < k, tried, low)))
+        tried = (lanes.places(BLOCK, np.uint32) + 1) * ((high - low) // BLOCK) + low
+    return high
 
 
 @compiled(inline=True, allocates=False)
-def rank(keys: np.ndarray, count: int, order: np.ndarray) -> None:
-    """Write the candidates' places to `order`, least key first. It is a block longer than `keys`.
+def sort(keys: np.ndarray, count: int, out: np.ndarray) -> None:
+    """Write distinct keys to `out` in order. Each one's rank is how many are below it."""
+    lanes.store(keys, count, lanes.splat(NEVER, BLOCK))
+    ranks = stack(LENGTH, np.uint32)
+    for start in range(0, count, BLOCK):
+        lanes.store(ranks, start, _count_up_to(keys, count, lanes.load(keys, start, BLOCK)) - 1)
+    for place in range(count):
+        out[ranks[np.uint64(place)]] = keys[np.uint64(place)]
 
-    Each key gets its place in its lowest bits. It is then distinct, and its rank is how many are
-    below it.
-    """
+
+@compiled(inline=True, allocates=False)
+def number(keys: np.ndarray, count: int) -> None:
+    """Put each key's place in its lowest bits, those of `PLACE`."""
     for start in range(0, count, BLOCK):
         places = lanes.places(BLOCK, np.uint32) + start
-        lanes.store(keys, start, lanes.load(keys, start, BLOCK) & ~(ROOM - 1) | places)
-    for start in range(0, count, BLOCK):
-        some, ranks = lanes.load(keys, start, BLOCK), lanes.splat(np.uint32(0), BLOCK)
-        for other in range(count):
-            ranks = lanes.choose(some > keys[np.uint64(other)], ranks + 1, ranks)
-        lanes.store(order, LENGTH, ranks)
-        for lane in range(min(BLOCK, count - start)):
-            order[order[np.uint64(LENGTH + lane)]] = start + lane
+        lanes.store(keys, start, lanes.load(keys, start, BLOCK) & ~PLACE | places)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from metricspace.algorithms.kdtree.tables import AXIS, FIRST, LEFT, Tables
+from metricspace.algorithms.kdtree.tables import AXIS, FIRST, LEFT, Tables, field
 from metricspace.kernels import compiled
 
 _TOGETHER = 256
@@ -26,8 +26,8 @@ def leaf_order(tables: Tables, queries: np.ndarray) -> np.ndarray:
         for _ in range(levels):
             for number in range(len(some)):
                 node = some[number]
-                beyond = rows[number, tables.nodes[node, AXIS]] > tables.splits[node]
-                some[number] += tables.nodes[node, np.uint64(LEFT) + np.uint64(beyond)]
+                beyond = rows[number, field(tables, node, AXIS)] > tables.splits[node]
+                some[number] += field(tables, node, LEFT + beyond)
         for number in range(len(some)):
             some[number] = tables.nodes[some[number], FIRST] >> shift
             starts[some[number] + np.uint32(1)] += 1

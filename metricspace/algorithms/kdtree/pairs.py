@@ -91,8 +91,8 @@ def _join_leaves(
 ) -> int:
     """Pair some leaves with themselves and all later ones, until `found` is full."""
     count: Any = np.int64(0)
-    reach, limit = box_reach(radius, norm), last_key(radius, tables.blocks.shape[1], norm)
-    nodes = stack(DEEPEST, np.int64)
+    reach = box_reach(radius, norm)
+    limit, nodes = last_key(reach, tables.blocks.shape[1]), stack(DEEPEST, np.int64)
     for leaf in leaves:
         first, last = span(tables, leaf)
         # What comes after a leaf lies under the right children that the way to it passes by.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metricspace.kernels import compiled
+from metricspace.kernels import compiled, view
 
 BLOCK = 16
 DEEPEST = 128
@@ -35,13 +35,26 @@ class Tables(NamedTuple):
     norm: np.ndarray
     """1, 2 or infinity: the norm to filter in, which is never above the metric's. Whether it is the
     metric's. The absolute error to allow for, which is 0 unless rows stand for their directions."""
-    starts: np.ndarray
     copies: np.ndarray
     """Empty, unless many items are equal. Then each point stands for a group of them, `ids` holds
-    the number of its group, and the group's ids are ``copies[starts[group]:starts[group + 1]]``."""
+    the number of its group, and the group's ids are ``copies[copies[group]:copies[group + 1]]``."""
+
+
+@compiled(inline=True, allocates=False)
+def field(tables: Tables, node: Any, place: int) -> Any:
+    """Return ``tables.nodes[node, place]``, sooner for knowing the length of a row."""
+    nodes = view(tables.nodes.ctypes.data, tables.nodes.size, np.uint32)
+    return nodes[np.uint64(node) * np.uint64(STOP + 1) + np.uint64(place)]
+
+
+@compiled(inline=True, allocates=False)
+def coordinate(tables: Tables, point: Any, axis: int, width: int) -> Any:
+    values = view(tables.blocks.ctypes.data, tables.blocks.size, tables.blocks.dtype)
+    lane = np.int64(point) & (BLOCK - 1)
+    return values[np.uint64((np.int64(point) - lane) * width + axis * BLOCK + lane)]
 
 
 @compiled(inline=True, allocates=False)
 def span(tables: Tables, node: Any) -> tuple[Any, Any]:
     """Return the range of blocks under a node."""
-    return np.int64(tables.nodes[node, FIRST]), np.int64(tables.nodes[node, STOP])
+    return np.int64(field(tables, node, FIRST)), np.int64(field(tables, node, STOP))

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-_OPERATIONS = ("blocks", "collector", "host", "layout", "measure", "probe", "sorting")
+_OPERATIONS = ("blocks", "collector", "host", "layout", "measure", "probe", "runs", "sorting")
 _OPERATIONS_DIGEST = hashlib.sha256(
     b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _OPERATIONS)
 ).hexdigest()[:16]

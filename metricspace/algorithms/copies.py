@@ -1,4 +1,8 @@
-"""Groups equal rows, so that a tree holds each once and a search meets their ids in order."""
+"""Groups equal rows, so that an algorithm holds and measures each once.
+
+Its table `copies` starts with where each group lies in it: the ids of a group, in rising order, are
+``copies[copies[group]:copies[group + 1]]``.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +10,20 @@ import math
 
 import numpy as np
 
-from metricspace.kernels import compiled
+import metricspace as ms
+from metricspace.kernels import compiled, view
 
 NO_COPIES = np.zeros(0, np.uint32)
 
 _SAMPLE_ROWS = 1024
 _FEWEST_ROWS, _FEWEST_COPIES = 256, 8
+
+
+@compiled(inline=True)
+def members(copies: np.ndarray, group: int) -> np.ndarray:
+    """Return the ids of a group."""
+    start, stop = np.int64(copies[group]), np.int64(copies[np.int64(group) + 1])
+    return view(np.int64(copies.ctypes.data) + 4 * start, stop - start, np.uint32)
 
 
 @compiled
@@ -58,7 +70,21 @@ def has_many_copies(rows: np.ndarray, rng: np.random.Generator) -> bool:
 
 
 def group_copies(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a tree's `starts` and `copies`."""
+    """Return the first id of each group, and `copies`."""
     groups = _groups(rows)
-    starts = np.r_[0, np.bincount(groups).cumsum()]
-    return starts.astype(np.uint32), np.argsort(groups, kind="stable").astype(np.uint32)
+    sizes = np.bincount(groups)
+    starts = np.r_[len(sizes) + 1, sizes].cumsum()
+    copies = np.r_[starts, np.argsort(groups, kind="stable")].astype(np.uint32)
+    return copies[starts[:-1]], copies
+
+
+def restore_copies(saved: ms.SavedTables, groups: int, size: int) -> np.ndarray:
+    """Return the saved `copies` of `size` items, which is empty if each is its own group."""
+    if groups == size:
+        return NO_COPIES
+    copies = saved.array("copies", np.uint32, (groups + 1 + size,))
+    starts, ids = np.split(copies, [groups + 1])
+    spans_all = starts[0] == len(starts) and starts[-1] == len(copies)
+    is_sound = spans_all and (starts[:-1] < starts[1:]).all() and ids.max() < size
+    saved.require(is_sound, "the groups of copies are misshapen")
+    return copies

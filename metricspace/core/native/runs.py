@@ -1,0 +1,73 @@
+"""The probe's operations on a run of candidates that come in order, or nearly so."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from metricspace.core.native.collector import _after, _found, collect
+from metricspace.core.native.host import Probe
+from metricspace.core.native.jit import compiled, erased, try_for_float
+from metricspace.core.native.measure import checked, measure, pulse
+from metricspace.core.native.probe import _admitted, _slot, confirm
+
+
+@compiled(inline=True)
+def _collect_next(probe: Probe, distance: float, slot: int) -> None:
+    """`collect` an item; without a call, if it goes after those so far and is not the k-th."""
+    (distances, slots), count = _found(probe), np.uint64(probe.found)
+    last = count - np.uint64(1)
+    has_room = probe.ranked and probe.found + 1 < probe.k and distance <= probe.limit
+    if (
+        has_room
+        and not probe.stopped
+        and (not count or _after(distance, slot, distances[last], slots[last]))
+    ):
+        distances[count], slots[count] = distance, slot
+        probe.found += 1
+    else:
+        collect(probe, distance, slot)
+
+
+@compiled(inline=True)
+def confirm_rows(probe: Probe, ids: np.ndarray, rows: np.ndarray) -> None:
+    """`confirm_row` for a few dozen items at most, whose rows lie end to end in `rows`.
+
+    It is quickest if the nearest come first. If `rows` is empty, the stored rows are read.
+    """
+    width, step = probe.item_width, rows.itemsize
+    is_alike = step == probe.item_step and len(rows) == len(ids) * width and not probe.item_offsets
+    if not is_alike or probe.on_measure | probe.known | probe.watching | probe.max_calls:
+        for id in ids:
+            confirm(probe, id)
+        return
+    pulse(probe)
+    kernel, address = probe.kernel, np.int64(rows.ctypes.data)
+    query = erased(probe.query, probe.query_length, probe.query_step)
+    context = erased(probe.context, probe.context_length, probe.context_step)
+    for place in range(len(ids)):
+        slot, limit = _slot(probe, ids[place]), probe.limit
+        if _admitted(probe, slot):
+            item = erased(address + place * width * step, width, step)
+            distance = try_for_float(kernel, (query, item, context, limit))
+            _collect_next(probe, checked(probe, slot, distance, limit), slot)
+
+
+@compiled(inline=True)
+def measure_copy(probe: Probe, id: int) -> float:
+    """Return an item's distance as it would be reported, for `offer_tied`. It is not collected."""
+    return measure(probe, _slot(probe, id), np.inf, np.int64(0))
+
+
+@compiled(inline=True)
+def offer_tied(probe: Probe, ids: np.ndarray, distance: float) -> bool:
+    """Collect items of rising ids, each packed as one for which `measure_copy` gave `distance`.
+
+    Returns False if it met one that is ruled out, as all the later ones then are.
+    """
+    for id in ids:
+        slot = _slot(probe, id)
+        if not _after(probe.limit, probe.last_slot, distance, slot):
+            return False
+        if _admitted(probe, slot):
+            _collect_next(probe, distance, slot)
+    return True
