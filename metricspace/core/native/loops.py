@@ -85,7 +85,7 @@ def answer(probe: Probe, number: int) -> int:
 
 @compiled(allocates=False)
 def answer_alone(probe: Probe, row: int) -> int:
-    """`answer` a lone query. `row` is the ``id`` of its packed row, or 0 if the probe has that."""
+    """`answer` a lone query. `row` is the ``id`` of its packed row, or 0 if it has none."""
     if row:
         probe.query_values, probe.query_width = locate_row(row)
         probe.query_offsets = 0

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.native.layout import CALLS, STOPPED
 from metricspace.core.native.loops import answer_alone
@@ -42,8 +44,8 @@ class LoneSearcher(Searcher):
             self._is_exact = request.is_exact_on(self.snapshot)
         row = plain_row(query) if plain_row else None
         if row is None:
-            self._prepare(query)
-        elif row.dtype is not self._query_dtype:
+            row = self._prepare(query)
+        if row is not None and row.dtype is not self._query_dtype:
             self.set_query_rows(row[None])
         self._asked[0] = query
         try:
@@ -65,12 +67,14 @@ class LoneSearcher(Searcher):
         exact = self._is_exact and not probe[STOPPED]
         return Neighbors(ids, distances, calls, self._items_of, exact)
 
-    def _prepare(self, query: Any) -> None:
-        queries, plan = self.preparer.queries([query]), self.snapshot.plan
-        self.cache.tag_queries(queries)
-        self.set_queries(queries)
-        if plan.is_slow and not self._request.max_calls:
+    def _prepare(self, query: Any) -> np.ndarray | None:
+        """Take a query of any form, and return its row if the metric packs one."""
+        self._queries = queries = self.preparer.queries([query])
+        if self.in_python:
+            self.cache.tag_queries(queries)
+        if (plan := self.snapshot.plan).is_slow and not self._request.max_calls:
             self.snapshot.progress(1).announce(plan.query_seconds)
+        return None if queries.packed is None else queries.packed[0]
 
     def _settle_cache(self) -> None:
         calls, hits = self.settle()
