@@ -8,6 +8,7 @@ marked, until they are half of all.
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import attrs
@@ -131,10 +132,17 @@ def _indexed(unindexed: Snapshot, space: Space) -> Snapshot:
     return unindexed.covered_by(_segment(unindexed, space))
 
 
+@functools.cache
+def _idle_rng() -> np.random.Generator:
+    return np.random.default_rng(0)
+
+
 def _segment(snapshot: Snapshot, space: Space) -> Segment:
     """Build the planned algorithm over a space of the snapshot's newest items."""
     plan, settings, stop = snapshot.plan, snapshot.settings, snapshot.items.size
     algorithm, share = plan.algorithm, len(space) / stop
+    if algorithm.search is None:  # A scan measures nothing yet, and makes no random choice.
+        return Segment(algorithm, algorithm.build(space, _idle_rng()), stop - len(space), stop)
     algorithm.check(space)
     calls = plan.estimate.build_calls * share
     relies_on_geometry = reaches(algorithm.needs.geometry, "metric")

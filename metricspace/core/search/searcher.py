@@ -6,6 +6,7 @@ import numpy as np
 
 from metricspace.core.errors import PluginError
 from metricspace.core.measure.evaluator import Evaluator
+from metricspace.core.measure.landmarks import Landmarks
 from metricspace.core.measure.scanner import Scanner
 from metricspace.core.measure.values import as_float
 from metricspace.core.native import layout
@@ -19,7 +20,8 @@ from metricspace.core.search.snapshot import Snapshot
 
 _FIRST_CAPACITY = 2 * MAX_RANKED
 _KEPT_CAPACITY = 1 << 16
-_NO_REQUEST, _NONE_SEEN = Request(0), np.zeros(0, np.int64)
+_NO_REQUEST, _NONE = Request(0), (0, 0, 0)
+_NO_TABLE, _NONE_SEEN = np.zeros((0, layout.SEGMENT_WIDTH), np.int64), np.zeros(0, np.int64)
 
 
 class Searcher(Evaluator):
@@ -35,9 +37,10 @@ class Searcher(Evaluator):
         layout.SEARCH_HOST.write(self.probe, *map(id, hooks), *scanning)
         self.batch: Progress | None = None
         """The progress of the batch that this serves, if any."""
-        self._segments: tuple[Segment, ...] | None = None
+        self._segments: tuple[Segment, ...] = ()
+        self._landmarks: Landmarks | None = None
         self._removals: tuple[Removals, int] | None = None
-        self._seen = _NONE_SEEN
+        self._table, self._seen = _NO_TABLE, _NONE_SEEN
         self._request, self._holds_much = _NO_REQUEST, False
         """Whether it holds a filter or a large workspace, until it `rest`s."""
         self._progress: Progress | None = None
@@ -76,13 +79,10 @@ class Searcher(Evaluator):
         self._removals = removals
         if 64 * len(self._seen) <= size:
             self._seen = np.zeros(size // 48 + 1, np.int64)
+        covered = (address_of(self._table), len(segments), segments[-1].stop) if segments else _NONE
         stamps = snapshot.removals.stamps
-        layout.SEGMENTS.write(
-            self.probe,
-            *(address_of(self._table), len(segments), segments[-1].stop if segments else 0),
-            *(address_of(stamps), len(stamps) if snapshot.removed else 0, snapshot.removed),
-            address_of(self._seen),
-        )
+        gone = (address_of(stamps), len(stamps), snapshot.removed) if snapshot.removed else _NONE
+        layout.SEGMENTS.write(self.probe, *covered, *gone, address_of(self._seen))
 
     def _watch_geometry(self, snapshot: Snapshot) -> None:
         """Have distances to the largest segment's items checked against its landmarks."""
