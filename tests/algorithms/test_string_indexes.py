@@ -6,7 +6,7 @@ from rapidfuzz import distance, process
 from string_samples import ALPHABETS, CHINESE, family, mutated, random_string
 
 import metricspace as ms
-from metricspace.algorithms.strings import deletions
+from metricspace.algorithms.strings import deletions, lookup
 from metricspace.testing import SCENARIOS, Conformance, Scenario
 
 COSTS = {("a", "b"): 0.3, ("c", ""): 0.5, ("", "c"): 0.7, ("中", "a"): 0.1}
@@ -142,39 +142,46 @@ def test_pairs_one_edit_apart_in_windows_of_any_width(letters, keys_at_once, mon
 
 
 @pytest.mark.parametrize(
-    ("name", "oracle"),
+    ("name", "oracle", "algorithm"),
     [
-        ("levenshtein", distance.Levenshtein),
-        ("indel", distance.Indel),
-        ("damerau_levenshtein", distance.DamerauLevenshtein),
+        ("levenshtein", distance.Levenshtein, "words"),
+        ("indel", distance.Indel, "words"),
+        ("osa", distance.OSA, "subsequences"),
     ],
 )
-def test_one_edit_is_looked_up_at_any_length(name, oracle, tmp_path):
+def test_one_edit_is_looked_up_at_any_length(name, oracle, algorithm, tmp_path, monkeypatch):
+    monkeypatch.setattr(lookup, "_KEYS_AT_ONCE", 1000)
     rng, letters = np.random.default_rng(0), "ab\0中"
-    roots = [random_string(rng, letters, size) for size in (0, 1, 3, 8, 15, 17, 31, 32, 33) * 18]
+    roots = [random_string(rng, letters, size) for size in (0, 1, 3, 8, 15, 17, 39, 40, 41) * 18]
     items = [mutated(rng, root, letters, rng.integers(2)) for root in roots for _ in range(15)]
     items, queries = [*items, *["copy"] * 300], [*roots, *items[::40], "copy", "cop", "x" * 20]
     table = process.cdist(queries, items, scorer=oracle.distance)
-    ms.Index(items, name, "words").save(tmp_path / "index")
+    ms.Index(items, name, algorithm).save(tmp_path / "index")
     index = ms.load(tmp_path / "index")
     for radius in (0, 1, 1.5):
         for found, row in zip(index.within_batch(queries, radius), table, strict=True):
             near = np.argsort(row, kind="stable")[: np.count_nonzero(row <= radius)]
             assert (found.ids.tolist(), found.distances.tolist()) == (near.tolist(), [*row[near]])
-    quick = distance.OSA if oracle is distance.DamerauLevenshtein else oracle  # Alike up to 1.
-    table = process.cdist(items, items, scorer=quick.distance, score_cutoff=1)
+    for k in (1, 5):
+        nearest = np.argsort(table, kind="stable")[:, :k]
+        assert index.nearest_batch(queries, k).ids.tolist() == nearest.ravel().tolist()
+    table = process.cdist(items, items, scorer=oracle.distance, score_cutoff=1)
     expected = [(i, j, table[i, j]) for i, j in np.argwhere(np.triu(table <= 1, 1)).tolist()]
     assert list(index.pairs(1)) == expected
-    assert index.nearest("copy", 2, max_distance=1).calls == 2
-    assert ms.Index(items, name, "words", expected_queries=10).table_bytes < 0.7 * index.table_bytes
+    assert index.nearest("copy", 2, max_distance=1).calls == (2 if algorithm == "words" else 300)
+    assert (
+        ms.Index(items, name, algorithm, expected_queries=9).table_bytes < 0.7 * index.table_bytes
+    )
 
 
 @pytest.mark.parametrize(("name", "swaps"), [("levenshtein", False), ("osa", True)])
-def test_a_variant_that_lacks_another_place_is_not_measured(name, swaps):
+@pytest.mark.parametrize("algorithm", ["words", "subsequences"])
+def test_a_variant_that_lacks_another_place_is_not_measured(name, swaps, algorithm):
     filler = [f"{number:030b}".replace("0", "xy") for number in range(2500)]
-    index = ms.Index(["abcd", "bcde", "acbd", *filler], name, "words")
+    index = ms.Index(["abcd", "bcde", "acbd", *filler], name, algorithm)
     found = index.within("abcd", 1)
     assert (found.ids.tolist(), found.calls) == ([0, 2][: 1 + swaps], 1 + swaps)
+    assert index.nearest("bcdx").calls == 1
 
 
 def test_pairs_of_many_long_hashes_are_listed_without_a_search():

@@ -26,7 +26,7 @@ from metricspace.algorithms.strings.variants import (
     windows,
 )
 from metricspace.kernels import compiled, low_bits, prefetch, stack
-from metricspace.probe import Probe, expect, offer, radius
+from metricspace.probe import Probe, expect, offer, radius, wanted
 from metricspace.views.bounds import (
     DELETION,
     EDITS,
@@ -38,10 +38,11 @@ from metricspace.views.bounds import (
 )
 
 _HALF = np.uint64(32)
-_LENGTHS = 32
+_LENGTHS = 40
 """Variants shorter than this are entered."""
 _AT_ONCE = 16
 _ENTRIES_A_BIN = 8
+_KEYS_AT_ONCE = 1 << 21
 _MOST_MATCHES = 256
 _FOUND_ROOM = _MOST_MATCHES + _AT_ONCE
 _FEWEST_ITEMS, _MOST_ITEMS = 2048, 1 << 24
@@ -73,15 +74,17 @@ def _bin(first: int, stop: int, key: np.uint64) -> np.uint64:
 
 
 @compiled(allocates=False)
-def _enter(table: Table, holders: Holders, keys: np.ndarray, length: int, start: int) -> None:
-    """Sort one length's keys into its bins, from the entry `start` on."""
+def _count(table: Table, keys: np.ndarray, length: int) -> None:
+    first, stop = np.int64(table.first_bins[length]), np.int64(table.first_bins[length + 1])
+    for key in keys:
+        table.bin_starts[_bin(first, stop, key)] += 1
+
+
+@compiled(allocates=False)
+def _enter(table: Table, holders: Holders, keys: np.ndarray, length: int) -> None:
+    """Put keys in their bins, whose starts move back from their ends."""
     (first_bins, starts, entries), mask = table, holders.mask
     first, stop = np.int64(first_bins[length]), np.int64(first_bins[length + 1])
-    for key in keys:
-        starts[_bin(first, stop, key)] += 1
-    for bin in range(first, stop):
-        start += starts[bin]
-        starts[bin] = start
     for key in keys:
         bin = _bin(first, stop, key)
         starts[bin] -= 1
@@ -105,9 +108,19 @@ def planned(space: ms.Space, buckets: Buckets) -> tuple[Table, list[Callable[[],
     )
 
     def enter(length: int) -> None:
-        holders = Holders.of(buckets, length)
-        (keys,) = windows(rows, holders, length, _LENGTHS)
-        _enter(table, holders, keys, length, int(ends[length] - rooms[length]))
+        parts = Holders.of(buckets, length).parts(_KEYS_AT_ONCE // (length + 1))
+
+        @functools.lru_cache(1)
+        def keys_of(part: int) -> np.ndarray:
+            return next(windows(rows, parts[part], length, _LENGTHS))
+
+        for part in range(len(parts)):
+            _count(table, keys_of(part), length)
+        own = table.bin_starts[table.first_bins[length] : table.first_bins[length + 1]]
+        own[0] += ends[length] - rooms[length]
+        own.cumsum(out=own)
+        for part in reversed(range(len(parts))):
+            _enter(table, parts[part], keys_of(part), length)
 
     return table, [functools.partial(enter, length) for length in largest_first if rooms[length]]
 
@@ -184,12 +197,13 @@ def _holds(found: np.ndarray, count: int, id: int) -> bool:
     return False
 
 
-@compiled(inline=True, allocates=False)
+@compiled(allocates=False)
 def offer_near(table: Table, rule: np.ndarray, size: int, probe: Probe, query: np.ndarray) -> bool:
-    """Offer all that is within a radius below two edits; or return False, having offered none."""
+    """Offer the items within one edit, if they may be all that is wanted; say whether they are."""
     first_bins, starts, entries = table
     cheapest = min(rule[SUBSTITUTION], rule[INSERTION], rule[DELETION])
-    if not len(entries) or radius(probe) >= 2 * cheapest or len(query) >= _LENGTHS:
+    fewest = 0 if radius(probe) < 2 * cheapest else wanted(probe)
+    if not len(entries) or fewest > _MOST_MATCHES or len(query) >= _LENGTHS:
         return False
     keys, bins, swaps = (
         stack(_LENGTHS, np.uint64),
@@ -213,9 +227,12 @@ def offer_near(table: Table, rule: np.ndarray, size: int, probe: Probe, query: n
             count += _match(entries, first, stop, keys[each], mask, swaps, found, count)
             if count > _MOST_MATCHES:
                 return False  # The filter deals better with many copies: it rules ties out.
+    distinct = 0
     for id in found[:count]:
         expect(probe, id)
-    for place in range(count):
-        if not _holds(found, place, found[place]):
-            offer(probe, found[place])
-    return True
+        is_new = not _holds(found, distinct, id)
+        found[np.uint64(distinct)] = id
+        distinct += is_new
+    for id in found[: distinct if distinct >= fewest else 0]:
+        offer(probe, id)
+    return radius(probe) < 2 * cheapest

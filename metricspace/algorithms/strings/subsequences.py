@@ -16,6 +16,7 @@ import numpy as np
 import metricspace as ms
 from metricspace import costs, lanes
 from metricspace.algorithms.alignment import aligned_zeros
+from metricspace.algorithms.strings import lookup
 from metricspace.algorithms.strings.buckets import (
     BLOCK,
     HASHES,
@@ -34,7 +35,7 @@ from metricspace.algorithms.strings.buckets import (
     saved_planes,
     store_block,
 )
-from metricspace.algorithms.strings.filter import StringFilter
+from metricspace.algorithms.strings.filter import StringFilter, built
 from metricspace.algorithms.strings.sweep import (
     ROWS,
     Work,
@@ -79,7 +80,7 @@ _COVERED_SHARE = 1 / 64
 
 
 class Tables(NamedTuple):
-    """The `Buckets`; each hash's class; each block's first column; the planes of each column."""
+    """The `Buckets`; each hash's class; each block's first column; the planes; a `lookup.Table`."""
 
     rule: np.ndarray
     order: np.ndarray
@@ -88,6 +89,9 @@ class Tables(NamedTuple):
     classes: np.ndarray
     columns: np.ndarray
     planes: np.ndarray
+    first_bins: np.ndarray
+    bin_starts: np.ndarray
+    entries: np.ndarray
 
 
 @compiled(inline=True, allocates=False)
@@ -161,7 +165,7 @@ def _offer_in_order(
     reach: float,
 ) -> None:
     """Offer a swept block's `items`, fewest edits first. `first` is its first bucket."""
-    rule, order, lengths, starts, _, _, _ = tables
+    rule, order, lengths, starts = tables[:4]
     marks, places = stack(WORDS, np.uint64), stack(BLOCK, np.uint32)
     start, stop, length = block * BLOCK, min(block * BLOCK + BLOCK, len(order)), work.length
     while occupied_words(items):
@@ -193,7 +197,7 @@ def _search_block(
     tables: Tables, work: Work, progress: _Progress, probe: Probe, block: int, reach: float
 ) -> bool:
     """Offer a block's items that are within `reach`. Return whether any of its lengths is."""
-    _, order, lengths, starts, _, columns, _ = tables
+    _, order, lengths, starts, _, columns = tables[:6]
     planes, stop = (
         tables.planes[columns[block] : columns[block + 1]],
         min(block * BLOCK + BLOCK, len(order)),
@@ -254,8 +258,11 @@ def _prepare(tables: Tables, query: np.ndarray, widest: int) -> tuple[Work, _Pro
 
 @compiled
 def search(tables: Tables, probe: Probe) -> None:
-    rule, order, lengths, starts, _, columns, _ = tables
+    rule, order, lengths, starts, _, columns = tables[:6]
     query, widest, blocks = query_row(probe, np.uint32), 0, len(columns) - 1
+    table = lookup.Table(tables.first_bins, tables.bin_starts, tables.entries)
+    if lookup.offer_near(table, rule, len(order), probe, query):
+        return
     for block in range(blocks):
         widest = max(widest, columns[block + 1] - columns[block])
     (work, progress), length = _prepare(tables, query, widest), len(query)
@@ -310,15 +317,13 @@ class Subsequences(StringFilter):
     name = "subsequences"
     needs = ms.Needs(view=Alignments.name)
     search = search
+    table_version = 2
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
         buckets, rows = Buckets.of(space), rows_of(space)
         (classes, side), columns = _classes(rows), _columns(buckets)
-        tables = Tables(
-            *buckets, classes, columns, aligned_zeros((columns[-1], 2 * side + 1, WORDS), np.uint64)
-        )
-        _fill(tables, rows.values, rows.offsets)
-        return tables
+        planes = aligned_zeros((columns[-1], 2 * side + 1, WORDS), np.uint64)
+        return built(Tables, _fill, space, buckets, classes, columns, planes)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, length = len(space), mean_length(space)
@@ -338,4 +343,4 @@ class Subsequences(StringFilter):
         side, odd = divmod(planes.shape[1], 2)
         largest = np.max(np.divmod(classes, _LARGEST_SIDE))
         saved.require(side >= 2 and odd and largest < side, "a class has no planes")
-        return Tables(*buckets, classes, columns, planes)
+        return Tables(*buckets, classes, columns, planes, *lookup.restored(saved, len(space)))

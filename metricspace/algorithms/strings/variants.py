@@ -48,6 +48,15 @@ class Holders(NamedTuple):
         hashes = np.empty((2, end - begin), np.uint64)
         return cls(buckets.order[begin:end], middle - begin, mask, *hashes)
 
+    def parts(self, size: int) -> list[Holders]:
+        """Cut these into runs of `size` strings."""
+        ids, shorter, mask, wholes, variants = self
+        runs = (slice(start, start + size) for start in range(0, len(ids), size))
+        return [
+            Holders(ids[run], len(range(shorter)[run]), mask, wholes[run], variants[run])
+            for run in runs
+        ]
+
 
 @compiled(inline=True, allocates=False)
 def hash_ends(symbols: np.ndarray) -> tuple[np.uint64, np.uint64]:

@@ -5,7 +5,7 @@ a plane, and a bit-sliced counter adds up those that each item lacks. The rest a
 can have in common: the bag distance of Bartolini, Ciaccia and Patella (2002).
 
 Most items that pass have the right letters in the wrong places, and `heads` sieves those out.
-A radius of one edit needs no filter, because `lookup` has a table for it.
+Neighbors within one edit need no filter, because `lookup` has a table for them.
 """
 
 from __future__ import annotations
@@ -41,8 +41,7 @@ from metricspace.algorithms.strings.buckets import (
     saved_planes,
     store_block,
 )
-from metricspace.algorithms.strings.deletions import one_edit_apart
-from metricspace.algorithms.strings.filter import StringFilter
+from metricspace.algorithms.strings.filter import StringFilter, built
 from metricspace.algorithms.strings.heads import (
     SHIFTS,
     head_of,
@@ -247,20 +246,10 @@ class Words(StringFilter):
     table_version = 3
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
-        buckets, rows = Buckets.of(space), rows_of(space)
+        buckets = Buckets.of(space)
         planes = aligned_zeros((HASHES + 1, buckets.blocks * WORDS), np.uint64)
         planes[_EVERY_ITEM] = ~np.uint64(0)
-        table, jobs = lookup.planned(space, buckets)
-        tables = Tables(*buckets, np.empty(len(space), np.uint64), planes, *table)
-        jobs.insert(0, lambda: _fill(tables, rows.values, rows.offsets))
-        space.in_parallel(lambda job: jobs[job](), len(jobs))
-        return tables
-
-    def candidate_pairs(
-        self, space: ms.Space, radius: float, most: int
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        table = space.tables and lookup.Table(*space.tables[-len(lookup.Table._fields) :])
-        return one_edit_apart(space, radius, most, table)
+        return built(Tables, _fill, space, buckets, np.empty(len(space), np.uint64), planes)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, length = len(space), mean_length(space)
