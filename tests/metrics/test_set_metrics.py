@@ -72,6 +72,18 @@ def test_members_are_compared_by_python_equality():
     assert jaccard({-1, 0, "1"}, {-2, 2**61 - 1, 1}) == 1
 
 
+@pytest.mark.parametrize("algorithm", ["full", "inverted"])
+def test_small_integers_mix_with_later_members_of_any_kind(algorithm):
+    first = [{0, 1, 2}, {2, 7}, set()]
+    later = [{1.0, Fraction(7), "7"}, {True, np.int64(2), 8, -1}, {5, 2**70, 2**61, 0.5}, {8.0, -2}]
+    index = ms.Index(first, "jaccard", algorithm)
+    index.add(later * 10)
+    for query in [*first[:2], *later, {5, 6, 9, None}]:
+        expected = [1 - len(query & item) / len(query | item) for item in first + later * 10]
+        found = index.within(query, 1)
+        assert found.distances[np.argsort(found.ids)] == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("algorithm", ["auto", "full", "vptree", "inverted"])
 def test_empty_sets(algorithm):
     index = ms.Index([set(), {"a", "b"}, {"b", "c"}], "jaccard", algorithm)
