@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import attrs
@@ -24,7 +24,7 @@ class FlatSets(Sequence[Any]):
     offsets: np.ndarray
 
     @classmethod
-    def of(cls, sets: Sequence[Collection[Any]]) -> FlatSets:
+    def of(cls, sets: Iterable[Iterable[Any]]) -> FlatSets:
         """Copy the members of these sets."""
         members: list[Any] = []
         offsets = [0]
@@ -37,10 +37,10 @@ class FlatSets(Sequence[Any]):
         return len(self.offsets) - 1
 
     def __getitem__(self, which: Any) -> Any:
-        """Return one set, or a list of those in a slice or at an array of positions."""
+        """Return one set, or those in a slice or at an array of positions."""
         members, offsets = self.members, self.offsets
         if not isinstance(which, (slice, np.ndarray)):
             position = range(len(self))[which]
             return set(members[offsets.item(position) : offsets.item(position + 1)])
         spans = map(slice, offsets[:-1][which].tolist(), offsets[1:][which].tolist())
-        return [set(members[span]) for span in spans]
+        return FlatSets.of(map(members.__getitem__, spans))

@@ -12,6 +12,7 @@ import decimal
 import fractions
 import functools
 import importlib
+import itertools
 import pathlib
 import uuid
 import zoneinfo
@@ -23,6 +24,7 @@ import numpy as np
 from metricspace.core.contracts.metric import Metric
 from metricspace.core.contracts.rows import read_only
 from metricspace.core.errors import require
+from metricspace.core.items.flat_sets import FlatSets
 from metricspace.core.items.frames import Frame, Row, SparseRows, named_row
 from metricspace.core.registry import restore_metric
 
@@ -75,7 +77,8 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if kind is int:
         return value if abs(value) < _SMALL else {"int": hex(value)}
     if kind is list:
-        plain = _ATOMS.issuperset(map(type, value))
+        kinds = set(map(type, value))
+        plain = kinds <= _ATOMS or (kinds == {int} and max(value) < _SMALL > -min(value))
         return value if plain else [_encode(part, arrays) for part in value]
     if kind in (np.memmap, np.matrix, np.recarray):
         return _encode(np.asarray(value), arrays)
@@ -113,6 +116,8 @@ def _parts(value: Any) -> tuple[str, Any]:
         return kind.__name__.lower(), (np.asarray(value), value.columns)
     if kind is SparseRows:
         return "sparse_rows", (value.matrix,)
+    if kind is FlatSets:
+        return "flat_sets", (value.members, np.diff(value.offsets))
     if kind is fractions.Fraction:
         return "fraction", value.as_integer_ratio()
     if kind is datetime.timedelta:
@@ -214,6 +219,14 @@ def _frame(values: np.ndarray, columns: tuple[Any, ...]) -> Frame:
     return Frame(values.reshape(len(values), len(columns)), tuple(columns))
 
 
+def _flat_sets(members: list[Any], sizes: np.ndarray) -> FlatSets:
+    rest = iter(members)
+    sets = FlatSets.of(set(itertools.islice(rest, size)) for size in sizes.tolist())
+    if not len(sets.members) == len(members) == sizes.sum():
+        raise ValueError("its sets do not have the members that it lists")
+    return sets
+
+
 _SPARSE = {name: _sparse(name) for name in ("csr_array", "csr_matrix")}
 _SPARSE_FORMATS = ("bsr", "coo", "csc", "dia", "dok", "lil")
 _PANDAS: dict[str, Callable[..., Any]] = {
@@ -240,6 +253,7 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "row": named_row,
     "frame": _frame,
     "sparse_rows": lambda matrix: SparseRows(matrix.tocsr()),
+    "flat_sets": _flat_sets,
     "fraction": fractions.Fraction,
     "metric": restore_metric,
     "scalar": lambda values: values[0],

@@ -16,6 +16,7 @@ from metricspace.core.cache.keys import Unkeyable, content_key
 from metricspace.core.contracts.algorithm import Algorithm, Estimate, SavedTables
 from metricspace.core.contracts.metric import Metric
 from metricspace.core.errors import GeometryError, StorageError
+from metricspace.core.items.flat_sets import FlatSets
 from metricspace.core.items.form import ItemForm
 from metricspace.core.items.frames import Frame, SparseRows
 from metricspace.core.items.masks import RowLabels
@@ -40,7 +41,9 @@ class _Saved:
     """A file's header, with every field checked. `saving.save` says what each holds."""
 
     size: int = attrs.field(validator=at_least(0))
-    items: Any = attrs.field(validator=optional(instance_of((list, np.ndarray, Frame, SparseRows))))
+    items: Any = attrs.field(
+        validator=optional(instance_of((list, np.ndarray, Frame, SparseRows, FlatSets)))
+    )
     ids: np.ndarray | None
     next_id: int = attrs.field(validator=at_least(0))
     settled: bool = attrs.field(validator=instance_of(bool))
