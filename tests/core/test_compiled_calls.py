@@ -180,3 +180,26 @@ def test_compiling_is_timed_and_later_calls_are_not():
     after = seconds_compiling()
     one()
     assert before < after == seconds_compiling()
+
+
+def test_a_scripts_functions_travel_to_a_process_that_lacks_them(python):
+    sender = """
+        import pathlib, pickle
+        from metricspace.kernels import compiled, low_bits
+
+        @compiled
+        def factorial(n):
+            if n == 0:
+                return 1
+            return n * factorial(n - 1)
+
+        pathlib.Path("sent").write_bytes(pickle.dumps((factorial, compiled(lambda: 7), low_bits)))
+    """
+    receiver = """
+        import pathlib, pickle
+        from metricspace.kernels import low_bits
+        factorial, seven, imported = pickle.loads(pathlib.Path("sent").read_bytes())
+        print(factorial(4), seven(), imported is low_bits)
+    """
+    python(sender)
+    assert python(receiver) == "24 7 True"

@@ -111,8 +111,7 @@ class Compiled:
         return self.callee._numba_type_
 
     def __reduce__(self) -> Any:
-        is_nested = "<locals>" in self.__qualname__
-        return (Compiled, (self.py_func, self.options)) if is_nested else self.__qualname__
+        return module("by_value").reduced(self)
 
 
 def _hash_types(arguments: int) -> int:
