@@ -30,7 +30,7 @@ def test_a_rare_violation_shows_in_the_build(algorithm, seed):
 
 @pytest.mark.parametrize("algorithm", ["pivots", "vptree", "laesa"])
 @pytest.mark.parametrize("form", ["python", "jitted", "batched"])
-def test_a_violation_by_a_query_shows_in_its_search(algorithm, form):
+def test_a_violation_by_a_query_shows_in_its_search(algorithm, form, tmp_path):
     def distance(a, b):
         apart = abs(a[0] - b[0]) + abs(a[1] - b[1])
         return 0.01 * apart if a[0] > 1 else apart
@@ -41,8 +41,11 @@ def test_a_violation_by_a_query_shows_in_its_search(algorithm, form):
         "batched": {"batched": lambda queries, items: list(map(distance, queries, items))},
     }
     index = ms.Index(POINTS, ms.Metric(**functions[form], geometry="metric"), algorithm)
-    with pytest.raises(ms.GeometryError, match="triangle rule: the query"):
-        index.nearest(np.array([1.5, 0.5]), 5)
+    index.save(tmp_path / "index")
+    loaded = ms.load(tmp_path / "index", metric=index.metric, mmap=True)
+    for each in (index, loaded, copy.deepcopy(index)):
+        with pytest.raises(ms.GeometryError, match="triangle rule: the query"):
+            each.nearest(np.array([1.5, 0.5]), 5)
     assert index.nearest(POINTS[7]).ids.tolist() == [7]
 
 
@@ -82,6 +85,18 @@ def test_searches_allow_for_the_rounding_that_a_build_has_met(algorithm, tmp_pat
         batch = each.nearest_batch(queries.tolist(), 5)
         assert np.array_equal(batch.to_arrays()[1], expected)
         assert batch.calls.mean() < 40
+
+
+@pytest.mark.parametrize("algorithm", ["pivots", "vptree"])
+def test_decimal_rounding_is_allowed_for_though_no_triangle_of_the_build_shows_it(algorithm):
+    # The items are whole steps apart, so rounding changes only the distances from queries.
+    items = np.random.default_rng(0).permutation(10_000)[:2000] / 10**4
+    queries = (items[:200] + 0.00005).tolist()
+    metric = ms.Metric(lambda a, b: round(abs(a - b), 4), geometry="metric")
+    index = ms.Index(items.tolist(), metric, algorithm)
+    table = np.array([[metric(query, item) for item in items.tolist()] for query in queries])
+    found = index.nearest_batch(queries, 3).to_arrays()[1]
+    assert np.array_equal(found, table.argsort(kind="stable")[:, :3])
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ import scipy.sparse
 import metricspace as ms
 from metricspace.algorithms.vptree import VPTree
 from metricspace.core.cache.keys import content_key
-from metricspace.core.storage import container
+from metricspace.core.storage import codec, container
 
 POINTS = np.random.default_rng(0).random((90, 2))
 
@@ -278,6 +278,23 @@ def test_kills_during_save_leave_a_whole_file(python, path):
         print(sizes <= {9999, 50_000})
     """
     assert python(program, path) == "True"
+
+
+@pytest.mark.parametrize(
+    ("name", "forged"),
+    [
+        ("table", np.zeros((99, 8))),
+        ("table", np.zeros((100, 3))),
+        ("columns", np.full(100, 99, "i1")),
+    ],
+)
+def test_forged_landmarks_are_refused(path, counted, name, forged):
+    ms.Index(range(100), ms.Metric(counted, geometry="metric"), "vptree").save(path)
+    header, arrays = container.read(path)
+    kept = codec.decode(header["landmarks"], arrays) | {name: forged}
+    container.write(path, header | {"landmarks": codec.encode(kept, arrays)}, arrays)
+    with pytest.raises(ms.StorageError, match=f"damaged: {name}"):
+        ms.load(path, metric=counted)
 
 
 def test_a_forged_header_is_refused_or_harmless(path):

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from metricspace.core.contracts.algorithm import SavedTables
 from metricspace.core.contracts.metric import Metric, reaches
 from metricspace.core.items.prepared import PreparedItems
 from metricspace.core.measure.geometry import ROUNDING, Violation, contradiction, find_violation
@@ -17,6 +18,16 @@ _MOST_CELLS = 1 << 19
 _SHARE = 1 / 16
 # A kernel is so quick that only some of its distances can be checked.
 _KERNEL_STRIDE = 32
+_MOST_PLACES = 9
+
+
+def _decimal_step(distances: np.ndarray) -> float:
+    """Return 0.01 for distances that were all rounded to two places, and 0 for most others."""
+    places = _MOST_PLACES
+    with np.errstate(over="ignore"):
+        while places >= 0 and (distances == distances.round(places)).all():
+            places -= 1
+    return 10.0 ** -(places + 1) if 0 <= places < _MOST_PLACES else 0.0
 
 
 class Landmarks:
@@ -57,6 +68,24 @@ class Landmarks:
     def serves_searches(self) -> bool:
         """Whether to keep the table. Beside a kernel's rows, a long one would double the memory."""
         return bool(self._ids) and (self._stride == 1 or self.table.size <= _MOST_CELLS)
+
+    @property
+    def kept(self) -> dict[str, np.ndarray]:
+        """What a file or a pickle holds, for `restored`."""
+        return {"table": self.table, "columns": self.columns, "slack": np.array([self.slack])}
+
+    @classmethod
+    def restored(cls, metric: Metric, items: PreparedItems, kept: SavedTables) -> Landmarks:
+        """Return the landmarks of these items, to check searches against; or raise."""
+        marks = cls(metric, items, 0, compiled=True)
+        marks.table = kept.array("table", np.float64, (items.size, None))
+        width = marks.table.shape[1]
+        kept.require(width in range(LANES, _MOST_LANDMARKS + 1, LANES), "table has another shape")
+        marks.columns = kept.array("columns", np.int8, (items.size,), (-1, width))
+        marks.slack = float(kept.array("slack", np.float64, (1,))[0])
+        ids = np.flatnonzero(marks.columns >= 0)
+        marks._ids = ids[marks.columns[ids].argsort()].tolist()
+        return marks
 
     def _name(self, id: int) -> str:
         return self._items.name(self._start + id)
@@ -102,6 +131,9 @@ class Landmarks:
             some = distances[:: 1 + len(distances) // 256]
             some = np.sort(some[(some > 0) & (some < np.inf)])
             self.slack = ROUNDING * float(some[len(some) // 2]) if len(some) else 0.0
+            # Half a step on each side of a triangle, whether or not the build meets such a one.
+            if (breach := 1.5 * _decimal_step(some)) <= self.slack:
+                self.rounding = max(self.rounding, breach)
 
     def check_embedding(self) -> None:
         """Raise if the landmarks fit in no Hilbert space, where that is declared."""

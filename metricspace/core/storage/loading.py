@@ -69,6 +69,7 @@ class _Saved:
     call_seconds: float
     rounding: float = attrs.field(default=0.0, validator=[instance_of(float), ge(0)])
     segments: list[tuple[int, dict[str, np.ndarray]]]
+    landmarks: dict[str, np.ndarray] | None = None
     rows_digest: str | None = attrs.field(validator=optional(instance_of(str)))
     order_digests: list[str] | None = attrs.field(validator=optional(instance_of(list)))
     distances: np.ndarray
@@ -92,6 +93,7 @@ class _Saved:
         rising = all(type(stop) is int for stop in stops) and stops == sorted(set(stops))
         require(rising and stops[-1] <= size, "the segments overlap")
         tables = [array for _, arrays in self.segments for array in arrays.values()]
+        tables += () if self.landmarks is None else self.landmarks.values()
         require(all(type(array) is np.ndarray for array in tables), "a table is not an array")
         shape = (2, witness.sample_size(size))
         SavedTables({"distances": self.distances}).array("distances", np.float64, shape)
@@ -163,7 +165,9 @@ def load(
     if current and (same_version or not origin) and witness.has_rows(snapshot, saved.rows_digest):
         segments = _segments(saved, snapshot, path)
         if segments is not None:
-            return attrs.evolve(snapshot, segments=segments), saved.attachments
+            indexed = attrs.evolve(snapshot, segments=segments)
+            with container.malformed(path):
+                return witness.with_landmarks(indexed, saved.landmarks), saved.attachments
     return builder.compacted(snapshot), saved.attachments
 
 

@@ -27,6 +27,7 @@ def to_parts(snapshot: Snapshot) -> dict[str, Any]:
         "choice": snapshot.choice,
         "plan": snapshot.plan,
         "segments": [(s.tables, s.start, s.stop, s.rounding) for s in snapshot.segments],
+        "landmarks": witness.landmarks(snapshot),
         "rows_digest": witness.rows_digest(snapshot),
         "next_id": snapshot.next_id,
         "removed": np.flatnonzero(~snapshot.live_mask()),
@@ -41,5 +42,6 @@ def from_parts(parts: dict[str, Any]) -> Snapshot:
     snapshot = Snapshot(
         settings, parts["choice"], preparer, cache, items, plan, segments, parts["next_id"]
     ).without(parts["removed"])
-    packed_alike = witness.has_rows(snapshot, parts["rows_digest"])
-    return snapshot if packed_alike else builder.compacted(snapshot)
+    if not witness.has_rows(snapshot, parts["rows_digest"]):
+        return builder.compacted(snapshot)
+    return witness.with_landmarks(snapshot, parts["landmarks"])

@@ -11,8 +11,10 @@ import xxhash
 
 from metricspace.core.cache.index_cache import IndexCache
 from metricspace.core.cache.keys import Unkeyable, attributes, content_key
+from metricspace.core.contracts.algorithm import SavedTables
 from metricspace.core.contracts.rows import Ragged
 from metricspace.core.errors import StorageError
+from metricspace.core.measure.landmarks import Landmarks
 from metricspace.core.search.snapshot import Snapshot
 from metricspace.core.storage.container import raw_bytes
 
@@ -43,6 +45,23 @@ def _hashed_rows(snapshot: Snapshot) -> str:
         rows = rows.values[rows.offsets[0] : rows.offsets[-1]]
     digest.update(raw_bytes(rows))
     return digest.hexdigest()
+
+
+def landmarks(snapshot: Snapshot) -> dict[str, np.ndarray] | None:
+    """Return what searches check a declared geometry against, if they do."""
+    marks = snapshot.segments[0].landmarks if snapshot.segments else None
+    return None if marks is None else marks.kept
+
+
+def with_landmarks(snapshot: Snapshot, kept: dict[str, np.ndarray] | None) -> Snapshot:
+    """Return the snapshot, with searches that are checked as they were before it was stored."""
+    metric = snapshot.preparer.metric
+    if kept is None or not snapshot.segments or not Landmarks.are_needed(metric):
+        return snapshot
+    first, *others = snapshot.segments
+    items = attrs.evolve(snapshot.items, size=first.stop)
+    marks = Landmarks.restored(metric, items, SavedTables(kept))
+    return attrs.evolve(snapshot, segments=(attrs.evolve(first, landmarks=marks), *others))
 
 
 def order_digests(items: Any) -> list[str] | None:
