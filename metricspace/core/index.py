@@ -17,6 +17,7 @@ from metricspace.core.contracts.algorithm import Algorithm
 from metricspace.core.contracts.metric import Metric
 from metricspace.core.errors import InvalidTypeError, InvalidValueError, brief
 from metricspace.core.items.form import ItemForm
+from metricspace.core.items.frames import Frame, SparseRows
 from metricspace.core.items.masks import RowLabels
 from metricspace.core.items.preparer import ItemPreparer
 from metricspace.core.registry import as_algorithm, as_metric
@@ -317,6 +318,14 @@ class Index(Generic[Item]):
             raise InvalidTypeError(f"an id must be a whole number, not {brief(id)}")
         snapshot = self._snapshot
         return snapshot.items_of(snapshot.ids_of(snapshot.find(id)))[0]
+
+    def take(self, ids: Iterable[int]) -> Any:
+        """Return many items at once: as an array, `Frame` or `SparseRows` if they are its rows."""
+        snapshot = self._snapshot
+        originals, slots = snapshot.items.originals, snapshot.find(ids)
+        if isinstance(originals, (np.ndarray, Frame, SparseRows)):
+            return originals[slots]
+        return snapshot.items_of(snapshot.ids_of(slots))
 
     def __iter__(self) -> Iterator[Item]:
         """Iterate over the items, in the order of `ids`."""

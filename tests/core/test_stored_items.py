@@ -202,3 +202,15 @@ def test_changed_objects_are_noticed_at_load(tmp_path):
         ms.load(path, metric=metric, items=[*things[:3], things[4], things[3], *things[5:]])
     things[3].x = 333.5
     assert ms.load(path, metric=metric, items=things).nearest(things[3]).ids == [3]
+
+
+def test_many_items_are_taken_by_id_in_their_own_form():
+    rows = np.arange(8.0).reshape(4, 2)
+    for items, kind in ((rows, np.ndarray), (pd.DataFrame(rows), ms.Frame), (rows.tolist(), list)):
+        index = ms.Index(items, "euclidean")
+        index.remove([0, 1, 2])
+        index.add(items[:1])
+        taken = index.take([4, 3, 4])
+        assert type(taken) is kind and np.array(taken).tolist() == [[0, 1], [6, 7], [0, 1]]
+        with pytest.raises(ms.UnknownIdError):
+            index.take([3, 0])
