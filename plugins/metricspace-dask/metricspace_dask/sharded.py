@@ -19,7 +19,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace_dask import tasks
-from metricspace_dask.merging import kth_distances, merge
+from metricspace_dask.merging import item_lookup, kth_distances, merge
 
 Item = TypeVar("Item")
 
@@ -118,7 +118,8 @@ class ShardedIndex(Generic[Item]):
         client, metric, options = self._client, recipe.metric, {"progress": False} | recipe.options
         if self._items is None:
             pieces = self._remote_pieces(items, count)
-            sizes = client.gather([tasks.submit(client, None, len, piece) for piece in pieces])
+            seen = client.gather(client.map(tasks.Glimpse.of, pieces, pure=False))
+            sizes = [each.size for each in seen]
             if metric.fit is not None:
                 job = tasks.submit(client, None, tasks.learn, cloudpickle.dumps(recipe), *pieces)
                 metric = pickle.loads(job.result())
@@ -130,7 +131,7 @@ class ShardedIndex(Generic[Item]):
         else:
             runs = tasks.runs(len(self._items), max(min(count, len(self._items)), 1))
             pieces = [cloudpickle.dumps(self._items[run]) for run in runs]
-            sizes = [run.stop - run.start for run in runs]
+            sizes, seen = [run.stop - run.start for run in runs], [None] * len(runs)
             if metric.fit is not None:
                 metric = tasks.fitted(metric, self._items, options.get("key"))
             columns = tasks.columns_of(recipe._replace(metric=metric), self._items)
@@ -141,8 +142,8 @@ class ShardedIndex(Generic[Item]):
             options["max_build_calls"] //= len(pieces)
         job = cloudpickle.dumps(tasks.Recipe(metric, recipe.algorithm, options, columns))
         self._shards = [
-            tasks.submit(client, worker, tasks.build, job, piece, start, self._replicate)
-            for worker, piece, start in zip(self._workers(), pieces, self._starts, strict=False)
+            tasks.submit(client, worker, tasks.build, job, *piece, self._replicate)
+            for worker, *piece in zip(self._workers(), pieces, self._starts, seen, strict=False)
         ]
         self._stats: ms.Stats = sum(self._ask_each(tasks.stats), ms.Stats())
         self.metric: ms.Metric = metric
@@ -232,10 +233,7 @@ class ShardedIndex(Generic[Item]):
         self._require_open()
         numbers, shards = np.arange(len(queries)), range(len(self._shards))
         limits = np.broadcast_to(np.asarray(limit, np.float64), numbers.shape)
-        mask = (
-            None if where is None or callable(where) else ms.as_mask(where, len(self), self._labels)
-        )
-
+        mask = None if where is None or callable(where) else self._mask(where)
         caps: list[int | None] = [None] * len(shards)
         if max_calls is not None:
             caps = [run.stop - run.start for run in tasks.runs(int(max_calls), len(shards))]
@@ -256,7 +254,8 @@ class ShardedIndex(Generic[Item]):
         if self._replicate:
             workers = list(self._client.nthreads()) or [None]
             parts = ask((0, numbers[i :: len(workers)], at) for i, at in enumerate(workers))
-        elif k is None:
+        elif k is None or (len(numbers) == 1 and self.metric.kernel is not None):
+            # A second round would cost one compiled query more time than it saves.
             parts = ask((shard, numbers, None) for shard in shards)
         else:
             # Each query asks one shard first, and what that finds bounds its search of the rest.
@@ -270,13 +269,17 @@ class ShardedIndex(Generic[Item]):
         with self._lock:
             self._stats += ms.Stats(0, int(calls.sum()), hits, len(numbers))
         items = self._items
-        if items is None:
-            items = {id: item for part in parts for id, item in part.items.items()}
-
-        def lookup(some: np.ndarray) -> list[Item]:
-            return [items[id] for id in some.tolist()]
-
+        lookup = item_lookup(parts) if items is None else lambda ids: list(_take(items, ids))
         return ms.Batch(ids, distances, offsets, calls, len(self), lookup, exact)
+
+    def _mask(self, where: Any) -> np.ndarray:
+        where = self._client.compute(where).result() if dask.is_dask_collection(where) else where
+        if self._labels is None and ms.row_labels(where) is not None:
+            # A Dask DataFrame's labels come to the client only once a mask needs them.
+            first, *rest = self._ask_each(tasks.labels)
+            if first is not None and len(self):
+                self._labels = ms.RowLabels(len(self), None, first.append(rest))
+        return ms.as_mask(where, len(self), self._labels)
 
     def __len__(self) -> int:
         return self._starts[-1]

@@ -25,6 +25,7 @@ from dask.sizeof import sizeof
 import metricspace as ms
 
 _WORTH_A_TASK_SECONDS = 0.05
+_GLIMPSED_ITEMS = 64
 
 # A Python function may not be thread-safe, and a compiled one brings its own threads.
 _ONE_AT_A_TIME = threading.Lock()
@@ -45,6 +46,8 @@ class Shard:
     index: ms.Index[Any]
     start: int
     item_bytes: int
+    labels: Any
+    """The items' row labels, if they came from pandas."""
 
     def __sizeof__(self) -> int:
         # Dask places and spills by this. Items are held as given and, at most, packed again.
@@ -54,6 +57,7 @@ class Shard:
 class Part(NamedTuple):
     """One task's answers, for the queries `numbers` of a batch, with the whole index's ids."""
 
+    start: int
     numbers: np.ndarray
     counts: np.ndarray
     ids: np.ndarray
@@ -61,7 +65,9 @@ class Part(NamedTuple):
     calls: np.ndarray
     exact: np.ndarray
     cache_hits: int
-    items: dict[int, Any]
+    distinct: np.ndarray
+    items: Any
+    """The items that have the ids `distinct`, if they were asked for."""
 
 
 @contextlib.contextmanager
@@ -90,8 +96,23 @@ def join(*partitions: Any) -> Any:
 
         return pandas.concat(partitions)
     if isinstance(partitions[0], np.ndarray):
-        return np.concatenate(partitions)
+        is_masked = any(map(np.ma.isMaskedArray, partitions))
+        return (np.ma.concatenate if is_masked else np.concatenate)(partitions)
     return list(itertools.chain.from_iterable(partitions))
+
+
+class Glimpse(NamedTuple):
+    """Enough of a piece of a Dask collection to show that it came out differently another time."""
+
+    size: int
+    values: str
+
+    @classmethod
+    def of(cls, piece: Any) -> Glimpse:
+        some = getattr(piece, "iloc", piece)[:: len(piece) // _GLIMPSED_ITEMS + 1]
+        cells = some if isinstance(some, list) else np.asarray(some).ravel()[:10_000].tolist()
+        # Other values, such as sets, need not be written alike by two processes.
+        return cls(len(piece), repr([cell for cell in cells if type(cell) in (str, int, float)]))
 
 
 def learn(recipe: bytes, *pieces: Any) -> bytes:
@@ -117,7 +138,12 @@ def _in_columns(columns: tuple[Any, ...], item: Any) -> Any:
     return ms.in_columns([item], columns)[0]
 
 
-def build(recipe: bytes, items: Any, start: int, spread: bool) -> Shard:
+def build(recipe: bytes, items: Any, start: int, seen: Glimpse | None, spread: bool) -> Shard:
+    if seen is not None and Glimpse.of(items) != seen:
+        raise ms.InvalidValueError(
+            f"a worker was lost, and Dask computed other items than before from the id {start} on, "
+            "so the ids would no longer hold; build the index again"
+        )
     metric, algorithm, options, columns = pickle.loads(recipe)
     items = pickle.loads(items) if isinstance(items, bytes) else items
     if columns is not None and len(items) and ms.column_names(items[0]) != columns:
@@ -125,14 +151,15 @@ def build(recipe: bytes, items: Any, start: int, spread: bool) -> Shard:
         options["key"] = functools.partial(_in_columns, columns)
     if metric.kernel is not None and options.get("workers") is None:
         options["workers"] = distributed.get_worker().state.nthreads
+    facts = start, sizeof(items), ms.row_labels(items)
     if not spread or metric.kernel is not None or metric.batched is not None:
         with _ONE_AT_A_TIME, _renumbering(start):
-            return Shard(ms.Index(items, metric, algorithm, **options), start, sizeof(items))
+            return Shard(ms.Index(items, metric, algorithm, **options), *facts)
     metric = attrs.evolve(metric, batched=_Spread(metric.distance))
     # This task gives up its place while it waits for others.
     with distributed.worker_client(), _renumbering(start):
         index = ms.Index(items, metric, algorithm, **options)
-    return Shard(pickle.loads(cloudpickle.dumps(index)), start, sizeof(items))
+    return Shard(pickle.loads(cloudpickle.dumps(index)), *facts)
 
 
 @attrs.frozen
@@ -178,6 +205,10 @@ def stats(shard: Shard) -> ms.Stats:
     return shard.index.stats
 
 
+def labels(shard: Shard) -> Any:
+    return shard.labels
+
+
 def explain(shard: Shard) -> tuple[str, int]:
     """Return a shard's explanation, and the calls that it took."""
     with _ONE_AT_A_TIME:
@@ -187,18 +218,23 @@ def explain(shard: Shard) -> tuple[str, int]:
 
 def search(shard: Shard, job: bytes, with_items: bool) -> Part:
     numbers, queries, k, limits, ties, options = pickle.loads(job)
-    index = shard.index
-    with _ONE_AT_A_TIME, _renumbering(shard.start, numbers):
+    index, start = shard.index, shard.start
+    with _ONE_AT_A_TIME, _renumbering(start, numbers):
         hits = index.stats.cache_hits
         if k is None:
             batch = index.within_batch(queries, limits, **options)
         else:
             batch = index.nearest_batch(queries, k, max_distance=limits, ties=ties, **options)
         hits = index.stats.cache_hits - hits
-    distinct = np.unique(batch.ids).tolist() if with_items else []
-    items = {shard.start + id: index[id] for id in distinct}
-    counts, ids = np.diff(batch.offsets), shard.start + batch.ids
-    return Part(numbers, counts, ids, batch.distances, batch.calls, batch.exact, hits, items)
+    distinct = _distinct(batch.ids if with_items else batch.ids[:0])
+    answers = np.diff(batch.offsets), start + batch.ids, batch.distances, batch.calls, batch.exact
+    return Part(start, numbers, *answers, hits, start + distinct, index.take(distinct))
+
+
+def _distinct(ids: np.ndarray) -> np.ndarray:
+    """``np.unique``, which for integers is many times slower."""
+    ids = np.sort(ids)
+    return ids[np.diff(ids, prepend=-1) > 0]
 
 
 def runs(count: int, parts: int) -> list[slice]:

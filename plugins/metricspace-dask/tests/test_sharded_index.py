@@ -6,6 +6,7 @@ import signal
 import time
 from multiprocessing import resource_tracker
 
+import dask
 import dask.array as da
 import dask.bag as db
 import dask.dataframe as dd
@@ -99,6 +100,43 @@ def test_shards_agree_on_the_order_of_named_rows(client):
         assert sharded.nearest_batch(pa.table(frame[["y", "x"]])).ids.tolist() == [0, 1, 2, 3]
     sharded = ShardedIndex(frame, "l1", "full", client=client)
     assert sharded.nearest((0, 0), 4, where=frame[::-1].x < 5).ids.tolist() == [1, 0]
+
+
+def test_a_series_is_matched_to_a_dask_frames_labels(client):
+    frame = pd.DataFrame({"x": [0, 1, 2, 3]}, index=[30, 10, 0, 20])
+    remote = dd.from_pandas(frame, 2, sort=False)
+    sharded = ShardedIndex(remote, "l1", "full", client=client)
+    for mask in (
+        (frame.x > 1).sort_index(),
+        frame.x > 1,
+        remote.sort_values("x", ascending=False).x > 1,
+    ):
+        found = sharded.nearest(0, 4, where=mask)
+        assert [row["x"] for row in found.items] == found.ids.tolist() == [2, 3]
+
+
+def test_a_dask_arrays_masked_values_stay_missing(client):
+    rows = da.from_array(np.ma.masked_equal([[0, 99], [1, 1], [5, 99]], 99), 1, asarray=False)
+    found = ShardedIndex(rows, "nan_euclidean", "full", client=client).nearest((0, 0), 3)
+    assert found.distances.tolist() == pytest.approx([0, 2**0.5, 50**0.5])
+
+
+def test_negative_distances_and_ties_merge_in_the_order_of_a_plain_sort(client):
+    rng = np.random.default_rng(0)
+    items, queries = rng.integers(-2, 3, (2, 60, 3)).astype(float)
+    table = -queries @ items.T
+    order = np.argsort(table, axis=1, kind="stable")
+    sharded = ShardedIndex(
+        da.from_array(items, 20), "inner_product", "full", client=client, shards=3
+    )
+    batch = sharded.nearest_batch(queries, 7)
+    assert batch.to_arrays()[1].tolist() == order[:, :7].tolist()
+    assert np.array_equal([found.items for found in batch], items[order[:, :7]])
+    assert sharded.nearest(queries[5], 7).ids.tolist() == order[5, :7].tolist()
+    for found, row, ids in zip(
+        sharded.nearest_batch(queries, 7, ties=True), table, order, strict=True
+    ):
+        assert found.ids.tolist() == ids[row[ids] <= row[ids[6]]].tolist()
 
 
 def test_an_adaptive_cluster_is_made_to_start_a_worker():
@@ -215,6 +253,21 @@ def test_a_worker_killed_in_a_batch_changes_no_answer(client, tmp_path, replicat
     batch = sharded.nearest_batch(queries, 3)
     assert (tmp_path / "died").exists()
     assert_same(batch, ms.Index(range(300), metric).nearest_batch(queries, 3))
+
+
+def test_a_collection_that_changed_before_its_worker_was_lost_is_refused(client, tmp_path):
+    def index_of(name):
+        np.save(tmp_path / name, np.arange(9.0))
+        items = da.from_delayed(dask.delayed(np.load)(tmp_path / name), (9,), float)
+        return ShardedIndex(items, "euclidean", "full", client=client)
+
+    client.wait_for_workers(2)
+    same, reordered = index_of("same.npy"), index_of("reordered.npy")
+    np.save(tmp_path / "reordered.npy", np.arange(9.0)[::-1])
+    client.restart_workers(list(client.nthreads()))
+    assert same.nearest(2).ids.tolist() == [2]
+    with pytest.raises(ms.InvalidValueError, match="other items than before from the id 0"):
+        reordered.nearest(2)
 
 
 def test_its_own_cluster_is_on_loopback_and_is_closed():
