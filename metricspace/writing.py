@@ -11,8 +11,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
-from metricspace.drafts import replacing as replacing
-
 # Control characters, line separators, lone surrogates and the marks that reorder text.
 _UNSAFE = re.compile("\r\n|[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"\s*[-+=@－＋＝＠]|[\t\r\n]")

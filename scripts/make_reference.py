@@ -17,7 +17,7 @@ from typing import Any
 
 import metricspace
 
-NOT_PUBLIC = "algorithms cli core data exercises folding metrics textfiles writing"
+NOT_PUBLIC = "algorithms cli core data drafts exercises folding metrics textfiles writing"
 HEAD = """# API reference
 
 Every public name, from its docstring. `scripts/make_reference.py` writes this page. Metrics and
