@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import attrs
 import numpy as np
 
 from metricspace.core.cache.index_cache import IndexCache, checked_option
@@ -29,7 +29,9 @@ from metricspace.core.runtime.settings import Settings
 from metricspace.core.runtime.threads import Worker, spread
 
 _TILE = 32
-_FIRST_PAIRS, _BLOCK_ROWS = 1 << 14, 128
+_FIRST_PAIRS = 1 << 14
+# A block form gets enough rows to repay laying out the items, and pairs to repay a thread.
+_BLOCK_ROWS, _MOST_ROWS, _BLOCK_PAIRS = 128, 4096, 1 << 18
 
 
 def distance_matrix(
@@ -66,16 +68,17 @@ def distance_matrix(
         return table
     preparer, stored = preparer.first_items(collection, None)
     caching = IndexCache.starting_with(checked_option(cache) or False, preparer, stored)
-    prepared = preparer.as_queries(stored) if queries is None else preparer.queries(asked)
-    if queries is not None:
-        caching.tag_queries(prepared)
-    metric = preparer.metric
-    job = _Job(preparer, caching, settings, prepared, stored, table)
+    # Compiled work widens the queries a few at a time.
+    in_blocks = measures_without_python(preparer, caching)
+    if queries is None:
+        prepared = stored
+        if not (in_blocks and preparer.are_narrow(stored.packed)):
+            prepared = preparer.as_queries(stored)
+    else:
+        caching.tag_queries(prepared := preparer.queries(asked, in_blocks))
+    only_later = queries is None and reaches(preparer.metric.pruning_geometry, "symmetric")
     try:
-        if queries is None and reaches(metric.pruning_geometry, "symmetric"):
-            job.fill_symmetric(is_metric=reaches(metric.geometry, "metric"))
-        else:
-            job.fill(only_later=False)
+        _Job(preparer, caching, settings, prepared, stored, table, only_later).fill()
     finally:
         caching.commit()
     return table
@@ -102,7 +105,10 @@ class _Job:
         queries: PreparedItems,
         items: PreparedItems,
         table: np.ndarray,
+        only_later: bool,
     ) -> None:
+        """With `only_later` the table is symmetric, and the half above the diagonal is measured."""
+        self._only_later = only_later
         self._preparer, self._cache, self._settings = preparer, cache, settings
         self._queries, self._items, self._table = queries, items, table
         self._compiled = measures_without_python(preparer, cache)
@@ -112,64 +118,63 @@ class _Job:
             asked = stored if queries is items else [Parcel.of(queries, 0, queries.size)]
             self._bulk = BulkEvaluator(preparer, cache, settings, queries, items, (asked, stored))
 
-    def _evaluator(self) -> Evaluator:
-        evaluator = Evaluator(self._preparer, self._cache)
-        evaluator.set_items(self._items)
-        evaluator.set_queries(self._queries)
-        return evaluator
-
-    def fill_symmetric(self, is_metric: bool) -> None:
-        self.fill(only_later=True)
-        np.fill_diagonal(self._table, 0.0 if is_metric else self._diagonal())
-
-    def fill(self, only_later: bool) -> None:
-        rows, columns = self._table.shape
+    def fill(self) -> None:
+        (rows, columns), kernel = self._table.shape, self._preparer.kernel
         with Progress("Measuring", rows, "rows", self._settings.progress, columns) as bar:
             if self._bulk is not None:
-                self._fill_in_bulk(self._bulk, only_later, bar)
-            else:
-                first = 1 + _FIRST_PAIRS // columns if self._compiled else 1
-                kernel = self._preparer.kernel
-                in_blocks = self._compiled and kernel is not None and kernel.block is not None
-                first = max(first, _BLOCK_ROWS if in_blocks else 1)
-                workers = self._settings.threads(self._compiled)
-                worker = functools.partial(self._worker, only_later)
-                spread(rows, worker, workers, bar.advance, first=first, fixed=in_blocks)
+                return self._fill_in_bulk(self._bulk, bar)
+            workers = self._settings.threads(self._compiled)
+            first = 1 + _FIRST_PAIRS // columns if self._compiled else 1
+            if has_blocks := self._compiled and kernel is not None and kernel.block is not None:
+                first = max(
+                    min(_BLOCK_ROWS, -(-rows // workers)), min(_BLOCK_PAIRS // columns, _MOST_ROWS)
+                )
+            spread(rows, self._worker, workers, bar.advance, first=first, fixed=has_blocks)
 
     @contextlib.contextmanager
-    def _worker(self, only_later: bool, cancel: threading.Event) -> Iterator[Worker]:
-        evaluator, table = self._evaluator(), self._table
+    def _worker(self, cancel: threading.Event) -> Iterator[Worker]:
+        preparer, packed = self._preparer, self._queries.packed
+        evaluator = Evaluator(preparer, self._cache)
         evaluator.cancel = cancel
+        evaluator.set_items(self._items)
+        # Narrow rows must not be set, or the kernel would be compiled for them.
+        is_narrow = preparer.are_narrow(packed)
+        evaluator.set_queries(
+            attrs.evolve(self._queries, packed=None) if is_narrow else self._queries
+        )
 
         def work(first: int, stop: int) -> None:
-            evaluator.entry(measure_rows)(evaluator.probe, first, stop, only_later, table)
+            if preparer.kernel is not None and packed is not None and is_narrow:
+                widened = preparer.kernel.as_queries(packed[first:stop])
+                evaluator.set_query_rows(widened, first)
+            fill = evaluator.entry(measure_rows)
+            fill(evaluator.probe, first, stop, self._only_later, self._table)
             evaluator.raise_failure()
-            if only_later:
-                _mirror(table, first, stop)
+            self._complete(first, stop, lambda own: evaluator.between(own, own, convert=False))
 
         try:
             yield work
         finally:
             evaluator.settle()
 
-    def _fill_in_bulk(self, bulk: BulkEvaluator, only_later: bool, bar: Progress) -> None:
+    def _fill_in_bulk(self, bulk: BulkEvaluator, bar: Progress) -> None:
         table, (rows, columns) = self._table, self._table.shape
         for some in np.array_split(np.arange(rows), min(rows, 1 + table.size // PAIRS_A_TRIP)):
-            skipped = some[:, None] if only_later else np.full((len(some), 1), -1)
+            skipped = some[:, None] if self._only_later else np.full((len(some), 1), -1)
             places, targets = np.nonzero(np.arange(columns) > skipped)
             table[some[places], targets] = bulk.between(some[places], targets)[0]
-            if only_later:
-                _mirror(table, int(some[0]), int(some[-1]) + 1)
+            self._complete(int(some[0]), int(some[-1]) + 1, lambda own: bulk.between(own, own)[0])
             bar.advance(len(some))
 
-    def _diagonal(self) -> np.ndarray:
-        own = np.arange(len(self._table))
-        if self._bulk is not None:
-            return self._bulk.between(own, own)[0]
-        evaluator = self._evaluator()
-        distances = evaluator.between(own, own, convert=False)
-        evaluator.settle()
-        return distances
+    def _complete(self, first: int, stop: int, to_itself: Callable[[np.ndarray], Any]) -> None:
+        """Fill the diagonal of some rows of a symmetric table, and the columns below it."""
+        if self._only_later:
+            own, is_metric = (
+                np.arange(first, stop),
+                reaches(self._preparer.metric.geometry, "metric"),
+            )
+            self._table[own, own] = 0.0 if is_metric else to_itself(own)
+            _mirror(self._table, first, stop)
 
 
 @compiled(allocates=False)

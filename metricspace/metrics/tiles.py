@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from metricspace import lanes
+from metricspace import costs, lanes
 from metricspace.kernels import compiled, in_a_loop, row_at, stack, view, wide_vectors
 
 LANES = 32
 _CACHED_VALUES = 4096
 _WIDEST = 512
 _ROOM = LANES * (_WIDEST + 1)
-_FEWEST_QUERIES, _FEWEST_ITEMS = 4, 12
+_FEWEST_QUERIES, _FEWEST_ITEMS = 4, 6
 
 
 @compiled(inline=True, allocates=False)
@@ -41,6 +41,11 @@ def _as_float(values: np.ndarray, place: int) -> float:
 @compiled(inline=True, allocates=False)
 def _nothing(tile: np.ndarray, width: int) -> None:
     pass
+
+
+def seconds_in_tiles(width: float) -> float:
+    """Estimate the time for one pair of rows."""
+    return (0.7 + width / 12) * costs.STEP
 
 
 @functools.cache

@@ -16,7 +16,7 @@ _SPARSE = Layout(ragged=True, stored=(np.float64,), query=np.float64)
 
 
 def as_exponent(p: Any) -> float:
-    if not isinstance(p, numbers.Real) or not float(p) >= 1:
+    if not isinstance(p, (float, numbers.Real)) or not float(p) >= 1:
         raise ms.InvalidValueError(f"the p of a view must be from 1 to infinity, not {p!r}")
     return float(p)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -68,9 +69,9 @@ class View:
 
 def declare(*views: View) -> dict[str, View]:
     """Return a kernel's ``views``. A view is also offered as each view that it is a subclass of."""
-    return {
-        kind.name: view
-        for view in views
-        for kind in type(view).__mro__
-        if issubclass(kind, View) and "name" in vars(kind)
-    }
+    return {name: view for view in views for name in _names(type(view).__mro__)}
+
+
+@functools.cache
+def _names(kinds: tuple[type, ...]) -> list[str]:
+    return [kind.name for kind in kinds if issubclass(kind, View) and "name" in vars(kind)]

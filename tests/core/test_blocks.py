@@ -79,6 +79,18 @@ def test_strings_at_the_edges_of_every_lane(name, scorer, letters):
     assert len(index.within_batch(texts[100:], 0.9).ids) == (table <= 0.9).sum()
 
 
+@pytest.mark.parametrize("letters", ["ab", "abcdeф"])
+def test_jaro_winkler_has_the_same_bits_in_blocks(letters):
+    rng = np.random.default_rng(6)
+    lengths = [*range(70), *rng.integers(9, size=150)]
+    texts = ["".join(rng.choice(list(letters), length)) for length in lengths]
+    queries = [*texts, "ab" * 70, "b" * 65_540]
+    table = ms.distance_matrix(texts, "jaro_winkler", queries)
+    assert np.array_equal(table, one_by_one(texts, "jaro_winkler", queries))
+    scorer = distance.JaroWinkler.distance
+    assert np.allclose(table, [[scorer(query, text) for text in texts] for query in queries])
+
+
 LINES = {
     "scattered": lambda rng, size: rng.normal(size=size),
     "ties": lambda rng, size: rng.integers(4, size=size),
@@ -150,3 +162,11 @@ def test_what_a_block_form_leaves_or_gets_wrong_is_measured_alone():
     for ask in (lambda: index.nearest(3), lambda: index.nearest_batch(queries)):
         with pytest.raises(ms.DistanceError, match="item 50"):
             ask()
+
+
+def test_auto_scans_a_few_hundred_cheap_items_and_indexes_many():
+    rng = np.random.default_rng(7)
+    digests = [rng.bytes(16).hex() for _ in range(8000)]
+    for items, metric in ((digests, "levenshtein"), (rng.random((8000, 3)), "euclidean")):
+        assert ms.Index(items[:300], metric).algorithm.name == "full"
+        assert ms.Index(items, metric).algorithm.name != "full"

@@ -1,6 +1,7 @@
 """`distance_matrix`, against other libraries."""
 
 import math
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -69,6 +70,18 @@ def test_every_form_of_function_gives_rows_of_queries():
     with ThreadPoolExecutor(2) as pool:
         metric = ms.Metric(math.dist, geometry="symmetric")
         assert np.allclose(ms.distance_matrix(POINTS, metric, executor=pool), cdist(POINTS, POINTS))
+
+
+def test_narrow_queries_are_widened_a_few_at_a_time():
+    queries = RNG.integers(99, size=(40_000, 64), dtype=np.uint8)
+    items = queries[:70]
+    assert np.array_equal(ms.distance_matrix(items, "cityblock"), cdist(items, items, "cityblock"))
+    tracemalloc.start()
+    table = ms.distance_matrix(items, "cityblock", queries, workers=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < table.nbytes + 2 * queries.nbytes
+    assert np.array_equal(table[::99], cdist(queries[::99], items, "cityblock"))
 
 
 def test_columns_are_matched_by_name():

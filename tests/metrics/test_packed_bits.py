@@ -148,3 +148,20 @@ def test_text_and_declared_bytes_are_compared_by_byte():
     items = [b"\x00\xff", b"\x0a\x10"]
     assert ms.Index(["né".encode(), b"n\te"], "hamming").nearest(b"n\t!").distances == [1 / 3]
     assert ms.get_metric("hamming", count=True, packed=False)(*items) == 2
+
+
+@pytest.mark.parametrize("size", [8, 16])
+def test_a_lone_hash_of_any_form_is_read_as_in_a_batch(size):
+    rows = np.random.default_rng(size).integers(256, size=(40, size), dtype=np.uint8)
+    rows[0, 0] = 200
+    index = ms.Index(rows, ms.get_metric("hamming", packed=True, count=True))
+    expected = np.unpackbits(rows ^ rows[0], axis=1).sum(axis=1)
+    octets = rows[0].tobytes()
+    number = int.from_bytes(octets)
+    forms = [rows[0], octets, octets.hex(), hex(number), number, number - 2 ** (8 * size)]
+    for form in [*forms, np.uint64(number)] if size == 8 else forms:
+        found = index.nearest(form, 40)
+        assert found.distances.tolist() == expected[found.ids].tolist()
+    for form in (rows[0, 1:], octets[1:], octets.hex()[:-2] + " 0", 2 ** (8 * size)):
+        with pytest.raises(ms.MetricSpaceError, match="the query"):
+            index.nearest(form)

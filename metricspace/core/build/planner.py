@@ -29,6 +29,7 @@ _SAMPLE_SHARES = SHARE_OF_A_SCAN, 0.1
 _PLANNING_SECONDS = 5e-4
 # Taking a sample and asking again costs about a millisecond, apart from the calls.
 _LEAST_SCAN_SECONDS, _LEAST_JOB_SECONDS = 2e-3, 2e-2
+_SHORT_SCAN_SECONDS = 4e-3
 
 
 def named_plan(algorithm: Algorithm, space: Space) -> Plan:
@@ -38,14 +39,15 @@ def named_plan(algorithm: Algorithm, space: Space) -> Plan:
     if not len(space):
         return Plan(algorithm, explanation)
     estimate = algorithm.estimate(space, no_sample(space)) or Estimate()
-    return Plan(algorithm, explanation, estimate, space.known_call_seconds or 0.0)
+    seconds = space.known_call_seconds if algorithm.search else space.known_scan_seconds
+    return Plan(algorithm, explanation, estimate, seconds or 0.0)
 
 
 def automatic_plan(space: Space, seed: int) -> Plan:
     """Choose the algorithm with the least estimated time for the build and all the queries."""
     if not len(space):
         return Plan(_scan(), f"{_facts(space)}\nThe choice waits for the first items.")
-    seconds = space.known_call_seconds if space.metric.proven else None
+    seconds = space.known_scan_seconds if space.metric.proven else None
     if seconds and len(space) * space.expected_queries * seconds < _PLANNING_SECONDS:
         scan, queries = _scan(), space.expected_queries
         reason = f"Chose {scan.name} for {queries:,} expected queries: they take less than a build."
@@ -110,8 +112,16 @@ def _rank(
         elif estimate.build_calls and len(space) <= TINY:
             notes[algorithm.name] = "is not worth a call on so few items"
         else:
-            plans.append(Plan(algorithm, "", estimate, sample.call_seconds))
+            plans.append(Plan(algorithm, "", estimate, _call_seconds(algorithm, space, sample)))
     return sorted(plans, key=lambda plan: _total_seconds(plan, space)), notes
+
+
+def _call_seconds(algorithm: Algorithm, space: Space, sample: Sample) -> float:
+    """Price a short scan as a batch. A long one would lose too much if the queries came singly."""
+    seconds = None if algorithm.search else space.known_scan_seconds
+    if seconds and len(space) * space.expected_queries * seconds < _SHORT_SCAN_SECONDS:
+        return seconds
+    return sample.call_seconds
 
 
 def _ask(algorithm: Algorithm, space: Space, sample: Sample) -> Estimate | None:

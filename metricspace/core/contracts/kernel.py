@@ -111,6 +111,10 @@ class Kernel(abc.ABC):
         """Estimate one call on rows of this mean length, or return None to have it timed."""
         return 6e-9 + 0.3e-9 * length
 
+    def block_seconds(self, length: float) -> float | None:
+        """Estimate one pair in a block of many queries and items."""
+        return self.seconds(length)
+
     def entries(self, query_dtype: np.dtype, item_dtype: np.dtype) -> Entries:
         """Compile the functions for rows of these dtypes."""
         query, item = example_row(query_dtype), example_row(item_dtype)

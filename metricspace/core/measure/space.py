@@ -125,6 +125,14 @@ class Space:
             return None
         return self.kernel.seconds(mean_length(self._items.packed, self._start, self._items.size))
 
+    @property
+    def known_scan_seconds(self) -> float | None:
+        """What a pair costs where a batch measures every item, which may be less than a call."""
+        packed = self._items.packed
+        if self.kernel is None or packed is None or self._cache.store is not None:
+            return self.known_call_seconds
+        return self.kernel.block_seconds(mean_length(packed, self._start, self._items.size))
+
     def name(self, id: int) -> str:
         """Return what a message should call an item."""
         return self._items.name(self._start + int(id))

@@ -38,8 +38,13 @@ def _kernel(name: str, count: bool, packed: bool | None, bits: int | None, items
 
 
 def _fit_bits(name: str, count: bool, items: Any) -> ms.Metric:
+    return _of_bits(name, count, bits_of(items))
+
+
+@functools.lru_cache
+def _of_bits(name: str, count: bool, bits: int) -> ms.Metric:
     options = {"count": True} if count else {}
-    return ms.get_metric(name, packed=True, bits=bits_of(items), **options)
+    return ms.get_metric(name, packed=True, bits=bits, **options)
 
 
 def _metric(

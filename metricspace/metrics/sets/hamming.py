@@ -14,7 +14,7 @@ from metricspace.metrics.sets import tables
 from metricspace.metrics.sets.overlap import Bits, Members, OverlapKernel, sorted_rows
 from metricspace.metrics.sets.tables import EXACT_IN_FLOAT
 from metricspace.metrics.sets.vocabulary import Vocabulary
-from metricspace.metrics.tiles import LANES, column_of, in_tiles
+from metricspace.metrics.tiles import LANES, column_of, in_tiles, seconds_in_tiles
 from metricspace.views import Overlap, code_points
 
 
@@ -157,6 +157,9 @@ class Values(OverlapKernel):
 
     def seconds(self, length: float) -> float:
         return (12 + length / 2) * costs.STEP
+
+    def block_seconds(self, length: float) -> float:
+        return seconds_in_tiles(length)
 
 
 def _each(test: Any, table: np.ndarray) -> np.ndarray:

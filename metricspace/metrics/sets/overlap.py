@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Set
 from typing import Any, ClassVar, Literal
@@ -14,7 +15,7 @@ from metricspace import costs, lanes
 from metricspace.kernels import compiled, popcount
 from metricspace.metrics.sets import tables
 from metricspace.metrics.sets.vocabulary import Vocabulary
-from metricspace.metrics.tiles import LANES, column_of, in_tiles
+from metricspace.metrics.tiles import LANES, column_of, in_tiles, seconds_in_tiles
 from metricspace.views import Overlap, declare
 from metricspace.views.bounds import overlap_distance
 
@@ -89,6 +90,13 @@ def is_set(item: Any) -> bool:
     return isinstance(item, Set)
 
 
+@functools.lru_cache
+def _declared(view: Overlap, form: Any) -> tuple[np.ndarray, dict[str, Any]]:
+    """Return a kernel's constants and views. A small index would feel their making."""
+    view = attrs.evolve(view, form=form, exact=True)
+    return view.divisor(0.0), declare(view)
+
+
 class OverlapKernel(ms.Kernel):
     """A kernel with the `Overlap` view, on rows of members unless a subclass says otherwise."""
 
@@ -96,8 +104,7 @@ class OverlapKernel(ms.Kernel):
     form: ClassVar[Literal["members", "bits", "values"]] = "members"
 
     def __init__(self, view: Overlap, width: int = 0) -> None:
-        view = attrs.evolve(view, form=self.form, exact=True)
-        self.constants, self.views = view.divisor(0.0), declare(view)
+        self.constants, self.views = _declared(view, self.form)
         self.width = width
 
     def seconds(self, length: float) -> float:
@@ -174,3 +181,6 @@ class Bits(OverlapKernel):
 
     def seconds(self, length: float) -> float:
         return (12 + length) * costs.STEP
+
+    def block_seconds(self, length: float) -> float:
+        return seconds_in_tiles(length)

@@ -17,6 +17,8 @@ from metricspace.metrics.sets.overlap import Bits
 
 _BYTES = (bytes, bytearray, memoryview)
 _HEX = re.compile(r"(0[xX])?([0-9a-fA-F]+)")
+_DIGITS = re.compile("[0-9a-fA-F]+")
+_WORD = np.dtype(">i8")
 # Control characters, and what stands in for bytes that are not UTF-8.
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]")
 _WORD_SIZES = (8, 16, 32, 64)
@@ -112,10 +114,28 @@ class Packed(Bits):
             table = np.frombuffer(joined, np.uint8).reshape(len(items), size)
         if table.itemsize == 8:
             return np.ascontiguousarray(table, table.dtype.newbyteorder("=")).view(np.int64)
-        octets = np.ascontiguousarray(table, table.dtype.newbyteorder(">")).view(np.uint8)
+        if table.itemsize > 1:
+            table = np.ascontiguousarray(table, table.dtype.newbyteorder(">")).view(np.uint8)
+        octets = np.ascontiguousarray(table).view(np.uint8)
         if spare := -octets.shape[1] % 8:
             octets = np.hstack([np.zeros((len(octets), spare), np.uint8), octets])
-        return octets.view(">i8").astype(np.int64)
+        return octets.view(_WORD).astype(np.int64)
+
+    def plain_row(self, query: Any) -> np.ndarray | None:
+        if self.width % 64:
+            return None
+        kind, size = type(query), self.width // 8
+        if kind is int and query >= 0 and query.bit_length() <= self.width:
+            query = query.to_bytes(size)
+        elif kind is str and len(query) == 2 * size and _DIGITS.fullmatch(query):
+            query = bytes.fromhex(query)
+        elif kind is np.uint64:
+            query = int(query).to_bytes(8)
+        elif kind is np.ndarray and query.dtype == np.uint8 and query.ndim == 1:
+            query = query.tobytes()
+        elif kind is not bytes:
+            return None
+        return np.frombuffer(query, _WORD).astype(np.int64) if len(query) == size else None
 
     def _in_bulk(self, items: Any) -> np.ndarray | None:
         """Return a table of words, if the items are of one plain form and all are valid."""

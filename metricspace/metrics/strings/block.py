@@ -1,8 +1,8 @@
-"""The block form of the unit-cost edit distances: a query against 32 to 128 items at a time.
+"""The block form of the unit-cost edit distances and Jaro-Winkler, for 32 to 128 items at a time.
 
 Each item is the pattern in one lane, as wide as its length needs, and each symbol of a query moves
-all the lanes to the next column. The recurrences are those of `bitparallel`. The queries' symbols
-are numbered from 1, so that the table of a group's patterns has few rows.
+all the lanes to the next column. The recurrences are those of `bitparallel` and `jaro`.
+The queries' symbols are numbered from 1, so that the table of a group's patterns has few rows.
 """
 
 from __future__ import annotations
@@ -15,13 +15,23 @@ import numpy as np
 from metricspace import lanes
 from metricspace.kernels import compiled, low_bits, row_at, stack, view, wide_vectors
 from metricspace.metrics.strings.bitparallel import advance
-from metricspace.views.bounds import EDITS, FORM, PER_LONGER, SUBSTITUTION, TRANSPOSES
+from metricspace.views.bounds import (
+    EDITS,
+    FORM,
+    JARO,
+    LONGEST_PREFIX,
+    PER_LONGER,
+    PREFIX_WEIGHT,
+    SUBSTITUTION,
+    TRANSPOSES,
+)
 
 LONGEST_ITEM = 512
 _GROUP_BYTES = 256
 """Four of the widest registers, so that one's steps need not wait for the last."""
 _STATE_WORDS = _GROUP_BYTES // 8 * LONGEST_ITEM // 64
 _FEWEST_LONG_ITEMS = 6
+_LONGEST_QUERY = 2**16 - 1
 _LISTED, _RUN = 256, 16
 
 
@@ -58,17 +68,58 @@ def _numbered(symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
 
 
 @compiled(inline=True, allocates=False)
+def _count_for_jaro(query: np.ndarray, places: np.ndarray, mask: Any) -> Any:
+    """Return the matches, the swaps among them and the common prefix, in 7, 6 and 3 bits."""
+    none = mask ^ mask
+    reach = lanes.greater(lanes.greater(lanes.popcounts(mask), len(query)) >> 1, 1) - 1
+    first_window = lanes.choose(reach < lanes.popcounts(~none), (2 << reach) - 1, ~none)
+    taken = unpaired = misplaced = none
+    # Once all the matches are known, the query's n-th can be compared with the item's n-th.
+    for is_second in range(2):
+        window, unpaired, taken = first_window, taken, none
+        for column in range(len(query)):
+            equal = _matches(places, query[column])
+            free = equal & window & ~taken
+            taken |= free & (none - free)
+            window = lanes.choose(reach > column, window << 1 | 1, window << 1)
+            if is_second:
+                paired = lanes.choose(free != 0, unpaired & (none - unpaired), none)
+                misplaced = lanes.choose(paired & ~equal != 0, misplaced + 1, misplaced)
+                unpaired ^= paired
+    prefix, agrees = none, none + 1
+    for column in range(min(len(query), LONGEST_PREFIX)):
+        agrees &= _matches(places, query[column]) >> column
+        prefix += agrees
+    return lanes.popcounts(taken) << 9 | (misplaced >> 1) << 3 | prefix
+
+
+@compiled(inline=True, allocates=False)
+def _jaro_winkler(counts: Any, length: int, sizes: Any, rule: np.ndarray) -> Any:
+    """`jaro_winkler_from` in lanes, given `_count_for_jaro`."""
+    common, zero = lanes.convert(counts >> 9, np.float64), lanes.splat(0.0, _RUN)
+    in_order = common - lanes.convert(counts >> 3 & 63, np.float64)
+    shares = lanes.quotients(common, zero + length) + lanes.quotients(common, sizes)
+    similarity = lanes.quotients(shares + lanes.quotients(in_order, common), zero + 3.0)
+    boost = lanes.convert(counts & 7, np.float64) * rule[PREFIX_WEIGHT]
+    boosted = lanes.lesser(similarity + boost * (1.0 - similarity), 1.0)
+    distances = 1.0 - lanes.choose(similarity > 0.7, boosted, similarity)
+    return lanes.choose(common > 0.0, distances, lanes.lesser(sizes + length, 1.0))
+
+
+@compiled(inline=True, allocates=False)
 def _write(
-    rule: np.ndarray, changes: Any, length: int, sizes: np.ndarray, ids: np.ndarray, row: np.ndarray
+    rule: np.ndarray, counts: Any, length: int, sizes: np.ndarray, ids: np.ndarray, row: np.ndarray
 ) -> None:
-    """Store a query's distances to a group of items, given how far each is above its `length`."""
-    found = stack(_RUN, np.float64)
+    """Store a query's distances to a group of items, given what `_in_one_word` counted."""
+    found, form = stack(_RUN, np.float64), int(rule[FORM])
     for start in range(0, len(ids), _RUN):
-        edits = lanes.convert(lanes.load(changes, start, _RUN), np.int32) + length
-        distances = lanes.convert(edits, np.float64)
-        if rule[FORM] != EDITS:
+        some = lanes.convert(lanes.load(counts, start, _RUN), np.int32)
+        distances = lanes.convert(some + length, np.float64)
+        if form == JARO:
+            distances = _jaro_winkler(some, length, lanes.load(sizes, start, _RUN), rule)
+        elif form != EDITS:
             size = lanes.load(sizes, start, _RUN)
-            whole = lanes.greater(size, length) if rule[FORM] == PER_LONGER else size + length
+            whole = lanes.greater(size, length) if form == PER_LONGER else size + length
             distances = lanes.quotients(distances, lanes.greater(whole, 1.0))
         count, first = min(len(ids) - start, _RUN), ids[np.uint64(start)]
         if ids[np.uint64(start + count - 1)] - first == count - 1:
@@ -83,6 +134,8 @@ def _write(
 def _in_one_word(rule: np.ndarray, query: np.ndarray, places: np.ndarray, masks: np.ndarray) -> Any:
     """Return the edits less the query's length. `masks` has a bit for each symbol of an item."""
     mask = _matches(masks, 0)
+    if rule[FORM] == JARO:
+        return _count_for_jaro(query, places, mask)
     up = level = mask | ~mask
     down = before = ~up
     if rule[SUBSTITUTION] == 2:
@@ -164,7 +217,7 @@ def _in_lanes(dtype: Any, signed: Any, walk: Callable[..., Any]) -> Callable[...
         # The offsets count from the start of all the queries, not of these.
         skipped, width = starts[0] if len(starts) else 0, len(numbered) // len(out)
         symbols = view(numbered.ctypes.data - 4 * skipped, skipped + len(numbered), np.uint32)
-        sizes, changes = stack(count, np.float64), stack(count, signed)
+        sizes, counts = stack(count, np.float64), stack(count, signed)
         for first in range(0, len(ids), count):
             group, words = ids[first : first + count], 1
             for id in group[: count * are_long]:
@@ -187,9 +240,12 @@ def _in_lanes(dtype: Any, signed: Any, walk: Callable[..., Any]) -> Callable[...
                         places[np.uint64(cell)] |= np.uint64(1) << np.uint64(place)
             for row in range(len(out)):
                 query = row_at(symbols, starts, width, row)
-                lanes.store(changes, 0, lanes.reinterpret(walk(rule, query, places, masks), signed))
+                lanes.store(counts, 0, lanes.reinterpret(walk(rule, query, places, masks), signed))
                 found = view(out.ctypes.data + row * out.strides[0], out.shape[1], np.float64)
-                _write(rule, changes, len(query), sizes, group, found)
+                _write(rule, counts, len(query), sizes, group, found)
+                if len(query) > _LONGEST_QUERY:  # The narrowest lanes cannot hold its length.
+                    for id in group:
+                        found[id] = np.nan
 
     return measure
 
@@ -229,7 +285,7 @@ def block(
     ids = np.empty(out.shape[1] + _RUN, np.int32)
     # A limit lets `bitparallel` leave out most of the work on a long item.
     long = len(_of_lengths(offsets, 64, LONGEST_ITEM, ids)) if limit == np.inf else 0
-    longest = LONGEST_ITEM if long >= _FEWEST_LONG_ITEMS else 64
+    longest = LONGEST_ITEM if long >= _FEWEST_LONG_ITEMS and rule[FORM] != JARO else 64
     room = np.empty((largest + 2) * longest // 64 * _GROUP_BYTES + 64, np.uint8)
     _in_16_bits(asked, stored, _of_lengths(offsets, -1, 16, ids), room, rule, out)
     _in_32_bits(asked, stored, _of_lengths(offsets, 16, 32, ids), room, rule, out)

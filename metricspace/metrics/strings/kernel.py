@@ -7,12 +7,13 @@ from typing import Any
 
 import metricspace as ms
 from metricspace import costs
-from metricspace.metrics.strings import bitparallel, block, pattern
+from metricspace.metrics.strings import bitparallel, block, jaro, pattern
 from metricspace.metrics.strings.symbols import Alphabet
 from metricspace.views import Symbols, code_points, declare
 
 SUM_TOLERANCE = 1e-9
 """Room for the rounding in a sum of millions of costs."""
+_LONGEST_IN_BLOCKS = {bitparallel.__name__: block.LONGEST_ITEM, jaro.__name__: 64}
 
 
 class SequenceKernel(ms.Kernel):
@@ -39,7 +40,8 @@ class SequenceKernel(ms.Kernel):
         self.views = declare(view)
         self.alphabet = Alphabet()
         self._cell_steps = cell_steps
-        if distance.__module__ == bitparallel.__name__:
+        self._longest_in_blocks = _LONGEST_IN_BLOCKS.get(distance.__module__, 0)
+        if self._longest_in_blocks:
             self.block = block.block
 
     def pack(self, items: Any) -> ms.Ragged:
@@ -52,10 +54,17 @@ class SequenceKernel(ms.Kernel):
         return code_points(query) if type(query) is str else None
 
     def block_entry(self, query_dtype: Any, item_dtype: Any, length: float) -> int:
-        is_short = length <= block.LONGEST_ITEM
+        is_short = length <= self._longest_in_blocks
         return super().block_entry(query_dtype, item_dtype, length) if is_short else 0
 
     def seconds(self, length: float) -> float:
         # A column is one word of 64 cells, and about half of a longer column is in the band.
         words = length * (1 + length / 128)
         return costs.JUMP + (5 * words + self._cell_steps * length**2) * costs.STEP
+
+    def block_seconds(self, length: float) -> float:
+        if length > self._longest_in_blocks or self.block is None:
+            return self.seconds(length)
+        # Each symbol of a query passes over a bit for each symbol of an item, and some spare.
+        passes = 2 if self.distance is jaro.jaro_winkler else 1
+        return passes * (1 + length * max(length, 12) / 200) * costs.STEP

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import costs
+from metricspace.metrics.tiles import seconds_in_tiles
 from metricspace.metrics.vectors.block import BLOCKS
 from metricspace.metrics.vectors.distances import on_sparse_rows
 from metricspace.metrics.vectors.products import first_zero, on_rows_of_any_length
@@ -97,18 +99,12 @@ class VectorKernel(ms.Kernel):
         if self.transform is None and not self._keeps_lengths and not has_own_packing:
             self.plain_row = self.reader.plain_row
         if recipe.products or (p is not None and p >= 1):
-            self.views = declare(*self._views(p or 2.0, scales))
+            self.views = self._views(p or 2.0, scales)
         self.block = BLOCKS.get(self.distance)
 
-    def _views(self, p: float, scales: np.ndarray | None) -> list[View]:
-        vectors = Vectors(p, scales, directions=self._keeps_lengths, products=self.recipe.products)
-        if self._keeps_dtype or vectors.directions or vectors.products:
-            return [vectors]
-        return [
-            vectors,
-            ScaledCoordinates(p, scales),
-            *([Coordinates(p)] if scales is None else []),
-        ]
+    def _views(self, p: float, scales: np.ndarray | None) -> dict[str, View]:
+        make: Any = _unscaled_views if scales is None else _dense_views
+        return make(p, scales, self._keeps_lengths, self.recipe.products, self._keeps_dtype)
 
     def _small_rows(self, items: Any) -> np.ndarray | None:
         """Return the items' own array, if it holds finite rows of a dtype below float32."""
@@ -151,6 +147,23 @@ class VectorKernel(ms.Kernel):
     def seconds(self, length: float) -> float:
         return costs.JUMP + self.recipe.term_steps * costs.STEP * length
 
+    def block_seconds(self, length: float) -> float:
+        return self.seconds(length) if self.block is None else seconds_in_tiles(length)
+
+
+def _dense_views(
+    p: float, scales: Any, directions: bool, products: bool, is_narrow: bool
+) -> dict[str, View]:
+    vectors = Vectors(p, scales, directions=directions, products=products)
+    if is_narrow or directions or products:
+        return declare(vectors)
+    return declare(
+        vectors, ScaledCoordinates(p, scales), *([Coordinates(p)] if scales is None else [])
+    )
+
+
+_unscaled_views = functools.lru_cache(_dense_views)  # A small index would feel their making.
+
 
 def _readable(dtype: np.dtype) -> np.dtype:
     """Return the dtype in which compiled code reads this one."""
@@ -174,11 +187,11 @@ class SparseKernel(VectorKernel):
         super().__init__(recipe, items)
         self.distance, self.block = on_sparse_rows(recipe.distance), None
 
-    def _views(self, p: float, scales: np.ndarray | None) -> list[View]:
+    def _views(self, p: float, scales: np.ndarray | None) -> dict[str, View]:
         if self.recipe.products:
-            return [SparseProducts()]
+            return declare(SparseProducts())
         is_unit = self.recipe.transform is to_directions
-        return [Directions() if is_unit else SparseCoordinates(p, scales)]
+        return declare(Directions() if is_unit else SparseCoordinates(p, scales))
 
     def pack(self, items: Any) -> ms.Ragged:
         matrix = self.reader.sparse(items)
