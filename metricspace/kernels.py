@@ -7,6 +7,8 @@
     Bit counts, as int64.
 ``low_bits(count)``
     A uint64 with its lowest `count` bits set: none below 1, and all from 64.
+``sorted_lanes(lanes)``, ``merge_runs(keys, count)``
+    Sort 16 lanes of 32 bits; sort the first `count` of an array that holds such runs end to end.
 ``stack(length, dtype)``
     Scratch of a constant length, valid until the calling function returns.
 ``wide_vectors()``
@@ -39,6 +41,7 @@ from metricspace.core.native.jit import (
     view,
     wide_vectors,
 )
+from metricspace.core.native.sorting import merge_runs, sorted_lanes
 
 __all__ = [
     "address_of",
@@ -48,10 +51,12 @@ __all__ = [
     "erased",
     "in_a_loop",
     "low_bits",
+    "merge_runs",
     "popcount",
     "prefetch",
     "row_at",
     "seconds_compiling",
+    "sorted_lanes",
     "stack",
     "trailing_zeros",
     "view",

@@ -128,7 +128,7 @@ def test_every_k_on_pixels_of_which_some_are_left_out(dtype, share):
     points, queries = rng.integers(99, size=(6000, 2)), rng.integers(999, size=(40, 2)) / 8
     index, kept = ms.Index(points.astype(dtype), "euclidean", "kdtree"), rng.random(6000) < share
     true, where = np.where(kept, cdist(queries, points), np.inf), kept if share < 1 else None
-    for k in (1, 2, 9, 15, 16, 17, 33, 64, 128, 170, 256, 257, 500):
+    for k in (1, 2, 9, 15, 16, 17, 33, 64, 128, 170, 256, 513, 580):
         assert_nearest(index.nearest_batch(queries, k, where=where), true, k)
 
 
@@ -153,6 +153,12 @@ def test_a_tree_of_copies_agrees_with_a_scan(metric):
         assert_agrees(index, scan, rng.integers(2, 10, size=(30, 3)) / 2)
         assert (index.graph(40).ids == scan.graph(40).ids).all()
         assert (index.groups(0.0) == scan.groups(0.0)).all()
+
+
+@pytest.mark.parametrize("sigma", [2, 4])
+def test_auto_takes_a_kdtree_for_heavy_tails_in_eight_dimensions(sigma):
+    points = np.random.default_rng(0).lognormal(0, sigma, (50_000, 8))
+    assert ms.Index(points, "euclidean").algorithm.name == "kdtree"
 
 
 def test_heavy_tails_leave_most_leaves_unread():

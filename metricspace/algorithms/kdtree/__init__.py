@@ -117,7 +117,7 @@ class KDTree(ms.Algorithm):
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, width = space.rows.shape
         # The cuts follow the axes, so the tree feels more dimensions than the data has.
-        dimension = min(width, math.sqrt(2 * width * sample.dimension), 20)
+        dimension = min(width, width**0.35 * sample.dimension**0.65, 20)
         points = min(size, 0.4 * self.leaf_size * size ** (dimension / 20))
         return ms.Estimate(
             build_seconds=40 * costs.PYTHON + size * math.log2(size) * (3 + width) * costs.STEP,

@@ -1,7 +1,8 @@
 """Searches a KD-tree, the nearer child first.
 
 The walk prunes by a guess at the k-th distance, which it makes from its own keys, and measures the
-few candidates that are left at the end. If the guess proves short, it walks again with a longer.
+few candidates that are left at the end. If that proves too few, because k is large or some are not
+eligible, it walks again for the next *shell* of points.
 """
 
 from __future__ import annotations
@@ -30,7 +31,6 @@ from metricspace.algorithms.kdtree.candidates import (
     append,
     drop_beyond,
     near_kth,
-    number,
     sort,
 )
 from metricspace.algorithms.kdtree.tables import (
@@ -51,6 +51,7 @@ from metricspace.kernels import compiled, prefetch, stack, view, wide_vectors
 from metricspace.probe import (
     Probe,
     confirm_rows,
+    eligible,
     most_ineligible,
     query_row,
     radius,
@@ -63,7 +64,7 @@ from metricspace.views.dense import as_point
 
 _SHORT_ROW = 16
 _GATHERED = MOST_TIED * _SHORT_ROW
-_LARGEST_GUESSED_K = ROOM // 4
+_LARGEST_SHELL, _MOST_IN_SHELLS = ROOM // 2, 16 * ROOM
 _INFINITE = np.float32(np.inf).view(np.uint32)
 _PIECE = 8
 """The most blocks of a leaf that are looked at together."""
@@ -104,27 +105,24 @@ def _measure(
     keys: np.ndarray,
     points: np.ndarray,
     count: int,
-    done: Any,
 ) -> None:
     """Confirm the candidates a few at a time, nearest first, until the rest are ruled out."""
-    order, ids = stack(LENGTH, np.uint32), stack(MOST_TIED, np.uint32)
-    rows, width = stack(_GATHERED, tables.blocks.dtype), len(query.point)
+    ids, rows = stack(MOST_TIED, np.uint32), stack(_GATHERED, tables.blocks.dtype)
+    width, turn, lacking = len(query.point), 0, wanted(probe)
     # A short row is gathered from its block, which is in the processor's cache.
     gathered = width if width <= _SHORT_ROW and not query.error else 0
-    order[0], turn, lacking = keys[0] & ~PLACE, 0, wanted(probe)
     if count > 1:
-        number(keys, count)
-        sort(keys, count, order)
-    while done and turn < count and order[turn] | PLACE < done:
-        turn += 1
+        sort(keys, count, True)
+    else:
+        keys[0] &= ~PLACE
     while turn < count:
         held, stop = 0, min(turn + min(max(lacking, 1), MOST_TIED), count)
         if len(tables.copies):
             stop = turn + 1
-            while stop < min(count, turn + MOST_TIED) and order[stop] ^ order[turn] <= PLACE:
+            while stop < min(count, turn + MOST_TIED) and keys[stop] ^ keys[turn] <= PLACE:
                 stop += 1
         for place in range(turn, stop):
-            point = np.uint64(points[order[np.uint64(place)] & np.uint32(PLACE)])
+            point = np.uint64(points[keys[np.uint64(place)] & np.uint32(PLACE)])
             if np.int64(point) < len(tables.ids):
                 ids[np.uint64(held)] = tables.ids[point]
                 for axis in range(gathered):
@@ -136,7 +134,7 @@ def _measure(
             confirm_rows(probe, ids[:held], rows[: held * gathered])
             lacking -= held
         turn = stop
-        if turn < count and order[turn] > _last_key(query, _reach(tables, probe, query)) | PLACE:
+        if turn < count and keys[turn] > _last_key(query, _reach(tables, probe, query)) | PLACE:
             break
 
 
@@ -170,6 +168,17 @@ def _next_leaf(
 
 
 @compiled(inline=True, allocates=False)
+def _screen(tables: Tables, probe: Probe, keys: Any, points: Any, start: int, stop: int) -> int:
+    """Drop the candidates from `start` on that are not eligible; return the new count."""
+    kept = start
+    for place in range(start, stop):
+        point = points[np.uint64(place)]
+        keys[np.uint64(kept)], points[np.uint64(kept)] = keys[np.uint64(place)], point
+        kept += int(point < len(tables.ids) and eligible(probe, tables.ids[point]))
+    return kept
+
+
+@compiled(inline=True, allocates=False)
 def _walk(tables: Tables, probe: Probe, query: _Query, k: int, done: Any) -> Any:
     """Search within a guess at the k-th key, unless `k` is 0, and return the guess.
 
@@ -190,12 +199,13 @@ def _walk(tables: Tables, probe: Probe, query: _Query, k: int, done: Any) -> Any
         for each in range(first, block):
             prefetch(tables.ids.ctypes.data + 4 * BLOCK * each)
             some = to_block(tables, each, query.point, query.norm)
+            some = lanes.choose(some < done, NEVER, some) if done else some
             lanes.store(fresh, (each - first) * BLOCK, some)
             leasts = lanes.lesser(leasts, some)
         if first < block:
             if not lanes.bits(leasts <= last):
                 continue
-            if k == 1 or (0 < k <= BLOCK and not count):
+            if 0 < k <= BLOCK and not done and (k == 1 or not count):
                 # The guess comes first, so that few of a leaf are listed.
                 size = (block - first) * BLOCK
                 kth = min(kth, lanes.least(leasts) if k == 1 else near_kth(fresh, size, k))
@@ -207,14 +217,16 @@ def _walk(tables: Tables, probe: Probe, query: _Query, k: int, done: Any) -> Any
                 some = lanes.load(fresh, (each - first) * BLOCK, BLOCK)
                 their = lanes.places(BLOCK, np.uint32) + each * BLOCK
                 count = append(keys, points, count, some, their, last)
-            if k > 1 and (count > k + 5 + k // 4 or (k > BLOCK and before < k <= count)):
+            if done and most_ineligible(probe) and not len(tables.copies):
+                count = _screen(tables, probe, keys, points, before, count)
+            if k and (k > 1 or done) and count >= (k if kth == _INFINITE else k + 6 + k // 4):
                 kth = min(kth, near_kth(keys, count, k))
                 reach = min(reach, _guess(query, kth))
                 last = _last_key(query, reach)
                 count = drop_beyond(keys, points, count, last)
             if count <= ROOM - _PIECE * BLOCK and (k or not ranks(probe)):
                 continue
-        _measure(tables, probe, query, keys, points, count, done)
+        _measure(tables, probe, query, keys, points, count)
         if first == block:
             return kth
         reach, count = min(reach, _reach(tables, probe, query)), 0
@@ -224,16 +236,18 @@ def _walk(tables: Tables, probe: Probe, query: _Query, k: int, done: Any) -> Any
 @compiled(inline=True, allocates=False)
 def _search(tables: Tables, probe: Probe, point: np.ndarray, norm: float, error: float) -> None:
     query = _Query(point, norm, drift_of(tables, point), error)
-    k, spare, done = wanted(probe), most_ineligible(probe), np.uint32(0)
+    k, passed, done = wanted(probe), 0, np.uint32(0)
     if len(tables.copies):  # Each point stands for several items.
         k = min(k, math.ceil(2 * k * (len(tables.ids) / len(tables.copies))))
-    k += min(spare, 1 + k // 2)
+    k += min(most_ineligible(probe), 1 + k // 2)
     while True:
-        guesses = ranks(probe) and tables.norm[IS_TIGHT] and k <= _LARGEST_GUESSED_K
-        done = _walk(tables, probe, query, k if guesses else 0, done)
-        if not _guess(query, done) < _reach(tables, probe, query):
+        more = 2 * passed + 4 if len(tables.copies) else wanted(probe)
+        shell = min(k - passed if passed < k else more, _LARGEST_SHELL)
+        guesses = ranks(probe) and tables.norm[IS_TIGHT] and max(k, passed) < _MOST_IN_SHELLS
+        kth = _walk(tables, probe, query, shell if guesses else 0, done)
+        if not _guess(query, kth) < _reach(tables, probe, query):
             return
-        k = 4 * k + 4
+        passed, done = passed + shell, np.uint32(kth + 1)
 
 
 @compiled(allocates=False)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from metricspace.algorithms.copies import members
-from metricspace.algorithms.kdtree.candidates import LENGTH, ROOM, drop_beyond, near_kth, sort
+from metricspace.algorithms.kdtree.candidates import LENGTH, ROOM, sort
 from metricspace.kernels import compiled, stack, wide_vectors
 from metricspace.probe import Probe, measure_copy, offer_tied
 
@@ -31,15 +31,13 @@ def _merge(copies: np.ndarray, groups: np.ndarray, lacking: int, merged: np.ndar
         by_shares = max(by_shares, some[(len(some) * enough - 1) // total])
         if len(some) > most:
             by_one = min(by_one, some[most - 1])
-    ids, count, last = stack(LENGTH, np.uint32), 0, min(by_shares, by_one)
+    count, last = 0, min(by_shares, by_one)
     for group in groups:
         for id in members(copies, group)[:most]:
             if id > last:
                 break
-            ids[np.uint64(count)], count = id, count + 1
-    if count > 2 * enough + _FEWEST_MERGED:
-        count = drop_beyond(ids, merged, count, near_kth(ids, count, enough))
-    sort(ids, count, merged)
+            merged[np.uint64(count)], count = id, count + 1
+    sort(merged, count, False)
     return count
 
 

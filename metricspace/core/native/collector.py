@@ -47,18 +47,32 @@ def _tighten(probe: Probe, limit: float, last_slot: int) -> None:
 
 @compiled(inline=True)
 def begin(probe: Probe, max_distance: float) -> None:
-    probe.found = probe.heaped = 0
+    probe.found = 0
     probe.ranked = probe.k <= MAX_RANKED and not probe.ties
     _tighten(probe, max_distance, UNLIMITED)
 
 
 @compiled(inline=True)
+def is_within(probe: Probe, distance: float, slot: int) -> bool:
+    return _after(probe.limit, probe.last_slot, distance, slot)
+
+
+@compiled(inline=True)
 def collect(probe: Probe, distance: float, slot: int) -> None:
-    if _after(probe.limit, probe.last_slot, distance, slot):
+    if is_within(probe, distance, slot):
         if probe.ranked:
             _rank(probe, distance, slot)
         else:
             _log(probe, distance, slot)
+
+
+@compiled(inline=True)
+def collect_next(probe: Probe, distance: float, slot: int) -> None:
+    """`collect` in a loop over items that mostly come in order, where a call would be felt."""
+    if not probe.ranked:
+        collect(probe, distance, slot)
+    elif is_within(probe, distance, slot):
+        _insert(probe, distance, slot)
 
 
 @compiled(allocates=False)
@@ -182,39 +196,39 @@ def _log(probe: Probe, distance: float, slot: int) -> None:
     distances, slots = _found(probe)
     distances[probe.found], slots[probe.found] = distance, slot
     probe.found += 1
-    if probe.k < probe.size:
+    if probe.found >= probe.k and probe.k < probe.size:
         _push(probe, distance, slot)
 
 
-@compiled(inline=True)
+@compiled(allocates=False)
 def _push(probe: Probe, distance: float, slot: int) -> None:
-    """Add to the heap of the k best, whose root is the worst of them."""
+    """Add the item last logged to the heap of the k best, whose root is the worst of them."""
     distances = view(probe.spare_distances, probe.capacity, np.float64)
     slots = view(probe.spare_slots, probe.capacity, np.int64)
-    if probe.heaped < probe.k:
-        place = probe.heaped
-        probe.heaped += 1
-        while place:
-            parent = (place - 1) >> 1
-            if _after(distances[parent], slots[parent], distance, slot):
-                break
-            distances[place], slots[place] = distances[parent], slots[parent]
-            place = parent
+    if probe.found == probe.k:
+        # A log that is in order makes a heap when it is reversed.
+        logged_distances, logged_slots = _found(probe)
+        for back in range(probe.k):
+            _sink(probe, probe.k - 1 - back, logged_distances[back], logged_slots[back])
     elif _after(distances[0], slots[0], distance, slot):
-        place = 0
-        while 2 * place + 1 < probe.k:
-            child = 2 * place + 1
-            other = min(child + 1, probe.k - 1)
-            child += _after(distances[other], slots[other], distances[child], slots[child])
-            if _after(distance, slot, distances[child], slots[child]):
-                break
-            distances[place], slots[place] = distances[child], slots[child]
-            place = child
-    else:
-        return
+        _sink(probe, 0, distance, slot)
+    _tighten(probe, distances[0], UNLIMITED if probe.ties else slots[0])
+
+
+@compiled(inline=True)
+def _sink(probe: Probe, place: int, distance: float, slot: int) -> None:
+    """Put an item at this place of the heap, or as far below it as it belongs."""
+    distances = view(probe.spare_distances, probe.capacity, np.float64)
+    slots = view(probe.spare_slots, probe.capacity, np.int64)
+    while 2 * place + 1 < probe.k:
+        child = 2 * place + 1
+        other = min(child + 1, probe.k - 1)
+        child += _after(distances[other], slots[other], distances[child], slots[child])
+        if _after(distance, slot, distances[child], slots[child]):
+            break
+        distances[place], slots[place] = distances[child], slots[child]
+        place = child
     distances[place], slots[place] = distance, slot
-    if probe.heaped == probe.k:
-        _tighten(probe, distances[0], UNLIMITED if probe.ties else slots[0])
 
 
 @compiled(inline=True)
@@ -274,9 +288,12 @@ def _sort(probe: Probe, keys_address: int, ties_address: int) -> None:
     run = _RUN
     while run < count:
         for start in range(0, count - run, 2 * run):
+            middle = start + run
+            if _after(keys[middle], ties[middle], keys[middle - 1], ties[middle - 1]):
+                continue
             for left in range(run):
                 left_keys[left], left_ties[left] = keys[start + left], ties[start + left]
-            left, right, place, stop = 0, start + run, start, min(start + 2 * run, count)
+            left, right, place, stop = 0, middle, start, min(start + 2 * run, count)
             while left < run and right < stop:
                 swap = _after(left_keys[left], left_ties[left], keys[right], ties[right])
                 keys[place] = keys[right] if swap else left_keys[left]

@@ -4,28 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from metricspace.core.native.collector import _after, _found, collect
+from metricspace.core.native.collector import collect_next, is_within
 from metricspace.core.native.host import Probe
 from metricspace.core.native.jit import compiled, erased, try_for_float
 from metricspace.core.native.measure import checked, measure, pulse
 from metricspace.core.native.probe import _admitted, _slot, confirm
-
-
-@compiled(inline=True)
-def _collect_next(probe: Probe, distance: float, slot: int) -> None:
-    """`collect` an item; without a call, if it goes after those so far and is not the k-th."""
-    (distances, slots), count = _found(probe), np.uint64(probe.found)
-    last = count - np.uint64(1)
-    has_room = probe.ranked and probe.found + 1 < probe.k and distance <= probe.limit
-    if (
-        has_room
-        and not probe.stopped
-        and (not count or _after(distance, slot, distances[last], slots[last]))
-    ):
-        distances[count], slots[count] = distance, slot
-        probe.found += 1
-    else:
-        collect(probe, distance, slot)
 
 
 @compiled(inline=True)
@@ -49,7 +32,7 @@ def confirm_rows(probe: Probe, ids: np.ndarray, rows: np.ndarray) -> None:
         if _admitted(probe, slot):
             item = erased(address + place * width * step, width, step)
             distance = try_for_float(kernel, (query, item, context, limit))
-            _collect_next(probe, checked(probe, slot, distance, limit), slot)
+            collect_next(probe, checked(probe, slot, distance, limit), slot)
 
 
 @compiled(inline=True)
@@ -66,8 +49,8 @@ def offer_tied(probe: Probe, ids: np.ndarray, distance: float) -> bool:
     """
     for id in ids:
         slot = _slot(probe, id)
-        if not _after(probe.limit, probe.last_slot, distance, slot):
+        if not is_within(probe, distance, slot):
             return False
         if _admitted(probe, slot):
-            _collect_next(probe, distance, slot)
+            collect_next(probe, distance, slot)
     return True
