@@ -1,6 +1,7 @@
 """The time of a first process, from a fresh install of the wheel, and the cost of shipping code.
 
 python benchmarks/cold_start.py start PYTHON    # PYTHON has the wheel installed
+python benchmarks/cold_start.py whole PYTHON    # whole jobs, beside peers in this environment
 python benchmarks/cold_start.py levels          # code for the level, and for the very processor
 python benchmarks/cold_start.py compiling       # with no stored code at all
 """
@@ -8,12 +9,15 @@ python benchmarks/cold_start.py compiling       # with no stored code at all
 from __future__ import annotations
 
 import json
+import math
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 REPEATS = 5
 SETUP = "import numpy as np, metricspace as ms; rng = np.random.default_rng(0); "
@@ -28,10 +32,23 @@ COMMANDS = {
     "metricspace spell recieve": "spell recieve",
     "metricspace search": "search shops.csv 42,12 --metric great_circle --columns lat,lon",
 }
+# Each whole job reads `items` and `queries`, and leaves the ten least distances of each in `found`.
+READ = "import pickle, numpy as np; items, queries = pickle.load(open('job', 'rb')); "
+OURS = (
+    "import metricspace as ms; found = ms.Index(items, {!r}).nearest_batch(queries, 10).distances"
+)
+PEERS = {
+    "levenshtein": "from rapidfuzz import distance, process; "
+    "matcher = process.Matcher(items, distance.Levenshtein.distance); "
+    "found = matcher.topk(queries, 10, workers=-1).scores",
+    "euclidean": "from pykdtree.kdtree import KDTree; found = KDTree(items).query(queries, 10)[0]",
+    "inner_product": "import faiss; flat = faiss.IndexFlatIP(items.shape[1]); flat.add(items); "
+    "found = -flat.search(queries, 10)[0]",
+}
 
 
-def seconds(command: list[str], folder: str, **settings: str) -> float:
-    """Time a process whose home is empty."""
+def run(command: list[str], folder: str, **settings: str) -> tuple[float, str]:
+    """Return the seconds and the output of a process whose home is empty."""
     with tempfile.TemporaryDirectory() as home:
         began = time.perf_counter()
         done = subprocess.run(
@@ -39,7 +56,7 @@ def seconds(command: list[str], folder: str, **settings: str) -> float:
         )
         elapsed = time.perf_counter() - began
     assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
-    return elapsed
+    return elapsed, done.stdout
 
 
 def start(python: str) -> None:
@@ -53,11 +70,45 @@ def start(python: str) -> None:
             for name, arguments in runs.items():
                 # Nothing can be stored here, so each run is a first one.
                 command = [python, *arguments]
-                times[name].append(seconds(command, folder, METRICSPACE_CODE_DIR=os.devnull))
+                times[name].append(run(command, folder, METRICSPACE_CODE_DIR=os.devnull)[0])
     numpy, numba = min(times["import numpy"]), min(times["import numba"])
     print("| First process | Seconds | × `import numba` | × `import numpy` |\n|---|---|---|---|")
     for name, each in times.items():
         print(f"| {name} | {min(each):.2f} | {min(each) / numba:.1f} | {min(each) / numpy:.1f} |")
+
+
+def _whole_jobs() -> list[tuple[str, str, Any, Any]]:
+    import numpy as np
+    from harness import data_path
+    from strings import dictionary
+
+    points = np.random.default_rng(0).random((2_000_000, 3))
+    vectors = np.load(data_path("embeddings.npy"))
+    jobs = [
+        ("words", "levenshtein", *dictionary()),
+        ("3-d points", "euclidean", *np.split(points, 2)),
+        ("embeddings", "inner_product", vectors[5000:], vectors[:5000]),
+    ]
+    return [(name, metric, items[:1000], asked[:1]) for name, metric, items, asked in jobs] + jobs
+
+
+def whole(python: str) -> None:
+    """Time whole jobs at k = 10, from the start of Python: a small one, and a large one."""
+    for_peers = {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS")}
+    for_peers["PYTHONPATH"] = os.path.abspath(os.environ["METRICSPACE_RAPIDFUZZ4"])
+    sides = (python, {"METRICSPACE_CODE_DIR": os.devnull}), (sys.executable, for_peers)
+    print("| Whole job | Ours, s | The peer's, s | Ratio |\n|---|---|---|---|")
+    for name, metric, items, queries in _whole_jobs():
+        times, sums = [math.inf, math.inf], [0.0, 0.0]
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "job").write_bytes(pickle.dumps((items, queries)))
+            for side, job in [*enumerate((OURS.format(metric), PEERS[metric]))] * 3:
+                code = f"{READ}{job}; print(np.sum(found, dtype=float))"
+                seconds, output = run([sides[side][0], "-c", code], folder, **sides[side][1])
+                times[side], sums[side] = min(times[side], seconds), float(output)
+        assert math.isclose(*sums, rel_tol=1e-5), f"{name}: the answers differ"
+        work, (ours, theirs) = f"{len(queries):,} among {len(items):,} {name}", times
+        print(f"| {work} | {ours:.2f} | {theirs:.2f} | {theirs / ours:.2f} |", flush=True)
 
 
 def compiling() -> None:
@@ -66,7 +117,7 @@ def compiling() -> None:
         with tempfile.TemporaryDirectory() as empty:
             settings = dict.fromkeys(("METRICSPACE_CODE_DIR", "NUMBA_CACHE_DIR"), empty)
             settings["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
-            elapsed = seconds([sys.executable, "-c", SETUP + job], empty, **settings)
+            elapsed, _ = run([sys.executable, "-c", SETUP + job], empty, **settings)
         print(f"| {name} | {elapsed:.1f} |")
 
 
@@ -120,5 +171,5 @@ def levels() -> None:
 
 
 if __name__ == "__main__":
-    topics = {"start": start, "levels": levels, "compiling": compiling, "warm": warm}
+    topics = {topic.__name__: topic for topic in (start, whole, levels, compiling, warm)}
     topics[sys.argv[1]](*sys.argv[2:])
