@@ -39,10 +39,9 @@ _SHORT = 1 / 16
 
 
 @compiled(inline=True, allocates=False)
-def _series(terms: np.ndarray, value: float) -> float:
+def _series(terms: np.ndarray, square: float) -> float:
     """Sum a series past its first term. Unlike the C library's, it inlines and vectorizes."""
-    square, even, odd = value * value, terms[0], terms[1]
-    fourth = square * square
+    fourth, even, odd = square * square, terms[0], terms[1]
     for place in range(2, len(terms), 2):
         even, odd = even * fourth + terms[place], odd * fourth + terms[place + 1]
     return even * fourth + odd * square
@@ -53,7 +52,7 @@ def _sine_and_cosine(value: float, right_angle: float) -> tuple[float, float]:
     """Exact at right angles, so that all the names of a pole or a meridian give one point."""
     quarters = np.floor(value * (1.0 / right_angle) + 0.5)
     rest = (value - quarters * right_angle) * (0.5 * math.pi / right_angle)
-    sine, cosine = rest + rest * _series(_SINE, rest), 1.0 + _series(_COSINE, rest)
+    sine, cosine = rest + rest * _series(_SINE, rest**2), 1.0 + _series(_COSINE, rest**2)
     if np.int32(quarters) & 1:
         sine, cosine = cosine, -sine
     return (-sine, -cosine) if np.int32(quarters) & 2 else (sine, cosine)
@@ -82,8 +81,7 @@ def _arc(query: np.ndarray, item: np.ndarray, context: np.ndarray, limit: float)
     square = (query[0] - item[0]) ** 2 + (query[1] - item[1]) ** 2 + (query[2] - item[2]) ** 2
     if not 1e-280 < square < _SHORT**2:
         return angle(query, item, context, limit)
-    chord = math.sqrt(square)
-    return context[FACTOR] * (chord + chord * _series(_ARCSINE, 0.5 * chord))
+    return context[FACTOR] * (1.0 + _series(_ARCSINE, 0.25 * square)) * math.sqrt(square)
 
 
 @compiled(allocates=False)
@@ -91,7 +89,7 @@ def _chord(arc: float) -> float:
     # The sine flattens toward the antipode, so it never magnifies an error in the angle.
     if arc > _SHORT:
         return 2.0 * math.sin(0.5 * min(arc, math.pi))
-    return arc + arc * _series(_SHORT_SINE, 0.5 * arc)
+    return arc + arc * _series(_SHORT_SINE, 0.25 * arc**2)
 
 
 def _columns(names: Names, position: int) -> Names:
