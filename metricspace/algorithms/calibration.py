@@ -91,7 +91,7 @@ def threshold_for(calibration: np.ndarray, k: int) -> float:
 def describe(calibration: np.ndarray) -> str:
     """Say what the rehearsal measured."""
     if not calibration[QUERIES, 0]:
-        return "It misses no neighbor, having too few items or build calls to rehearse with."
+        return "It misses no neighbor: it has too few items, build calls or patterns to cut short."
     recalls = ", ".join(f"{recall:.3f} at k = {k:.0f}" for k, _, recall, _ in calibration.T)
     return f"Recall measured on {calibration[QUERIES, 0]:.0f} held-out items: {recalls}."
 

@@ -5,6 +5,8 @@ An entry is one int64: the leading half of a float64 key, and then the id.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from metricspace.kernels import compiled
@@ -72,3 +74,24 @@ def pop(heap: np.ndarray, popped: int) -> int:
     first = heap[0]
     retire(heap, popped)
     return first & ID_BITS
+
+
+@compiled(allocates=False)
+def select(keys: np.ndarray, rank: int) -> None:
+    """Move the `rank` least of some distinct keys to the front, and the next least after them."""
+    low, high, luck = 0, len(keys) - 1, np.uint64(len(keys))
+    while low < high:
+        luck = luck * np.uint64(6364136223846793005) + np.uint64(1)
+        chosen = low + np.int64(luck >> np.uint64(33)) % (high - low + 1)
+        pivot, keys[chosen] = keys[chosen], keys[high]
+        less = np.uint64(low)
+        for place in range(np.uint64(low), np.uint64(high)):
+            key = keys[place]
+            keys[place], keys[less] = keys[less], key
+            less += np.uint64(key < pivot)
+        keys[high], keys[less] = keys[less], pivot
+        middle: Any = np.int64(less)
+        low, high = (
+            (middle + 1 if middle <= rank else low),
+            (middle - 1 if middle >= rank else high),
+        )

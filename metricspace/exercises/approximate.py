@@ -28,4 +28,4 @@ def anchors() -> None:
 
 def clusters() -> None:
     for metric in ("euclidean", "cosine", "inner_product"):
-        _search(vectors(32, "float32", count=900), metric, "clusters")
+        _search(vectors(32, "float32", count=2000), metric, "clusters")

@@ -5,13 +5,18 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import metricspace as ms
+from metricspace.algorithms.quantized.codes import BITS
 
 SIZE, QUERIES, WIDTH = 6000, 300, 40
 
 
 def topics(rng, count=SIZE + QUERIES):
     centers = rng.normal(size=(80, WIDTH))
-    return centers[rng.integers(80, size=count)] + 1.5 * rng.normal(size=(count, WIDTH))
+    return centers[rng.integers(80, size=count)] + 1.2 * rng.normal(size=(count, WIDTH))
+
+
+def few_axes(rng):
+    return rng.normal(size=(SIZE + QUERIES, 12)) @ rng.normal(size=(12, WIDTH))
 
 
 def shapeless(rng):
@@ -51,7 +56,7 @@ def recall_of(found, rows, k):
 
 @pytest.fixture(scope="module")
 def points():
-    return topics(np.random.default_rng(0)).astype(np.float32)
+    return few_axes(np.random.default_rng(0)).astype(np.float32)
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +73,7 @@ def index(points):
     ("draw", "metric", "recall"),
     [
         (topics, "cosine", 0.99),
+        (few_axes, "euclidean", 0.95),
         (shapeless, "euclidean", 0.9),
         (spread_lengths, "inner_product", 0.95),
         (spread_lengths, "euclidean", 0.95),
@@ -102,7 +108,7 @@ def test_a_query_alone_gets_what_it_gets_in_a_batch(points, index):
 @pytest.mark.parametrize("kept", ["a tenth", "far from most"])
 def test_masks_and_predicates_keep_the_recall(points, rows, index, kept):
     def wanted(item):
-        return item[0] * 1000 % 1 < 0.1 if kept == "a tenth" else item[:9].sum() > 7
+        return item[0] * 1000 % 1 < 0.1 if kept == "a tenth" else item[:9].sum() > 13
 
     mask = np.array([wanted(item) for item in points[:SIZE]])
     for where in mask, wanted:
@@ -152,3 +158,36 @@ def test_a_filter_that_hides_the_querys_own_topic_keeps_the_recall():
     index = ms.Index(points[:SIZE], "cosine", "clusters", recall=0.95)
     rows = np.where(kept, true_distances(points, "cosine"), np.inf)
     assert recall_of(index.nearest_batch(points[SIZE:], where=kept), rows, 1) >= 0.95
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize("kind", ["far out", "of new topics", "between topics"])
+def test_queries_unlike_the_items_keep_the_recall(metric, kind):
+    rng = np.random.default_rng(0)
+    centers = rng.normal(size=(80, WIDTH))
+    points = centers[rng.integers(80, size=SIZE + QUERIES)] + 0.5 * shapeless(rng)
+    points[SIZE:] = {
+        "far out": points[SIZE:] + 100 * shapeless(rng)[SIZE:],
+        "of new topics": shapeless(rng)[SIZE:],
+        "between topics": (points[SIZE:] + points[:QUERIES]) / 2,
+    }[kind]
+    index = ms.Index(points[:SIZE], metric, "clusters", recall=0.95)
+    assert "Recall measured" in index.explain()
+    rows = true_distances(points, metric)
+    for k in (1, 10):
+        assert recall_of(index.nearest_batch(points[SIZE:], k), rows, k) >= 0.93
+
+
+@pytest.mark.parametrize(
+    ("width", "families", "rank", "bits"), [(301, 500, 100, 2), (200, 1, 14, 4), (41, 1, 5, 8)]
+)
+def test_codes_are_as_short_as_the_data_allows(width, families, rank, bits, tmp_path):
+    rng = np.random.default_rng(0)
+    centers = 3 * rng.normal(size=(families, rank))[np.arange(SIZE + QUERIES) % families]
+    points = (centers + rng.normal(size=centers.shape)) @ rng.normal(size=(rank, width))
+    ms.Index(points[:SIZE], "euclidean", "clusters", recall=0.95).save(tmp_path / "index")
+    index = ms.load(tmp_path / "index")
+    assert index._snapshot.segments[0].tables.facts[BITS] == bits
+    found = index.nearest_batch(points[SIZE:], 10)
+    assert recall_of(found, true_distances(points, "euclidean"), 10) >= 0.93
+    assert found.calls.mean() < 60

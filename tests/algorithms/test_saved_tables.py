@@ -84,7 +84,7 @@ def tampered(table, rng):
 def test_forged_tables_are_refused_or_stay_in_bounds(algorithm, seed, tmp_path):
     """The checksum is right, as in a hostile file. `make hunt` turns on numba's bounds checks."""
     rng, path = np.random.default_rng(seed), tmp_path / "index"
-    index, items = index_by(algorithm, 900 if algorithm == "clusters" else 150)
+    index, items = index_by(algorithm, 2000 if algorithm == "clusters" else 150)
     index.save(path)
     header, arrays = container.read(path)
     for _ in range(150):

@@ -177,3 +177,22 @@ def test_batches_and_graphs_widen_their_queries_a_block_at_a_time():
         tracemalloc.stop()
     assert (found.to_arrays()[1] == np.tile(true, (8, 1))).all()
     assert peak < 2 * queries.nbytes
+
+
+@pytest.mark.parametrize("algorithm", ["quantized", "clusters"])
+def test_codes_measure_equal_rows_once(algorithm, tmp_path):
+    rng = np.random.default_rng(0)
+    items = rng.integers(-9, 9, (50, WIDTH)).astype(float)[rng.zipf(1.3, 4000) % 50]
+    queries, kept = items[:20] + rng.integers(2, size=(20, WIDTH)), rng.random(4000) < 0.6
+    recall = 0.9 if algorithm == "clusters" else None
+    ms.Index(items, "sqeuclidean", algorithm, recall=recall).save(tmp_path / "index")
+    index, true = ms.load(tmp_path / "index"), ((queries[:, None] - items) ** 2).sum(axis=2)
+    for k, where in (1, None), (100, None), (100, kept):
+        rows = true if where is None else np.where(where, true, np.inf)
+        nearest = np.argsort(rows, kind="stable")[:, :k]
+        found = index.nearest_batch(queries, k, where=where)
+        assert (found.to_arrays()[1] == nearest).all()
+        assert (index.nearest(queries[0], k, where=where).ids == nearest[0]).all()
+        assert found.calls.max() < 15
+    tied = np.flatnonzero(true[0] == true[0].min())
+    assert np.array_equal(index.nearest(queries[0], ties=True).ids, tied)

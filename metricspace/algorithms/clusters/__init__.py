@@ -1,9 +1,9 @@
 """Approximate search of embeddings, by an inverted file (Sivic and Zisserman, 2003) of small codes.
 
-Items are grouped by k-means, and kept as the eight-bit codes of `quantized`. A query is compared
-with its nearest clusters only, and goes on until the next center lies far enough beyond its k-th
-neighbor. Within those clusters the search is exact. How far is enough is calibrated on held-out
-items, so an easy query reads little, and data with no structure costs time and not recall.
+Items are grouped by k-means, and kept as the codes of `quantized`, with as few bits as the data
+allows. A query is compared with its nearest clusters only, and goes on until the next lies far
+enough beyond its k-th neighbor. How far is enough is calibrated on held-out items, so an easy query
+reads little, and data with no structure costs time and not recall.
 """
 
 from __future__ import annotations
@@ -18,30 +18,22 @@ import metricspace as ms
 from metricspace import costs
 from metricspace.algorithms import calibration
 from metricspace.algorithms.clusters import build as building
-from metricspace.algorithms.clusters.search import BLOCK, sift
-from metricspace.algorithms.clusters.search import search as search_clusters
-from metricspace.algorithms.clusters.walk import Tables
+from metricspace.algorithms.clusters.walk import Tables, walk
 from metricspace.algorithms.quantized import Quantized
-from metricspace.algorithms.quantized.codes import SCALE, grid_of
-from metricspace.algorithms.quantized.products import PANEL, QUAD
-from metricspace.views import Vectors
+from metricspace.algorithms.quantized.products import PANEL, QUAD, panel_rows
+from metricspace.algorithms.quantized.search import search_by, sift_by
+
+_BLOCK = 512
+_sift = sift_by(walk)
 
 
 @attrs.frozen
-class Clusters(ms.Algorithm):
-    """Reads only the nearest clusters of eight-bit codes; approximate, for embeddings."""
+class Clusters(Quantized):
+    """Reads only the nearest clusters of short codes; approximate, for embeddings."""
 
     name = "clusters"
     approximate = True
-    needs = ms.Needs(view=Vectors.name)
-    search = search_clusters
-
-    def check(self, space: ms.Space) -> None:
-        super().check(space)
-        try:
-            Quantized().check(space)
-        except (ms.GeometryError, ms.LimitError) as error:
-            raise type(error)(str(error).replace(Quantized.name, self.name)) from None
+    search = search_by(walk)
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
         return building.build(space, rng)
@@ -50,10 +42,10 @@ class Clusters(ms.Algorithm):
         return calibration.describe(tables.calibration)
 
     def sift_block(self, tables: Tables) -> int:
-        return BLOCK
+        return _BLOCK
 
-    def sift(self, tables: Tables, queries: Any, sifting: ms.Sifting) -> np.ndarray | None:
-        return sift(tables, queries, sifting)
+    def sift(self, tables: Tables, queries: Any, sifting: ms.Sifting) -> np.ndarray:
+        return _sift(tables, queries, sifting)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate | None:
         (size, width), count = space.rows.shape, building.cluster_count(len(space))
@@ -71,23 +63,17 @@ class Clusters(ms.Algorithm):
         )
 
     def restore(self, saved: ms.SavedTables, space: ms.Space) -> Tables:
-        (size, width), quads = space.rows.shape, -(-space.rows.shape[1] // 4)
-        sizes = saved.array("sizes", np.int64, (None,), (1, size + 1))
-        saved.require(sizes.sum() == size, "the clusters do not hold the items")
-        starts, center_count = building.first_panels(sizes), -(-len(sizes) // PANEL)
-        count, scale = int(starts[-1]), saved.array("facts", np.float64, (4,), (0, np.inf))[SCALE]
-        ids = saved.array("ids", np.uint32, (count * PANEL,), (0, size))
-        saved.require(np.bincount(ids, minlength=size).all(), "an item is missing")
+        items = super().restore(saved, space)
+        starts = saved.array("starts", np.int64, (None,), (0, len(items.panels) + 1))
+        saved.require(len(starts) > 1, "there is no cluster")
+        count, depth = -(-(len(starts) - 1) // PANEL), panel_rows(len(items.center), 8)
         return Tables(
-            *grid_of(Vectors.of(space), saved.array("center", np.float64, (width,)), scale),
-            panels=saved.array("panels", np.uint8, (count, quads, QUAD)),
-            terms=saved.array("terms", np.float32, (count, 3, PANEL)),
-            lengths=saved.array("lengths", np.float64, (count, 2)),
-            ids=ids,
+            *items,
             starts=starts,
-            sizes=sizes,
-            center_panels=saved.array("center_panels", np.uint8, (center_count, quads, QUAD)),
-            center_terms=saved.array("center_terms", np.float32, (center_count, 3, PANEL)),
+            center_panels=saved.array("center_panels", np.uint8, (count, depth, QUAD)),
+            center_terms=saved.array("center_terms", np.float32, (count, 3, PANEL)),
+            radii=saved.array("radii", np.float32, (count * PANEL,)),
+            limits=saved.array("limits", np.float64, (2,)),
             calibration=calibration.restore(saved, "calibration"),
             radius_calibration=calibration.restore(saved, "radius_calibration"),
         )

@@ -1,11 +1,12 @@
-"""Walks queries through their nearest clusters, and notes the items that may be neighbors.
+"""Walks queries through their nearest clusters, and fills their shortlists.
 
-A walk goes in rounds, each four times as deep as the last. At the start of one, each query picks
-the clusters that it still needs. Those that picked the same cluster are compared with it together,
-so that it is fetched once. One query alone walks the same way, and finds the same items.
+A cluster's items lie about its *radius* from its center. Its *gap* is the cosine toward the query
+that one of them would need to be within the query's cutoff, in the deviations of a random cosine.
+So it means much the same for any query, near the items or far from them.
 
-Clusters and items rank by *scores*, as in `quantized`. A query's *notes* are its facts, the fields
-below, and then keys: each the lower bound of an item's score, above its id.
+A walk goes in rounds. At the start of one, each query picks the clusters with the least gaps, for
+as long as its confidence stays below a threshold. Those that picked the same cluster are compared
+with it together, so that it is fetched once. One query alone walks the same way.
 """
 
 from __future__ import annotations
@@ -18,51 +19,43 @@ import numpy as np
 
 from metricspace import lanes
 from metricspace.algorithms.calibration import threshold_for
-from metricspace.algorithms.heaps import ID_BITS, entry_of, heapify, key_in, retire, sink
-from metricspace.algorithms.quantized.codes import (
-    QUERY_FACTS,
-    encode_query,
-    highest_score,
-    least_scores,
-    query_error,
-    score_range,
-)
+from metricspace.algorithms.heaps import ID_BITS, entry_of, heapify, key_in, retire
+from metricspace.algorithms.quantized.codes import PRODUCTS, SHIFT, least_scores
 from metricspace.algorithms.quantized.codes import Tables as Quantized
-from metricspace.algorithms.quantized.products import (
-    PANEL,
-    TILE,
-    TILE_PRODUCTS,
-    panel_products,
-    tile_products,
+from metricspace.algorithms.quantized.products import PANEL, panel_products
+from metricspace.algorithms.quantized.shortlist import (
+    CUTOFF,
+    SURE,
+    Shortlists,
+    begin,
+    insert,
+    scan,
+    usual_room,
 )
-from metricspace.kernels import compiled, prefetch, stack, trailing_zeros, wide_vectors
-from metricspace.probe import Probe, eligible
+from metricspace.kernels import compiled, stack, trailing_zeros, wide_vectors
+from metricspace.probe import Probe
 
-LIMIT, SPREAD, K, RANKED, DEPTH, COUNT, OVERFLOWED, MET, REFUSED, KEYS = range(
-    QUERY_FACTS, QUERY_FACTS + 10
-)
-"""As float64: the score that no neighbor is above, and the usual gap between near clusters' scores.
-As int64: k, or 0 for a radius; how many clusters are in order, and how many have been walked; how
-many keys there are, and whether some were lost for want of room; how many items were within the
-limit when they were met, and how many of those were not eligible."""
-FIRST_DEPTH, DEEPENING = 3, 4
+LEAST_GAP, FARTHEST = range(2)
 
-_SPREAD_RANK = 32
+_DEPTHS = 3, 12, 48, 1 << 32
+"""How many clusters a query may have walked after each round."""
 _DEPTH_WEIGHT = 1.5
-_LINE_BYTES = 64
+_FIRST_COSINE = 0.5
+"""Until there is a cutoff, a cluster ranks by an item with this cosine."""
 
 
 class Clusters(NamedTuple):
-    """Where each cluster's items are, and the centers' codes."""
-
     starts: np.ndarray
-    """Each cluster's first panel."""
-    sizes: np.ndarray
+    """Each cluster's first panel, and then the number of panels."""
     center_panels: np.ndarray
     center_terms: np.ndarray
+    radii: np.ndarray
+    limits: np.ndarray
+    """A cluster with less than the `LEAST_GAP` is always walked. So are all, by a query whose
+    remoteness is above `FARTHEST`: nothing like it was rehearsed."""
     calibration: np.ndarray
     radius_calibration: np.ndarray
-    """For a limit that is known from the start, by the number of items found within it."""
+    """For a cutoff that is known from the start, by the number of items found within it."""
 
 
 # The tables of `quantized`, in which each cluster has whole panels, and then those of `Clusters`.
@@ -75,219 +68,168 @@ else:
 class Walk(NamedTuple):
     """Each has a row for each query."""
 
-    words: np.ndarray
-    rankings: np.ndarray
-    """A heap of the clusters, behind which are those that it has given, the nearest last."""
-    uppers: np.ndarray
-    """A heap of the k least upper bounds, negated."""
-    notes: np.ndarray
+    scores: np.ndarray
+    """Of the centers; NaN for those that have been picked."""
+    remoteness: np.ndarray
+    """The squared distance from the nearest center, or for a product its score."""
+    depths: np.ndarray
 
 
 @compiled
-def begin(tables: Tables, queries: np.ndarray, radii: np.ndarray, k: int, room: int) -> Walk:
-    """Encode the queries, and score the clusters for each. Each may note `room` keys."""
+def _begin_walk(tables: Tables, lists: Shortlists) -> Walk:
     wide_vectors()
-    count, clusters = len(queries), len(tables.sizes)
-    walk = Walk(
-        np.zeros((count, tables.panels.shape[1] + 1), np.int32),
-        np.empty((count, clusters), np.int64),
-        np.full((count, k), entry_of(-np.inf, 0)),
-        np.empty((count, KEYS + room + PANEL), np.int64),
-    )
-    scores = stack(PANEL, np.float32)
-    for query in range(count):
-        notes, ranking = walk.notes[query], walk.rankings[query]
-        notes[:KEYS], facts = 0, notes.view(np.float64)
-        encode_query(tables, queries[query], walk.words[query], facts)
-        radius = radii[query] + 1e-9 * abs(radii[query])
-        facts[LIMIT], notes[K] = highest_score(tables, facts, radius), k
+    scores = np.empty((len(lists.rows), len(tables.radii)), np.float32)
+    remoteness = np.empty(len(scores))
+    for query, facts in enumerate(lists.rows.view(np.float64)):
+        nearest = lanes.splat(np.float32(np.inf), PANEL)
         for panel in range(len(tables.center_panels)):
-            products = panel_products(tables.center_panels[panel], walk.words[query])
-            lanes.store(scores, 0, least_scores(tables.center_terms[panel], products, facts))
-            for cluster in range(panel * PANEL, min((panel + 1) * PANEL, clusters)):
-                ranking[cluster] = entry_of(scores[cluster % PANEL], cluster)
-        heapify(ranking)
-        far = min(_SPREAD_RANK, clusters - 1)
-        facts[SPREAD] = key_in(ranked(walk, query, far)) - key_in(ranked(walk, query, far // 4))
-    return walk
-
-
-@compiled(allocates=False)
-def ranked(walk: Walk, query: int, rank: int) -> int:
-    """Return the heap entry of the cluster that has this rank for a query."""
-    notes, ranking = walk.notes[query], walk.rankings[query]
-    while notes[RANKED] <= rank:
-        retire(ranking, notes[RANKED])
-        notes[RANKED] += 1
-    return ranking[-1 - rank]
-
-
-@compiled(allocates=False)
-def confidence(walk: Walk, query: int, rank: int, limit: float) -> float:
-    """Return how sure it is that no neighbor lies in the cluster of this rank or a later one."""
-    gap = (key_in(ranked(walk, query, rank)) - limit) / walk.notes[query].view(np.float64)[SPREAD]
-    if rank < FIRST_DEPTH or not math.isfinite(gap):
-        return -np.inf
-    return gap + _DEPTH_WEIGHT * math.log(rank)
-
-
-@compiled(allocates=False)
-def _drop_keys(notes: np.ndarray) -> None:
-    """Drop the keys that the limit has come to rule out."""
-    keys, kept, limit = notes[KEYS : KEYS + notes[COUNT]], 0, notes.view(np.float64)[LIMIT]
-    for key in keys:
-        keys[kept] = key
-        kept += not key_in(key) > limit
-    notes[COUNT] = kept
+            products = panel_products(tables.center_panels[panel], 8, lists.words[query])
+            least = least_scores(tables.center_terms[panel], products, facts)
+            lanes.store(scores[query], panel * PANEL, least)
+            nearest = lanes.lesser(least, nearest)
+        remoteness[query] = lanes.least(nearest) - (0.0 if tables.facts[PRODUCTS] else facts[SHIFT])
+    return Walk(scores, remoteness, np.zeros(len(scores), np.int64))
 
 
 @compiled(inline=True, allocates=False)
-def _counts(id: int, mask: np.ndarray, probe: Probe | None) -> bool:
-    if probe is None:
-        return len(mask) == 0 or mask[id]
-    return eligible(probe, id)
+def _find_gaps(tables: Tables, facts: np.ndarray, scores: np.ndarray, gaps: np.ndarray) -> None:
+    is_product, cutoff = tables.facts[PRODUCTS] != 0, np.float32(facts[CUTOFF])
+    square, deviations = np.float32(-facts[SHIFT]), np.float32(math.sqrt(len(tables.center)))
+    for cluster in range(len(gaps)):
+        score, radius = scores[cluster], tables.radii[cluster]
+        apart = np.sqrt(score + square if score + square > radius * radius else radius * radius)
+        # An item's score is `middle`, less `swing` times its cosine.
+        middle = score if is_product else score + radius * radius
+        swing = (radius + radius) * (np.float32(1) if is_product else apart)
+        first = middle - np.float32(_FIRST_COSINE) * swing
+        gaps[cluster] = first if cutoff == np.inf else (middle - cutoff) / swing * deviations
 
 
-@compiled(allocates=False)
-def _note(
-    tables: Tables,
-    walk: Walk,
-    query: int,
-    panel: int,
-    passed: np.uint64,
-    scores: np.ndarray,
-    mask: np.ndarray,
-    probe: Probe | None,
-) -> None:
-    """Add keys for the eligible items of a panel that have `passed`, and lower the limit."""
-    notes, uppers, facts = walk.notes[query], walk.uppers[query], walk.notes[query].view(np.float64)
-    error = query_error(facts, tables.lengths[panel, 1])
-    while passed:
-        place, passed = trailing_zeros(passed), passed & (passed - np.uint64(1))
-        id, lower = np.int64(tables.ids[panel * PANEL + place]), scores[place] - error
-        if lower > facts[LIMIT]:
+@compiled(inline=True, allocates=False)
+def _enough_for(gaps: np.ndarray, count: int) -> float:
+    """Return a gap that at least `count` are within, and few more, if `count` is small."""
+    if count > PANEL - 16:
+        return np.inf
+    leasts, ranked = lanes.splat(np.float32(np.inf), PANEL), stack(PANEL, np.float32)
+    lanes.store(ranked, 0, leasts)
+    for first in range(0, len(gaps), PANEL):
+        leasts = lanes.lesser(lanes.load(gaps, first, PANEL), leasts)
+    ranked[0], values = -np.inf, stack(PANEL, np.float32)
+    lanes.store(values, 0, leasts)
+    for value in values:
+        insert(ranked, count, value)
+    return ranked[count]
+
+
+@compiled(inline=True, allocates=False)
+def _threshold(tables: Tables, lists: Shortlists, query: int) -> float:
+    row = lists.rows[query]
+    if lists.k and lists.uppers[query, lists.k] <= row.view(np.float64)[CUTOFF]:
+        return threshold_for(tables.calibration, lists.k)
+    return threshold_for(tables.radius_calibration, max(row[SURE], 1))
+
+
+@compiled
+def _pick(
+    tables: Tables, lists: Shortlists, state: Walk, start: int, stop: int, doubts: np.ndarray
+) -> np.ndarray:
+    """Deepen the walks that have reached `start`; return the clusters they pick, end to end."""
+    wide_vectors()
+    (scores, remoteness, depths), used = state, 0
+    picks = np.empty(len(scores) * (stop - start), np.int32)
+    gaps, waiting = np.empty(scores.shape[1], np.float32), np.empty(scores.shape[1], np.int64)
+    for query, facts in enumerate(lists.rows.view(np.float64)):
+        if depths[query] < start:
             continue
-        notes[MET] += 1
-        if not _counts(id, mask, probe):
-            notes[REFUSED] += 1
-            continue
-        notes[KEYS + notes[COUNT]] = entry_of(np.fmax(lower, -np.inf), id)
-        notes[COUNT] += 1
-        upper = lower + score_range(tables.terms[panel], place, facts, error)
-        if len(uppers) and upper < facts[LIMIT]:
-            uppers[0] = entry_of(-upper, 0)
-            sink(uppers, 0)
-            facts[LIMIT] = min(facts[LIMIT], -key_in(uppers[0]))
-    room = len(notes) - KEYS - PANEL
-    if notes[COUNT] > room:
-        _drop_keys(notes)
-        if 2 * notes[COUNT] > room:
-            notes[COUNT], notes[OVERFLOWED] = 0, True
+        _find_gaps(tables, facts, scores[query], gaps)
+        has_cutoff, most = np.float32(facts[CUTOFF]) < np.inf, _enough_for(gaps, stop - start)
+        threshold, count = np.inf, 0
+        if start and has_cutoff and remoteness[query] <= tables.limits[FARTHEST]:
+            threshold = _threshold(tables, lists, query)
+            highest = threshold - _DEPTH_WEIGHT * math.log(start)
+            most = min(most, max(highest, tables.limits[LEAST_GAP]))
+        for first in range(0, len(gaps), PANEL):
+            near = lanes.bits(lanes.load(gaps, first, PANEL) <= most)
+            while near:
+                cluster, near = first + trailing_zeros(near), near & (near - np.uint64(1))
+                waiting[count] = entry_of(gaps[cluster], cluster)
+                count += cluster < len(tables.starts) - 1
+        heapify(waiting[:count])
+        for place in range(min(count, stop - start)):
+            gap, cluster = key_in(waiting[0]), waiting[0] & ID_BITS
+            # How sure it is that no neighbor lies in this cluster, or in any after it.
+            confidence = -np.inf
+            if start and has_cutoff and gap >= tables.limits[LEAST_GAP]:
+                confidence = gap + _DEPTH_WEIGHT * math.log(start + place)
+            if confidence > threshold:
+                break
+            if len(doubts):
+                doubts[query, cluster] = doubts[query, -1] = max(doubts[query, -1], confidence)
+            picks[used], scores[query, cluster] = cluster, np.nan
+            used, depths[query] = used + 1, depths[query] + 1
+            retire(waiting[:count], place)
+    return picks[:used]
 
 
-@compiled(allocates=False)
+@compiled
 def _compare(
     tables: Tables,
-    walk: Walk,
-    cluster: int,
-    queries: np.ndarray,
-    tiles: np.ndarray,
+    lists: Shortlists,
+    picks: np.ndarray,
+    counts: np.ndarray,
     mask: np.ndarray,
     probe: Probe | None,
 ) -> None:
-    """Compare a cluster's items with some queries, whose words are in `tiles` if they are many."""
-    wide_vectors()
-    products, scores = stack(TILE_PRODUCTS, np.int32), stack(PANEL, np.float32)
-    facts, size, step = walk.notes.view(np.float64), tables.sizes[cluster], tables.panels.strides[0]
-    share = -(-step // _LINE_BYTES // max(len(tiles), 1)) * _LINE_BYTES
-    for first in range(0, size, PANEL):
-        panel = tables.starts[cluster] + first // PANEL
-        codes, terms, greatest = tables.panels[panel], tables.terms[panel], tables.lengths[panel, 1]
-        used = ~np.uint64(0) >> np.uint64(max(first + PANEL - size, 0))
-        for place, query in enumerate(queries):
-            tile, row = place // TILE, place % TILE
-            if not len(tiles):
-                lanes.store(products, 0, panel_products(codes, walk.words[query]))
-            elif not row:
-                # Each tile fetches its share of the next panel.
-                for offset in range(tile * share, (tile + 1) * share, _LINE_BYTES):
-                    prefetch(codes.ctypes.data + step + offset)
-                tile_products(codes, tiles[tile], products)
-            own = facts[query]
-            least = least_scores(terms, lanes.load(products, row * PANEL, PANEL), own)
-            passed = used & ~lanes.bits(least > own[LIMIT] + query_error(own, greatest))
-            if passed:
-                lanes.store(scores, 0, least)
-                _note(tables, walk, query, panel, passed, scores, mask, probe)
+    """Compare each cluster with the queries that picked it, which have `counts` picks each."""
+    offsets = np.zeros(len(tables.starts) + 1, np.int64)
+    for cluster in picks:
+        offsets[cluster + 2] += 1
+    clusters, used = np.empty(len(offsets), np.int64), 0
+    for cluster in range(len(offsets) - 2):
+        clusters[used], used = cluster, used + (offsets[cluster + 2] > 0)
+        offsets[cluster + 2] += offsets[cluster + 1]
+    pickers, done = np.empty(len(picks), np.int64), 0
+    for query, count in enumerate(counts):
+        for cluster in picks[done : done + max(count, 0)]:
+            pickers[offsets[cluster + 1]], done = query, done + 1
+            offsets[cluster + 1] += 1
+    for place, cluster in enumerate(clusters[:used]):
+        following = tables.starts[clusters[min(place + 1, used - 1)]]
+        panels = tables.starts[cluster], tables.starts[cluster + 1], following
+        scan(tables, lists, pickers[offsets[cluster] : offsets[cluster + 1]], panels, mask, probe)
 
 
 @compiled
-def _pick(tables: Tables, walk: Walk, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    """Deepen the walks that have reached `start`, up to `stop` at most.
+def _walk(
+    tables: Tables, lists: Shortlists, mask: np.ndarray, probe: Probe | None, doubts: np.ndarray
+) -> Walk:
+    """A rehearsal has `doubts` to fill in: for each query, by cluster, and then the highest."""
+    state, start, count = _begin_walk(tables, lists), np.int64(0), len(tables.starts) - 1
+    for depth in _DEPTHS:
+        if start < count:
+            picks = _pick(tables, lists, state, start, min(depth, count), doubts)
+            # A rehearsal compares only to lower the cutoffs for a later round.
+            if not len(doubts) or (lists.k and depth < count):
+                _compare(tables, lists, picks, state.depths - start, mask, probe)
+        start = np.int64(depth)
+    return state
 
-    Returns the queries that picked each cluster, end to end, and where each cluster's begin.
+
+@compiled
+def walk(tables: Tables, lists: Shortlists, mask: np.ndarray, probe: Probe | None) -> None:
+    _walk(tables, lists, mask, probe, np.empty((0, 0)))
+
+
+@compiled
+def rehearse(
+    tables: Tables, queries: np.ndarray, mask: np.ndarray, k: int, cutoffs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Walk uncalibrated tables to the end, for `k` neighbors or else within the `cutoffs`.
+
+    Returns each query's doubt of each cluster, and its remoteness.
     """
-    offsets = np.zeros(len(tables.sizes) + 2, np.int64)
-    for query in range(len(walk.notes)):
-        notes = walk.notes[query]
-        if notes[DEPTH] < start:
-            continue
-        _drop_keys(notes)
-        limit, uppers = notes.view(np.float64)[LIMIT], walk.uppers[query]
-        if len(uppers) and -key_in(uppers[0]) <= limit:
-            threshold = threshold_for(tables.calibration, notes[K])
-        else:
-            threshold = threshold_for(tables.radius_calibration, max(notes[COUNT], 1))
-        # A filter may hide the query's own neighborhood, which no rehearsal did. So depth counts
-        # only for the share of the near items that were eligible.
-        threshold += _DEPTH_WEIGHT * math.log((notes[MET] + 1) / (notes[MET] - notes[REFUSED] + 1))
-        while notes[DEPTH] < stop and confidence(walk, query, notes[DEPTH], limit) <= threshold:
-            offsets[(ranked(walk, query, notes[DEPTH]) & ID_BITS) + 2] += 1
-            notes[DEPTH] += 1
-    for cluster in range(2, len(offsets)):
-        offsets[cluster] += offsets[cluster - 1]
-    pickers = np.empty(offsets[-1], np.int64)
-    for query in range(len(walk.notes)):
-        for rank in range(start, walk.notes[query, DEPTH]):
-            after = (walk.rankings[query, -1 - rank] & ID_BITS) + 1
-            pickers[offsets[after]] = query
-            offsets[after] += 1
-    return pickers, offsets
-
-
-@compiled
-def advance(tables: Tables, walk: Walk, start: int, mask: np.ndarray, probe: Probe | None) -> int:
-    """Walk the round that starts at this depth. Return the next one's, or 0 if there is none.
-
-    Items count if they are eligible for `probe`. Without one, `mask` tells, unless it is empty.
-    """
-    stop = min(max(DEEPENING * start, FIRST_DEPTH), len(tables.sizes))
-    pickers, offsets = _pick(tables, walk, start, stop)
-    length = walk.words.shape[1]
-    tiles = np.empty((-(-len(walk.words) // TILE), length * TILE), np.int32)
-    for cluster in range(len(tables.sizes)):
-        if offsets[cluster] == offsets[cluster + 1]:
-            continue
-        queries = pickers[offsets[cluster] : offsets[cluster + 1]]
-        count = -(-len(queries) // TILE) if len(queries) > 1 else 0
-        for place in range(len(queries) if count else 0):
-            tile, words = tiles[place // TILE, place % TILE :], walk.words[queries[place]]
-            for word in range(length):
-                tile[np.uint64(word * TILE)] = words[word]
-        _compare(tables, walk, cluster, queries, tiles[:count], mask, probe)
-    return stop if len(pickers) and stop < len(tables.sizes) else 0
-
-
-@compiled
-def finish(tables: Tables, walk: Walk, mask: np.ndarray, probe: Probe | None) -> None:
-    """Walk every round, and leave each query's keys in falling order."""
-    depth = advance(tables, walk, np.int64(0), mask, probe)
-    while depth:
-        depth = advance(tables, walk, depth, mask, probe)
-    for query in range(len(walk.notes)):
-        notes = walk.notes[query]
-        _drop_keys(notes)
-        keys = notes[KEYS : KEYS + notes[COUNT]]
-        heapify(keys)
-        for retired in range(len(keys)):
-            retire(keys, retired)
+    lists = begin(tables, queries, np.full(len(queries), np.inf), k, usual_room(tables, k))
+    for query in range(0 if k else len(queries)):
+        lists.rows[query].view(np.float64)[CUTOFF] = cutoffs[query]
+    doubts = np.full((len(queries), len(tables.starts)), -np.inf)
+    return doubts, _walk(tables, lists, mask, None, doubts).remoteness

@@ -7,6 +7,7 @@ import numpy as np
 import metricspace as ms
 from metricspace import lanes
 from metricspace.algorithms.alignment import aligned_zeros
+from metricspace.algorithms.heaps import select
 from metricspace.algorithms.projection.encode import encode_rows
 from metricspace.algorithms.projection.grid import plan_grid
 from metricspace.algorithms.projection.search import to_boxes, to_leaf
@@ -23,7 +24,6 @@ from metricspace.algorithms.projection.tables import (
     longest_square,
     panels_for,
     read_only,
-    select,
 )
 from metricspace.algorithms.projection.timings import scan_seconds, tree_seconds
 from metricspace.kernels import compiled, stack

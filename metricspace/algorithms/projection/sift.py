@@ -15,6 +15,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace import lanes
+from metricspace.algorithms.heaps import select
 from metricspace.algorithms.projection.encode import encode_rows
 from metricspace.algorithms.projection.tables import (
     DIRECTIONS,
@@ -26,12 +27,10 @@ from metricspace.algorithms.projection.tables import (
     SLACK,
     Tables,
     accumulate,
-    first_places,
     reduced,
-    select,
     settle,
 )
-from metricspace.kernels import compiled, stack, trailing_zeros, wide_vectors
+from metricspace.kernels import compiled, low_bits, stack, trailing_zeros, wide_vectors
 from metricspace.views.dense import as_points
 
 BLOCK = 192
@@ -140,7 +139,7 @@ def _scan(
                 passed = lanes.bits(lanes.load(totals, start, PANEL) <= limits[query])
                 if not passed:
                     continue
-                row, passed = hints[query], passed & first_places(len(ids))
+                row, passed = hints[query], passed & low_bits(len(ids))
                 while passed:
                     place = trailing_zeros(passed)
                     passed &= passed - np.uint64(1)

@@ -140,30 +140,3 @@ def reduced(tables: Tables, steps: float) -> int:
     steps += tables.facts[SLACK]
     value = steps * steps if tables.facts[NORM] == 2.0 else steps
     return int(value) if value < FAR - 1 else FAR - 1
-
-
-@compiled(inline=True, allocates=False)
-def first_places(count: int) -> np.uint64:
-    """Return a mask of a panel's first `count` places; `count` is at least 1."""
-    return ~np.uint64(0) >> np.uint64(max(PANEL - count, 0))
-
-
-@compiled(allocates=False)
-def select(keys: np.ndarray, rank: int) -> None:
-    """Move the `rank` least of some distinct keys to the front, and the next least after them."""
-    low, high, luck = 0, len(keys) - 1, np.uint64(len(keys))
-    while low < high:
-        luck = luck * np.uint64(6364136223846793005) + np.uint64(1)
-        chosen = low + np.int64(luck >> np.uint64(33)) % (high - low + 1)
-        pivot, keys[chosen] = keys[chosen], keys[high]
-        less = np.uint64(low)
-        for place in range(np.uint64(low), np.uint64(high)):
-            key = keys[place]
-            keys[place], keys[less] = keys[less], key
-            less += np.uint64(key < pivot)
-        keys[high], keys[less] = keys[less], pivot
-        middle: Any = np.int64(less)
-        low, high = (
-            (middle + 1 if middle <= rank else low),
-            (middle - 1 if middle >= rank else high),
-        )
