@@ -32,12 +32,12 @@ _CODE_BITS = np.uint64(21)
 _INTENDED_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _TYPED_MIXER = np.uint64(0xC2B2AE3D27D4EB4F)
 _HALF = np.uint64(32)
-_ONE = np.uint64(1)  # Set in every key, since 0 marks an empty slot.
-_NEVER = np.float32(np.inf)
+_QUARTER = np.uint64(16)
+_NO_LETTER = 0x1FFFFF
+# A slot holds the top half of a rule's key, above the bits of its cost as a float32.
+_CHECK, _NEVER = np.uint64(0xFFFFFFFF << 32), np.uint64(np.float32(np.inf).view(np.uint32))
 _MOST_EVICTIONS = 500
 _MOST_DOUBLINGS = 7
-
-RULE = np.dtype([("check", np.uint32), ("cost", np.float32)])
 
 
 @compiled(inline=True, allocates=False)
@@ -45,53 +45,58 @@ def base_letter(letter: int) -> int:
     return BASE_LETTERS[letter] if letter < len(BASE_LETTERS) else letter
 
 
-@compiled(inline=True)
-def _extended(fragment: np.uint64, letter: int) -> np.uint64:
-    return (fragment << _CODE_BITS) | np.uint64(letter)
+@compiled(inline=True, allocates=False)
+def _fragments(word: np.ndarray, start: int, stop: int, mixer: np.uint64) -> tuple[np.uint64, ...]:
+    """Hash the first none, one, two and three letters from `start`. A rule's key is two, xored."""
+    one = np.uint64(word[np.uint64(start)])
+    two = one << _CODE_BITS | _letter(word, start + 1, stop)
+    three = two << _CODE_BITS | _letter(word, start + 2, stop)
+    return np.uint64(0), _mixed(one, mixer), _mixed(two, mixer), _mixed(three, mixer)
+
+
+@compiled(inline=True, allocates=False)
+def _letter(word: np.ndarray, place: int, stop: int) -> np.uint64:
+    letter = word[np.uint64(min(place, stop - 1))]
+    return np.uint64(letter if place < stop else _NO_LETTER)
 
 
 @compiled(inline=True)
-def _key(intended: np.uint64, typed: np.uint64) -> np.uint64:
-    mixed = intended * _INTENDED_MIXER + typed * _TYPED_MIXER
-    return (mixed ^ (mixed >> _HALF)) * _INTENDED_MIXER | _ONE
+def _mixed(fragment: np.uint64, mixer: np.uint64) -> np.uint64:
+    mixed = fragment * mixer
+    mixed = (mixed ^ (mixed >> _HALF)) * mixer
+    return mixed ^ (mixed >> _HALF)
 
 
 @compiled(inline=True)
 def _slots(key: np.uint64, size: int) -> tuple[np.uint64, np.uint64]:
     """Return the two places where a rule may be (cuckoo hashing: look-ups need no branch)."""
     last = np.uint64(size - 1)
-    return (key >> _HALF) & last, ((key * _TYPED_MIXER) >> _HALF) & last
+    return key & last, (key >> _QUARTER) & last
 
 
 @compiled(inline=True, allocates=False)
-def _rule_cost(rules: np.ndarray, intended: np.uint64, typed: np.uint64) -> np.float32:
-    key = _key(intended, typed)
+def _rule_cost(rules: np.ndarray, key: np.uint64) -> np.float32:
     first, second = _slots(key, len(rules))
-    one, other = rules[first], rules[second]
-    check, cost, other_cost = np.uint32(key), one.cost, other.cost
-    return min(
-        cost if one.check == check else _NEVER, other_cost if other.check == check else _NEVER
-    )
+    bits = min(rules[first] ^ (key & _CHECK), rules[second] ^ (key & _CHECK), _NEVER)
+    return np.uint32(bits).view(np.float32)
 
 
 @compiled(allocates=False)
 def _fill(rules: np.ndarray, keys: np.ndarray, sides: np.ndarray, costs: np.ndarray) -> bool:
     """Place each rule, and the key of each slot's rule; return False if there is no room."""
     for row in range(len(costs)):
-        intended = typed = np.uint64(0)
-        for place in range(FRAGMENT):
-            if sides[row, 0, place]:
-                intended = _extended(intended, sides[row, 0, place])
-            if sides[row, 1, place]:
-                typed = _extended(typed, sides[row, 1, place])
-        key, cost = _key(intended, typed), costs[row]
-        slot = _slots(key, len(rules))[0]
+        key = np.uint64(0)
+        for side, mixer in enumerate((_INTENDED_MIXER, _TYPED_MIXER)):
+            letters = sides[row, side]
+            size = (letters[0] != 0) + (letters[1] != 0) + (letters[2] != 0)
+            key ^= _fragments(letters, 0, FRAGMENT, mixer)[size]
+        rule, slot = key & _CHECK | np.uint64(costs[row]), _slots(key, len(rules))[0]
         for _ in range(_MOST_EVICTIONS):
-            evicted, evicted_cost = keys[slot], rules[slot].cost
-            keys[slot], rules[slot].check, rules[slot].cost = key, np.uint32(key), cost
+            evicted, evicted_rule = keys[slot], rules[slot]
+            keys[slot], rules[slot] = key, rule
             if evicted == 0 or evicted == key:
                 break
-            key, cost = evicted, evicted_cost
+            key, rule = evicted, evicted_rule
             first, second = _slots(key, len(rules))
             slot = second if slot == first else first
         else:
@@ -102,9 +107,10 @@ def _fill(rules: np.ndarray, keys: np.ndarray, sides: np.ndarray, costs: np.ndar
 def rule_table(fragments: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """Hash the rules, given as rows of (intended, typed) strings, for `channel_cost`."""
     sides = np.array(fragments, f"U{FRAGMENT}").view(np.uint32).reshape(-1, 2, FRAGMENT)
+    bits = (np.array(costs, np.float32) + np.float32(0)).view(np.uint32)
     for doublings in range(1, _MOST_DOUBLINGS):
-        rules = np.zeros(1 << len(costs).bit_length() + doublings, RULE)
-        if _fill(rules, np.zeros(len(rules), np.uint64), sides, np.array(costs, np.float32)):
+        rules = np.full(1 << len(costs).bit_length() + doublings, _NEVER)
+        if _fill(rules, np.zeros(len(rules), np.uint64), sides, bits):
             return rules
     raise InvalidValueError("the error model's rules collide, as if they were chosen to")
 
@@ -159,6 +165,7 @@ def channel_cost(
     for row in range(head, rows):
         if row > reached:
             break
+        sources = _fragments(intended, row, rows, _INTENDED_MIXER)
         for column in range(head, columns):
             cost = grid[row, column]
             if cost > limit:
@@ -178,14 +185,11 @@ def channel_cost(
             if has_next and meant == typed[column + 1] and hit == intended[row + 1]:
                 _lower(grid, row + 2, column + 2, cost + _SWAP + surcharge)
 
-            source = np.uint64(0)
-            for down in range(min(FRAGMENT, rows - row) + 1):
-                if down:
-                    source = _extended(source, intended[row + down - 1])
-                target = np.uint64(0)
-                for across in range(min(FRAGMENT, columns - column) + 1):
-                    if across:
-                        target = _extended(target, typed[column + across - 1])
-                    learned = _rule_cost(rules, source, target)
-                    _lower(grid, row + down, column + across, cost + learned)
+            targets = _fragments(typed, column, columns, _TYPED_MIXER)
+            for down in range(FRAGMENT + 1):
+                for across in range(FRAGMENT + 1):
+                    learned = _rule_cost(rules, sources[down] ^ targets[across])
+                    _lower(
+                        grid, min(row + down, rows), min(column + across, columns), cost + learned
+                    )
     return grid[rows, columns]

@@ -81,9 +81,18 @@ def candidates(
         found = ranked(dictionary, model, word, ids, edits, wanted, allowance, limit >= 1)
         if lexicon:
             found = lexicon.vetted(dictionary, found + compounds, wanted, capital)
-        if radius >= limit or (found and found[0][0] <= convincing):
+        cost, best = found[0] if found else (math.inf, "")
+        if radius >= limit or cost <= convincing or _is_plain_slip(dictionary, word, best):
             return found[:places]
         radius, convincing = radius + 1, convincing + _CONVINCING_STEP
+
+
+def _is_plain_slip(dictionary: Dictionary, typed: str, meant: str) -> bool:
+    """Tell whether `meant` is common, and one edit or swap away. Three edits seldom beat that."""
+    cuts = range(len(typed) - 1)
+    swaps = (typed[:at] + typed[at + 1] + typed[at] + typed[at + 2 :] for at in cuts)
+    is_common = dictionary.rarity(meant) < dictionary.scale - math.log(dictionary.usual_count)
+    return is_common and (edit_distance(typed, meant) <= 1 or meant in swaps)
 
 
 def _near(
