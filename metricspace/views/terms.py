@@ -65,11 +65,13 @@ def hash_terms(table: np.ndarray, terms: np.ndarray) -> None:
 
 
 @compiled
-def count_terms(values: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a hash table of the rows' terms, without weights, and how many rows hold each."""
+def count_terms(
+    values: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a hash table of some rows' terms, without weights, and how many rows hold each."""
     table, counts, held = np.zeros(8, np.int64), np.zeros(8, np.int64), 0
-    for row in range(len(offsets) - 1):
-        start, stop = offsets[row] + HEADER, offsets[row + 1]
+    for row in range(len(starts)):
+        start, stop = starts[row] + HEADER, stops[row]
         if 2 * (held + stop - start) > len(table):
             larger = np.zeros(table_size(held + stop - start), np.int64)
             moved = np.zeros(len(larger), np.int64)

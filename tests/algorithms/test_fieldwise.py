@@ -158,3 +158,52 @@ class TestFieldwise(Conformance):
     algorithm = "fieldwise"
     size = 1100
     scenarios = (Scenario("people", PEOPLE.fitted(people(np.random.default_rng(0), 50)), people),)
+
+
+def phrases(rng, count):
+    pool = [word(rng) + word(rng) for _ in range(400)]
+    return [" ".join(rng.choice(pool, 3)) for _ in range(count)]
+
+
+def assert_answers_as_a_scan(index, scan, queries, radius):
+    kept = np.arange(index.next_id) % 3 > 0
+    for ask in (
+        lambda each: each.nearest_batch(queries),
+        lambda each: each.nearest_batch(queries, 3, where=kept),
+        lambda each: each.nearest_batch(queries, 9, max_distance=radius),
+        lambda each: each.nearest_batch(queries, 2, max_distance=radius, ties=True),
+        lambda each: each.within_batch(queries, radius),
+    ):
+        found, expected = ask(index), ask(scan)
+        assert found.ids.tolist() == expected.ids.tolist()
+        assert found.distances.tolist() == expected.distances.tolist()
+    assert list(index.pairs(radius)) == list(scan.pairs(radius))
+
+
+@pytest.mark.parametrize(("missing", "cap"), [("cap", 1), ("cap", 0.6), (0.3, None), ("ignore", 1)])
+def test_a_field_of_text_leads_the_search(missing, cap):
+    rng = np.random.default_rng(0)
+    names = phrases(rng, 500)
+    items = [
+        (None if pick < 9 else names[pick] + "s" * (pick % 2 * rng.integers(3)), rng.random())
+        for pick in rng.integers(500, size=1100)
+    ]
+    parts = {"metrics": {0: "tfidf", 1: "l1"}, "weights": [0.8, 0.4], "caps": [cap, 0.5]}
+    metric = ms.get_metric("fields", missing=missing, **parts)
+    queries = [(name and name[1:], size + 0.1) for name, size in items[:90]] + [("", 0.5)]
+    index, scan = ms.Index(items, metric, "fieldwise"), ms.Index(items, metric, "full")
+    for radius in (0.15, 0.45):
+        assert_answers_as_a_scan(index, scan, queries, radius)
+
+
+def test_terms_measures_few_of_many_equal_texts():
+    rng = np.random.default_rng(0)
+    names = phrases(rng, 12)
+    items = [*rng.choice([*names, "", names[0].upper()], 900).tolist(), *phrases(rng, 100)]
+    queries = [name[1:] for name in names] + names[:3] + ["", "quux"]
+    index, scan = ms.Index(items, "tfidf", "terms"), ms.Index(items, "tfidf", "full")
+    assert index.nearest_batch(queries[:12], 2).calls.max() < 12
+    assert index.graph(2).ids.tolist() == scan.graph(2).ids.tolist()
+    for each in (index, scan):
+        each.remove(range(0, 200, 2))
+    assert_answers_as_a_scan(index, scan, queries, 0.5)

@@ -31,10 +31,11 @@ from metricspace.algorithms.fieldwise.tables import (
     find,
     hash_of,
 )
+from metricspace.algorithms.terms.tables import LEVELS
 from metricspace.kernels import compiled, stack
 from metricspace.lanes import greater, lesser, load, store
 from metricspace.views.records import field_row, has_row, row_length
-from metricspace.views.terms import HEADER, HEAVIEST, WEIGHT_BITS
+from metricspace.views.terms import HEADER, HEAVIEST, WEIGHT_BITS, slot_of
 
 BLOCK = 256
 HIGHEST = 1e37
@@ -140,20 +141,20 @@ def _by_cosine(tables: Tables, query: Query, field: int, out: np.ndarray) -> Non
     )
     count = len(members) if is_set else len(terms) - HEADER
     square = count if is_set else terms[0]
-    unit = 1.0 / np.sqrt(max(square, 1))
+    unit, keys = (
+        1.0 / np.sqrt(max(square, 1)) / LEVELS,
+        tables.keys[facts[FIRST_KEY] : facts[STOP_KEY]],
+    )
     # Each subtraction rounds. Two empty sets are equal, and so are not bounded here.
     out[:] = 1.0 - _PRODUCT_ROUNDING * (count + 2)
     for place in range(count):
-        key = np.int64(members[place]) if is_set else terms[HEADER + place] >> WEIGHT_BITS
-        whole = 1 if is_set else terms[HEADER + place] & HEAVIEST
+        term = np.int64(members[place]) + 1 << WEIGHT_BITS | 1 if is_set else terms[HEADER + place]
         weight, at = (
-            np.float32(unit * whole),
-            find(tables.keys, facts[FIRST_KEY], facts[STOP_KEY], key),
+            np.float32(unit * (term & HEAVIEST)),
+            facts[FIRST_KEY] + np.int64(slot_of(keys, term)),
         )
-        if at >= 0:
-            for entry in range(tables.key_starts[at], tables.key_starts[at + 1]):
-                holder = np.uint64(tables.holders[np.uint64(entry)])
-                out[holder] -= weight * tables.holder_weights[np.uint64(entry)]
+        for entry in range(np.uint64(tables.key_starts[at]), np.uint64(tables.key_starts[at + 1])):
+            out[tables.holders[entry]] -= weight * np.float32(tables.holder_weights[entry])
 
 
 @compiled(allocates=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,24 +15,21 @@ from metricspace.algorithms.fieldwise.tables import (
     field_words,
     hash_of,
 )
+from metricspace.algorithms.terms import tables as bags
 from metricspace.kernels import compiled
 from metricspace.views import Labels, Overlap, ScaledCoordinates, Symbols, Terms
 from metricspace.views.records import LONGEST, START_SHIFT, Field, field_row, row_length
-from metricspace.views.terms import HEADER, HEAVIEST, WEIGHT_BITS
+from metricspace.views.terms import HEADER, WEIGHT_BITS
 
 _MOST_DRAWN = 1024
 _VALUES_A_CANDIDATE, _HOLDERS_A_CANDIDATE = 48, 8
 """How many values can be bounded, or entries of a key's list read, in the time of one candidate."""
 _KNOTS = np.geomspace(1e-9, 1e12, 1000)
-
-
-class Bags(NamedTuple):
-    """For each of a field's keys, in rising order, the values that hold it."""
-
-    keys: np.ndarray = np.zeros(0, np.int64)
-    counts: np.ndarray = np.zeros(0, np.int64)
-    holders: np.ndarray = np.zeros(0, np.int32)
-    weights: np.ndarray = np.zeros(0, np.float32)
+_MOST_NAMESAKES = 32
+_NO_BAGS = bags.Tables(
+    *(np.zeros(size, kind) for size, kind in ((0, np.int64), (1, np.int64), (0, np.uint32))),
+    *(np.zeros(0, kind) for kind in (np.uint8, np.uint8, np.int64, np.int32)),
+)
 
 
 class FieldIndex:
@@ -58,7 +54,7 @@ class FieldIndex:
         self.weight, self.rule = field.weight, np.zeros(sketches.RULE_SIZE)
         self.features = np.full((sketches.BUCKETS, sketches.OCCURRENCES), sketches.NO_BIT, np.uint8)
         self.sketches = np.zeros((self.size, SKETCH_WORDS), np.uint32)
-        self.bags, self.kind = Bags(), kind_of(field) if len(self.hashes) else tables.LABELS
+        self.bags, self.kind = _NO_BAGS, kind_of(field) if len(self.hashes) else tables.LABELS
         self._lengths = rows.values[self._records + number] >> 1 & LONGEST
         if self.kind == tables.SEQUENCES and self._lengths.max() > sketches.LONGEST_SKETCHED:
             self.kind = tables.UNBOUNDED
@@ -71,13 +67,25 @@ class FieldIndex:
 
     @property
     def effort(self) -> int:
-        holders = (self.bags.counts.astype(np.float64) ** 2).sum() / self.size
+        holders = (np.diff(self.bags.starts).astype(np.float64) ** 2).sum() / self.size
         return int(self.size / _VALUES_A_CANDIDATE + holders / _HOLDERS_A_CANDIDATE)
+
+    @property
+    def scale(self) -> float:
+        """Return what a `Tables.lead_scale` would be, or 0 if the field is not fit to lead."""
+        field, counts = self._field, np.bincount(self.values, minlength=len(self.hashes) + 1)
+        namesakes = (counts[:-1].astype(np.float64) ** 2).sum() / len(self.values)
+        if self.kind != tables.TERMS or namesakes > _MOST_NAMESAKES:
+            return 0.0
+        return field.weight * min(field.cap, field.penalty if counts[-1] else 1.0, 1.0)
+
+    def _own_starts(self) -> np.ndarray:
+        """Return the word at which each value's row begins."""
+        return self._records + (self._rows.values[self._records + self._number] >> START_SHIFT)
 
     def _own_rows(self) -> ms.Ragged:
         """Return each value's row, as the field's kernel packed it."""
-        dtype, values = self._field.dtype, self._rows.values
-        words = self._records + (values[self._records + self._number] >> START_SHIFT)
+        dtype, values, words = self._field.dtype, self._rows.values, self._own_starts()
         rows = ms.Ragged.from_lengths(values.view(dtype), self._lengths)
         shifts = np.repeat(words * (8 // dtype.itemsize) - rows.offsets[:-1], self._lengths)
         return ms.Ragged(rows.values[shifts + np.arange(len(shifts))], rows.offsets)
@@ -118,18 +126,15 @@ class FieldIndex:
         _sketch_points(self._rows.values, self._records, self._number, rule, self.sketches)
 
     def _list_keys(self) -> None:
-        rows, lengths = self._own_rows(), self._lengths
-        holders = np.repeat(np.arange(len(rows), dtype=np.int32), lengths)
-        if self.kind == tables.SETS:
-            keys, weights = rows.values.astype(np.int64), 1 / np.sqrt(lengths[holders])
-        else:
-            is_term = np.arange(len(holders)) - rows.offsets[holders] >= HEADER
-            terms, holders = rows.values[is_term], holders[is_term]
-            squares = rows.values[rows.offsets[:-1]]
-            keys, weights = terms >> WEIGHT_BITS, (terms & HEAVIEST) / np.sqrt(squares)[holders]
-        order = np.argsort(keys)
-        listed = holders[order], weights[order].astype(np.float32)
-        self.bags = Bags(*np.unique(keys, return_counts=True), *listed)
+        values, starts, lengths = self._rows.values, self._own_starts(), self._lengths
+        if self.kind == tables.SETS:  # Each member becomes a term of weight 1.
+            rows = self._own_rows()
+            terms = rows.values.astype(np.int64) + 1 << WEIGHT_BITS | 1
+            values = np.insert(terms, rows.offsets[:-1].repeat(HEADER), lengths.repeat(HEADER))
+            starts, lengths = rows.offsets[:-1] + HEADER * np.arange(len(rows)), lengths + HEADER
+        values = values.view()
+        values.setflags(write=False)
+        self.bags = bags.tables_of(values, starts, starts + lengths)
 
 
 def kind_of(field: Field) -> int:
@@ -172,7 +177,7 @@ def build(space: ms.Space, fields: tuple[Field, ...], rng: np.random.Generator) 
         if not any(index.has_clash for index in indexes):
             break
     firsts = np.cumsum([0, *(index.size for index in indexes)])
-    first_keys = np.cumsum([0, *(len(index.bags.keys) for index in indexes)])
+    first_keys = np.cumsum([0, *(len(index.bags.terms) for index in indexes)])
     hashes, values = np.zeros(firsts[-1], np.int64), np.empty((size, len(fields)), np.int32)
     facts, terms, lacking = [], [], np.zeros(size, np.int64)
     total_share = sum(field.share for field in fields)
@@ -187,7 +192,9 @@ def build(space: ms.Space, fields: tuple[Field, ...], rng: np.random.Generator) 
         lacking += field.ignored & (values[:, number] == missing)
     starts = np.append(0, np.bincount(values.reshape(-1), minlength=len(hashes)).cumsum())
     sketched = np.concatenate([index.sketches for index in indexes])
-    bags = Bags(*map(np.concatenate, zip(*(index.bags for index in indexes), strict=True)))
+    listed = [index.bags for index in indexes]
+    scales = np.array([index.scale for index in indexes])
+    lead = np.argsort(-scales)[: int(scales.any())]
     return Tables(
         np.array(facts, np.int64),
         np.array(terms, np.float64),
@@ -202,10 +209,13 @@ def build(space: ms.Space, fields: tuple[Field, ...], rng: np.random.Generator) 
         np.array([index.features for index in indexes]),
         sketched,
         sketched.T.flatten(),
-        bags.keys,
-        np.append(0, bags.counts.cumsum()),
-        bags.holders,
-        bags.weights,
+        np.concatenate([each.terms for each in listed]),
+        np.concatenate([[0], *(np.diff(each.starts) for each in listed)]).cumsum(),
+        np.concatenate([each.ids for each in listed]),
+        np.concatenate([each.weights for each in listed]),
+        lead,
+        scales[lead],
+        (listed[lead[0]] if len(lead) else _NO_BAGS).sketches,
     )
 
 

@@ -6,6 +6,9 @@ candidates a field: first past the items that hold the query's own value, and th
 all of a field's values is affordable, past as many as the budget allows. This is the threshold
 algorithm (Fagin, Lotem and Naor, 2003), with bounds in place of sorted lists. A query that is near
 nothing ends in a sweep, which still measures few items.
+
+Bounding all the values of a field of text takes a pass over them, so a search that needs a like
+text there is left to the lists of ``terms``.
 """
 
 from __future__ import annotations
@@ -32,15 +35,19 @@ from metricspace.algorithms.fieldwise.candidates import WAITING, Candidates, exa
 from metricspace.algorithms.fieldwise.tables import (
     EFFORT,
     FIRST,
+    FIRST_KEY,
     IGNORED,
     KIND,
     LANES,
     MISSING,
     SHARE,
     STOP,
+    STOP_KEY,
     UNBOUNDED,
     Tables,
 )
+from metricspace.algorithms.terms.search import MOST_TERMS, guess, lists_of, walk
+from metricspace.algorithms.terms.tables import Tables as TermTables
 from metricspace.kernels import compiled, stack, trailing_zeros
 from metricspace.lanes import bits, choose, least, lesser, load, splat
 from metricspace.probe import (
@@ -48,21 +55,52 @@ from metricspace.probe import (
     excludes,
     query_row,
     radius,
+    ranks,
 )
+from metricspace.views.records import field_row
 
 _FIRST_BUDGET, _GROWTH = 16, 4
 _SWEPT_A_CANDIDATE = 64
 """Once the budget is this share of the items, a sweep over all of them is quicker."""
 _CANCELLATION = 1e-12
+_LEAST_COSINE = 0.2
+"""Where neighbors may share less of the leading text, too many would have to be measured."""
 
 
 @compiled
 def search(tables: Tables, probe: Probe) -> None:
-    size = len(tables.values)
-    query = read_query(tables, query_row(probe, np.int64))
+    size, record = len(tables.values), query_row(probe, np.int64)
+    if len(tables.lead) and _by_lead(tables, record, probe):
+        return
+    query = read_query(tables, record)
     candidates = Candidates(np.zeros(size // 64 + 1, np.int64), stack(WAITING, np.int64))
     candidates.waiting[BLOCK] = 0
     _search(tables, query, candidates, probe)
+
+
+@compiled
+def _by_lead(tables: Tables, record: np.ndarray, probe: Probe) -> bool:
+    """Search as ``terms`` does, if the neighbors must have a like text; tell whether they must."""
+    field, scale = tables.lead[0], tables.lead_scale[0]
+    facts, row = tables.facts[field], field_row(record, field, np.int64)
+    if record[field] & 1 or len(row) > MOST_TERMS:
+        return False
+    texts = TermTables(
+        tables.keys[facts[FIRST_KEY] : facts[STOP_KEY]],
+        tables.key_starts[facts[FIRST_KEY] : facts[STOP_KEY] + 1],
+        tables.holders,
+        tables.holder_weights,
+        tables.lead_sketches,
+        tables.starts[facts[FIRST] : facts[MISSING] + 1],
+        tables.members,
+    )
+    lists = lists_of(texts, row)
+    if ranks(probe):
+        guess(texts, probe, lists, scale, np.bool_(False))
+    if not radius(probe) <= scale * (1 - _LEAST_COSINE):
+        return False
+    walk(texts, probe, lists, scale, np.bool_(False))
+    return True
 
 
 @compiled(allocates=False)

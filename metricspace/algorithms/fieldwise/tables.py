@@ -56,7 +56,12 @@ class Tables(NamedTuple):
     key_starts: np.ndarray
     holders: np.ndarray
     holder_weights: np.ndarray
-    """For bags: the values that hold each key, with its weight in each as a share of the length."""
+    """For bags, end to end: the `terms`, `starts`, `ids` and `weights` of the tables of ``terms``."""
+    lead: np.ndarray
+    """The field of terms by which a near match is looked up, if there is one."""
+    lead_scale: np.ndarray
+    """Its term is at least this times 1 less the cosine."""
+    lead_sketches: np.ndarray
 
 
 @compiled(inline=True)

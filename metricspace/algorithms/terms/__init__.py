@@ -4,7 +4,8 @@ Each term has a list of the items that hold it. A query adds up its lists, a win
 time, and skips the longest, after Turtle and Flood's MaxScore: if the skipped terms have the length
 ``r``, they add at most ``r`` to a cosine (Cauchy-Schwarz). For the items that could still be near
 enough, a *sketch* tightens that: terms are hashed into buckets, and the inequality holds in each.
-Weights are rounded up to bytes, so the sums only filter.
+Weights are rounded up to bytes, so the sums only filter. Where many items are equal, the lists
+hold each distinct one once.
 """
 
 from __future__ import annotations
@@ -15,9 +16,8 @@ import numpy as np
 import metricspace as ms
 from metricspace import costs
 from metricspace.algorithms.terms.search import search
-from metricspace.algorithms.terms.tables import BUCKETS, Tables, fill
+from metricspace.algorithms.terms.tables import BUCKETS, Tables, tables_without_copies
 from metricspace.views import Terms
-from metricspace.views.terms import count_terms
 
 
 def _rows(space: ms.Space) -> ms.Ragged:
@@ -33,21 +33,16 @@ class TermIndex(ms.Algorithm):
     name = "terms"
     needs = ms.Needs(view=Terms.name)
     search = search
+    table_version = 2
 
     def check(self, space: ms.Space) -> None:
         super().check(space)
-        if len(space) >= 2**32:
-            raise ms.LimitError("terms takes fewer than 2**32 items")
+        if len(space) >= 2**31:
+            raise ms.LimitError("terms takes fewer than 2**31 items")
 
     def build(self, space: ms.Space, rng: np.random.Generator) -> Tables:
         rows = _rows(space)
-        terms, counts = count_terms(rows.values, rows.offsets)
-        starts = np.append(0, np.cumsum(counts))
-        ids, weights = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.uint8)
-        sketches = np.empty(len(space) * BUCKETS, np.uint8)
-        tables = Tables(terms, starts, ids, weights, sketches)
-        fill(tables, starts.copy(), rows.values, rows.offsets)
-        return tables
+        return tables_without_copies(rows.values, rows.offsets)
 
     def estimate(self, space: ms.Space, sample: ms.Sample) -> ms.Estimate:
         size, length = len(space), float(_rows(space).lengths.mean())
@@ -62,11 +57,17 @@ class TermIndex(ms.Algorithm):
         terms = saved.array("terms", np.int64, (None,))
         is_table = len(terms).bit_count() == 1 and not terms.all()
         saved.require(is_table, "the terms are not a hash table with room in it")
-        ids = saved.array("ids", np.uint32, (None,), (0, len(space)))
+        size = len(space)
+        member_starts = saved.array("member_starts", np.int64, (None,), (0, size + 1))
+        is_grouped = len(member_starts) > 0
+        rows = len(member_starts) - 1 if is_grouped else size
+        ids = saved.array("ids", np.uint32, (None,), (0, rows))
         return Tables(
             terms=terms,
             starts=saved.array("starts", np.int64, (len(terms) + 1,), (0, len(ids) + 1)),
             ids=ids,
             weights=saved.array("weights", np.uint8, ids.shape),
-            sketches=saved.array("sketches", np.uint8, (len(space) * BUCKETS,)),
+            sketches=saved.array("sketches", np.uint8, (rows * BUCKETS,)),
+            member_starts=member_starts,
+            members=saved.array("members", np.int32, (size * is_grouped,), (0, size)),
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from metricspace import lanes
 from metricspace.algorithms.terms.tables import BUCKETS, LEVELS, Tables, bucket_of, share_of
-from metricspace.kernels import compiled, prefetch, trailing_zeros, wide_vectors
+from metricspace.kernels import compiled, prefetch, stack, trailing_zeros, wide_vectors
 from metricspace.probe import (
     Probe,
     eligible,
@@ -19,19 +19,21 @@ from metricspace.probe import (
     query_row,
     radius,
     ranks,
+    tolerance,
+    visit,
     wanted,
 )
-from metricspace.views.terms import HEADER, slot_of
+from metricspace.views.terms import HEADER, HEAVIEST, slot_of
 
 _WINDOW = 16384
 _RUN = 64
 _LARGEST_SUM = 0xFFFF
-_MOST_TERMS = 10_000
+MOST_TERMS = 10_000
 """With more, rounding up would overflow a sum."""
 _ROUNDING = 1e-4
 _SKIPPED_SHARE = 0.75
 """How much of the cosine needed may be left to the lists that are skipped."""
-_MOST_GUESSES = 256
+_FEWEST_GUESSES, _MOST_GUESSES = 4, 256
 
 
 class Lists(NamedTuple):
@@ -44,26 +46,57 @@ class Lists(NamedTuple):
 
 
 @compiled
-def _lists_of(tables: Tables, query: np.ndarray) -> Lists:
-    size = len(query) - HEADER
-    cursors, ends = np.empty(size, np.int64), np.empty(size, np.int64)
-    shares, buckets, count = np.empty(size), np.empty(size, np.int64), 0
-    for term in query[HEADER:]:
-        slot = np.int64(slot_of(tables.terms, term))
-        start, end = tables.starts[slot], tables.starts[slot + 1]
-        if start >= end:
-            continue
-        at, share = count, share_of(query, term)
+def lists_of(tables: Tables, query: np.ndarray) -> Lists:
+    terms, count = query[HEADER:], 0
+    slots, order = np.empty(len(terms), np.int64), np.empty(len(terms), np.int64)
+    for at, term in enumerate(terms):
+        slot = slots[at] = slot_of(tables.terms, term)
+        length = tables.starts[slots[at] + 1] - tables.starts[slot]
         # A list is worth skipping by its length over its squared weight.
-        while (
-            at and (ends[at - 1] - cursors[at - 1]) * share**2 > (end - start) * shares[at - 1] ** 2
-        ):
-            cursors[at], ends[at] = cursors[at - 1], ends[at - 1]
-            shares[at], buckets[at] = shares[at - 1], buckets[at - 1]
-            at -= 1
-        cursors[at], ends[at], shares[at], buckets[at] = start, end, share, bucket_of(term)
-        count += 1
-    return Lists(cursors[:count], ends[:count], shares[:count], buckets[:count])
+        worth = np.float32(length / max(term & HEAVIEST, 1) ** 2)
+        order[count] = np.int64(worth.view(np.int32)) << 32 | at
+        count += length > 0
+    _sort(order[:count])
+    cursors, ends = np.empty(count, np.int64), np.empty(count, np.int64)
+    lists = Lists(cursors, ends, np.empty(count), np.empty(count, np.int64))
+    for rank in range(count):
+        at = order[rank] & 0xFFFFFFFF
+        cursors[rank], ends[rank] = tables.starts[slots[at]], tables.starts[slots[at] + 1]
+        lists.shares[rank], lists.buckets[rank] = share_of(query, terms[at]), bucket_of(terms[at])
+    return lists
+
+
+@compiled(allocates=False)
+def _sort(keys: np.ndarray) -> None:
+    """Shell's sort, which is quick for a name's few terms, and for a long text's thousands."""
+    step = len(keys)
+    while step > 1:
+        step = step // 5 | 1
+        for start in range(step, len(keys)):
+            at, key = start, keys[start]
+            while at >= step and keys[np.uint64(at - step)] > key:
+                keys[np.uint64(at)] = keys[np.uint64(at - step)]
+                at -= step
+            keys[np.uint64(at)] = key
+
+
+@compiled(allocates=False)
+def _offer_row(tables: Tables, probe: Probe, row: int, bound: float, is_whole: bool) -> None:
+    """Offer the items that a row stands for. If it `is_whole` of each, they are equally far."""
+    if not len(tables.members):
+        if not excludes(probe, bound, row):
+            offer(probe, row)
+        return
+    members, offered = tables.members[tables.member_starts[row] : tables.member_starts[row + 1]], 0
+    for place, id in enumerate(members):
+        # Once k copies are in, a later one can only win a place by its id.
+        if excludes(probe, radius(probe) if offered >= wanted(probe) else bound, id):
+            return
+        if is_whole and not place and len(members) > 1:
+            bound = visit(probe, id) * (1.0 - tolerance(probe))
+        else:
+            offer(probe, id)
+        offered += is_whole and eligible(probe, id)
 
 
 @compiled(allocates=False)
@@ -91,11 +124,12 @@ def _expect_sketch(tables: Tables, id: int) -> None:
 
 
 @compiled
-def _guess(tables: Tables, probe: Probe, lists: Lists, lengths: np.ndarray) -> None:
+def guess(tables: Tables, probe: Probe, lists: Lists, scale: float, is_whole: bool) -> None:
     """Offer the items of the rarest lists whose sketches fit best, to shrink the radius early."""
     wide_vectors()
+    lengths, size = stack(BUCKETS, np.float32), len(tables.sketches) // BUCKETS
     _sketch(lists, np.int64(0), lengths)
-    room = min(_MOST_GUESSES + 4 * wanted(probe), len(tables.sketches) // BUCKETS // 64)
+    room = min(_MOST_GUESSES + 4 * wanted(probe), max(size // 64, _FEWEST_GUESSES))
     ids, fits, count = np.empty(room, np.int64), np.empty(room), 0
     for at in range(len(lists.ends)):
         for id in tables.ids[lists.cursors[at] : lists.ends[at]][: room - count]:
@@ -103,15 +137,16 @@ def _guess(tables: Tables, probe: Probe, lists: Lists, lengths: np.ndarray) -> N
             ids[count] = id
             count += 1
     for at in range(count):
-        fits[at] = _sketched(tables, lengths, ids[at]) if eligible(probe, ids[at]) else 0.0
+        may_count = len(tables.members) or eligible(probe, ids[at])
+        fits[at] = _sketched(tables, lengths, ids[at]) if may_count else 0.0
     for _ in range(min(wanted(probe), _MOST_GUESSES)):
         best, fit = 0, 0.0
         for at in range(count):
             if fits[at] > fit:
                 best, fit = ids[at], fits[at]
-        if not fit or excludes(probe, 1.0 - fit, 0):
+        if not fit or excludes(probe, scale * (1.0 - fit), 0):
             return
-        offer(probe, best)
+        _offer_row(tables, probe, best, 0.0, is_whole)
         for at in range(count):
             fits[at] *= ids[at] != best
 
@@ -164,20 +199,24 @@ def _places_above(sums: np.ndarray, least: int, places: np.ndarray) -> int:
 
 
 @compiled
-def _walk(tables: Tables, probe: Probe, lists: Lists, lengths: np.ndarray) -> None:
-    """Offer each item that shares a term with the query and is not ruled out."""
+def walk(tables: Tables, probe: Probe, lists: Lists, scale: float, is_whole: bool) -> None:
+    """Offer each item that shares a term with the query and is not ruled out.
+
+    An item's distance must be at least `scale` times 1 less its row's cosine.
+    """
     wide_vectors()
+    lengths, are_items = stack(BUCKETS, np.float32), not len(tables.members)
     size, unit = len(tables.sketches) // BUCKETS, _query_levels(lists) * LEVELS
     # Forged ids are in bounds too: a window is never shorter than the items, unless it is whole.
     sums = np.zeros(min(_WINDOW, size + -size % _RUN), np.uint16)
     places, walked, skipped = np.empty(len(sums), np.int64), -1, 0.0
-    first = first_eligible(probe) // _WINDOW * _WINDOW
+    first = first_eligible(probe) // _WINDOW * _WINDOW * are_items
     for at in range(len(lists.ends) if first else 0):
         lists.cursors[at] += np.searchsorted(tables.ids[lists.cursors[at] : lists.ends[at]], first)
     for base in range(first, size, _WINDOW):
-        if excludes(probe, 0.0, base):
+        if excludes(probe, 0.0, base * are_items):
             return
-        needed = 1.0 - radius(probe) - _ROUNDING
+        needed = 1.0 - radius(probe) / scale - _ROUNDING
         fewer = _lists_to_walk(lists, needed)
         if fewer != walked:
             walked, skipped = fewer, _sketch(lists, fewer, lengths)
@@ -189,8 +228,9 @@ def _walk(tables: Tables, probe: Probe, lists: Lists, lengths: np.ndarray) -> No
         for place in places[:count]:
             id = min(base + place, size - 1)
             most = sums[place] / unit + min(_sketched(tables, lengths, id), skipped)
-            if not excludes(probe, max(1.0 - most - _ROUNDING, 0.0), id):
-                offer(probe, id)
+            bound = scale * max(1.0 - most - _ROUNDING, 0.0)
+            if bound <= radius(probe):
+                _offer_row(tables, probe, id, bound, is_whole)
         sums[:] = 0
 
 
@@ -198,13 +238,13 @@ def _walk(tables: Tables, probe: Probe, lists: Lists, lengths: np.ndarray) -> No
 def search(tables: Tables, probe: Probe) -> None:
     query = query_row(probe, np.int64)
     unseen = 0.0
-    if len(query) <= _MOST_TERMS:
-        lists, lengths = _lists_of(tables, query), np.empty(BUCKETS, np.float32)
+    if len(query) <= MOST_TERMS:
+        lists = lists_of(tables, query)
         if ranks(probe):
-            _guess(tables, probe, lists, lengths)
-        _walk(tables, probe, lists, lengths)
+            guess(tables, probe, lists, 1.0, np.bool_(True))
+        walk(tables, probe, lists, 1.0, np.bool_(True))
         unseen = 1.0
-    for id in range(first_eligible(probe), len(tables.sketches) // BUCKETS):
+    for id in range(first_eligible(probe), len(tables.members) or len(tables.sketches) // BUCKETS):
         if excludes(probe, unseen, id):
             return
         offer(probe, id)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from metricspace.kernels import compiled, prefetch, stack
-from metricspace.views.terms import HEADER, HEAVIEST, WEIGHT_BITS, first_slot, slot_of
+from metricspace.views.terms import HEADER, HEAVIEST, WEIGHT_BITS, count_terms, first_slot, slot_of
 
 BUCKETS = 64
 LEVELS = 255
 """Weights are shares of their row's length, rounded up to this many levels."""
+_MOSTLY_DISTINCT = 0.9
 
 
 class Tables(NamedTuple):
@@ -21,10 +22,56 @@ class Tables(NamedTuple):
     starts: np.ndarray
     """Where each slot's postings start, and where the last one's end."""
     ids: np.ndarray
-    """The items that have a term, in rising order."""
+    """The rows that have a term, in rising order."""
     weights: np.ndarray
     sketches: np.ndarray
-    """For each item, the length of its terms in each bucket."""
+    """For each row, the length of its terms in each bucket."""
+    member_starts: np.ndarray
+    members: np.ndarray
+    """Row r stands for the items ``members[member_starts[r]:member_starts[r + 1]]``, which rise.
+
+    If both are empty, each row is the item of its number.
+    """
+
+
+def tables_of(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> Tables:
+    """Index the rows that lie between `starts` and `stops`."""
+    terms, counts = count_terms(values, starts, stops)
+    ends = np.append(0, np.cumsum(counts))
+    ids, weights = np.empty(ends[-1], np.uint32), np.empty(ends[-1], np.uint8)
+    sketches = np.empty(len(starts) * BUCKETS, np.uint8)
+    members = np.zeros(0, np.int64), np.zeros(0, np.int32)
+    tables = Tables(terms, ends.copy(), ids, weights, sketches, *members)
+    _fill(tables, ends, values, starts, stops)
+    return tables
+
+
+def tables_without_copies(values: np.ndarray, offsets: np.ndarray) -> Tables:
+    """Index rows that lie end to end; each distinct one only once, if many are copies."""
+    starts, stops = offsets[:-1].copy(), offsets[1:].copy()
+    # A row's length and its last term tell nearly all rows apart.
+    order = np.argsort(values[starts] ^ values[stops - 1], kind="stable")
+    is_first = np.empty(len(order), bool)
+    _mark_changes(values, starts[order], stops[order], is_first)
+    if is_first.mean() > _MOSTLY_DISTINCT:
+        return tables_of(values, starts, stops)
+    return tables_of(values, starts[order[is_first]], stops[order[is_first]])._replace(
+        member_starts=np.append(np.flatnonzero(is_first), len(order)),
+        members=order.astype(np.int32),
+    )
+
+
+@compiled(allocates=False)
+def _mark_changes(
+    values: np.ndarray, starts: np.ndarray, stops: np.ndarray, out: np.ndarray
+) -> None:
+    """Mark each row that differs from the one before it."""
+    before = values[:0]
+    for at in range(len(starts)):
+        row, same = values[starts[at] : stops[at]], 0
+        while same < len(row) == len(before) and row[same] == before[same]:
+            same += 1
+        out[at], before = same < len(row), row
 
 
 @compiled(inline=True)
@@ -44,11 +91,13 @@ def _level(share: float) -> int:
 
 
 @compiled(allocates=False)
-def fill(tables: Tables, ends: np.ndarray, values: np.ndarray, offsets: np.ndarray) -> None:
+def _fill(
+    tables: Tables, ends: np.ndarray, values: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> None:
     """Write the postings and the sketches. `ends` starts as a copy of ``tables.starts``."""
     squares = stack(BUCKETS, np.float64)
-    for id in range(len(offsets) - 1):
-        row = values[offsets[id] : offsets[id + 1]]
+    for id in range(len(starts)):
+        row = values[starts[id] : stops[id]]
         squares[:] = 0.0
         for term in row[HEADER:]:
             place = np.uint64(8) * first_slot(tables.terms, term)

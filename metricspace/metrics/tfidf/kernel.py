@@ -210,7 +210,7 @@ class TermKernel(ms.Kernel):
     def rarity_in(self, items: Any) -> np.ndarray:
         """Return the weight of a term that one item has at most, and then the others' terms."""
         rows = self.pack(items)
-        table, counts = count_terms(rows.values, rows.offsets)
+        table, counts = count_terms(rows.values, rows.offsets[:-1].copy(), rows.offsets[1:].copy())
         terms, counts = np.append(0, table[counts > 1]), np.append(1, counts[counts > 1])
         return np.sort(
             terms | np.rint(_RARITY_UNIT * np.log1p(len(rows) / counts)).astype(np.int64)
