@@ -97,7 +97,7 @@ def _fields_of(left: Side, right: Side) -> list[_Field]:
     held = {name: _held(left.on[name], right.on[name]) for name in left.on}
     fields, place = [], ms.lat_lon(held)
     if place and all(held[name] == "numbers" for name in place) and _says_place(place):
-        fields.append(_Field(place, _variety(right.on[place[0]]), "great_circle"))
+        fields.append(_Field(place, variety(right.on[place[0]]), "great_circle"))
         held = {name: kind for name, kind in held.items() if name not in place}
     for name, kind in held.items():
         example = first_value([left.on[name], right.on[name]])
@@ -109,7 +109,7 @@ def _fields_of(left: Side, right: Side) -> list[_Field]:
         is_label = left.on[name].is_category or (kind == "numbers" and abs(example) > _LONGEST)
         gap_metric = None if is_label else _GAP_METRICS.get(kind)
         # Strangers are often near in a number, and seldom in a text.
-        fields.append(_Field(name, _variety(right.on[name]) / (2 if gap_metric else 1), gap_metric))
+        fields.append(_Field(name, variety(right.on[name]) / (2 if gap_metric else 1), gap_metric))
     return fields
 
 
@@ -130,7 +130,7 @@ def _says_place(names: tuple[Hashable, Hashable]) -> bool:
     return ms.lat_lon((*names, "")) is not None
 
 
-def _variety(column: ms.Column) -> float:
+def variety(column: ms.Column) -> float:
     """Guess a weight: the entropy of the values, as a share of the most that it could be."""
     step = len(column) // _ROWS_TO_TRY + 1
     some = column.values[::step][~column.missing[::step]]

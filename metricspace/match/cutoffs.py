@@ -105,7 +105,7 @@ def _by_false_matches(
         if last - middle < _RISING * (middle - first + 2):
             break
         high = (low + high) / 2
-    return just_above(matched[matched <= high].max(), matched) if matched[0] <= high else 0.0
+    return _just_above(matched[matched <= high].max(), matched) if matched[0] <= high else 0.0
 
 
 def _within_reach(cutoff: float, matched: np.ndarray, false: np.ndarray, rows: int) -> float:
@@ -135,11 +135,18 @@ def _in_a_valley(cutoff: float, firsts: np.ndarray, thin: float) -> float:
     return max(_lowered(cutoff, kept, is_valley), min(cutoff, PLAINLY_NEAR))
 
 
+def at_most_gain(cutoff: float, kept: np.ndarray, gains: np.ndarray) -> float:
+    """Lower a cutoff to the one of the rising distances up to which the `gains` are greatest."""
+    # A cutoff keeps all the pairs at one distance, or none.
+    gains = gains[np.searchsorted(kept, kept, "right") - 1]
+    return _lowered(cutoff, kept, gains >= gains.max(initial=0))
+
+
 def _lowered(cutoff: float, kept: np.ndarray, may_be_last: np.ndarray) -> float:
     """Return a cutoff that keeps the rising distances only up to the last that may end them."""
     if not len(kept) or may_be_last[-1]:
         return cutoff
-    return just_above(kept[may_be_last][-1], kept) if may_be_last.any() else 0.0
+    return _just_above(kept[may_be_last][-1], kept) if may_be_last.any() else 0.0
 
 
 def runs_to_1(metric: ms.Metric) -> bool:
@@ -205,7 +212,7 @@ def _by_gaps(nearest: Links, is_share: bool) -> float:
         return 0.0
     distances, matches = np.sort(nearest.distances), np.sort(nearest.distances[is_match])
     true, found = (np.searchsorted(each, matches, "right") for each in (matches, distances))
-    cutoff = just_above(matches[np.argmax(true / (found + len(matches)))], distances)
+    cutoff = _just_above(matches[np.argmax(true / (found + len(matches)))], distances)
     return min(cutoff, _MOST_BY_GAPS) if is_share else cutoff
 
 
@@ -220,7 +227,7 @@ def _wide_gaps(lists: np.ndarray, is_share: bool) -> np.ndarray:
     return np.pad(is_wide[:, :-2], ((0, 0), (0, 3)))
 
 
-def just_above(distance: float, ordered: np.ndarray) -> float:
+def _just_above(distance: float, ordered: np.ndarray) -> float:
     """Return a short decimal from `distance` up, and below the next of the `ordered` distances."""
     later = ordered[ordered > distance]
     limit = later[0] if len(later) else distance + abs(distance) / 10

@@ -11,6 +11,7 @@ import numpy as np
 
 import metricspace as ms
 from metricspace.match import choosing, cutoffs, frames, pairing
+from metricspace.match.decoys import short_of_chance
 from metricspace.match.links import Links
 from metricspace.match.neighbors import Finder
 from metricspace.match.results import Groups, Matches
@@ -81,6 +82,7 @@ def _join_cutoff(finder: Finder, k: int, one_to_one: bool, metric: ms.Metric) ->
     else:
         chosen = nearest.where(nearest.ranks() == 0)
     cutoff = cutoffs.for_join(nearest, chosen, rights, one_to_one, metric, step)
+    cutoff = short_of_chance(cutoff, nearest, chosen, finder, one_to_one)
     matched = chosen if one_to_one else nearest.where(nearest.ranks() < k)
     is_few = min(lefts, rights) < cutoffs.FEWEST_ROWS
     return short_of_strangers(cutoff, matched, finder.left, finder.right, metric, is_few)
@@ -90,6 +92,7 @@ def _group_cutoff(finder: Finder, metric: ms.Metric) -> float:
     rows = finder.left_rows
     nearest = finder.nearest(rows[:: len(rows) // _ROWS_FOR_A_CUTOFF + 1], cutoffs.NEIGHBORS)
     cutoff, is_few = cutoffs.for_groups(nearest, metric), len(rows) < cutoffs.FEWEST_ROWS
+    cutoff = short_of_chance(cutoff, nearest, nearest.where(nearest.ranks() == 0), finder)
     return short_of_strangers(cutoff, nearest, finder.left, finder.left, metric, is_few)
 
 

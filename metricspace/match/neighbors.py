@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -40,20 +41,20 @@ class Finder:
         self._queries = left.items(metric)
         self._items = self._queries if right is left else right.items(metric)
         self._left_blocks, self._right_blocks = block_numbers(left, right)
+        self._block_count = max(self._left_blocks.max(), self._right_blocks.max()) + 1
         self._stored = self._in_blocks(self.right_rows, self._right_blocks)
         self._asking = self._in_blocks(self.left_rows, self._left_blocks).sizes
         self._is_small = self._asking * self._stored.sizes < _PAIRS_WORTH_AN_INDEX
         self._indexes: dict[tuple[int, bool], ms.Index] = {}
-        self._metric = metric
+        self.metric = metric
         known = self.right_rows if right is left else np.sort(self.right_copies.rows)
         if len(known) and metric.fit is not None:
             # Distances must mean the same in every block.
             with self._items.at(known) as items:
-                self._metric = _fitted(metric, items)
+                self.metric = _fitted(metric, items)
 
     def _in_blocks(self, rows: np.ndarray, blocks: np.ndarray) -> Classes:
-        count = max(self._left_blocks.max(), self._right_blocks.max()) + 1
-        return Classes(rows, blocks[rows], count)
+        return Classes(rows, blocks[rows], self._block_count)
 
     def _index(self, block: int, rows: np.ndarray) -> ms.Index:
         """Return the index of a block's `rows`, which are its first copies or all."""
@@ -61,7 +62,7 @@ class Finder:
         if key not in self._indexes:
             with self._items.at(rows) as items:
                 queries = int(self._asking[block])
-                self._indexes[key] = ms.Index(items, self._metric, expected_queries=queries)
+                self._indexes[key] = ms.Index(items, self.metric, expected_queries=queries)
         return self._indexes[key]
 
     def nearest(self, rows: np.ndarray, k: int, limit: float | None = None) -> Links:
@@ -78,6 +79,23 @@ class Finder:
         links = Links.gathered(parts)
         links = links.where((links.distances < np.inf) & ~(is_own & (links.left == links.right)))
         return links.where(links.ranks() < k) if is_own else links
+
+    def drawn(self, rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw `count` of `right_rows` from each left row's block; the rest avoid the first."""
+        blocks = self._left_blocks[rows]
+        sizes = self._stored.sizes[blocks]
+        shifts = rng.integers(1, sizes.clip(2), (count, len(rows)))
+        shifts[0] = 0
+        return self._stored.rows[
+            self._stored.starts[blocks] + (rng.integers(sizes) + shifts) % sizes
+        ]
+
+    def in_place_of(self, rows: np.ndarray, left: Side) -> Finder:
+        """Return a finder for another left table, whose rows lie in the blocks of these."""
+        other = copy.copy(self)
+        other.left, other._queries = left, left.items(self.metric)
+        other._left_blocks = self._left_blocks[rows]
+        return other
 
     def nearest_free(self, row: int, k: int, limit: float | None, free: np.ndarray) -> Links:
         """Return a left row's `k` nearest among the right rows that are `free`, copies included."""
@@ -108,11 +126,11 @@ class Finder:
                 order = np.argsort(stored)
                 starts = order[np.searchsorted(stored, asking, sorter=order)] + 1
             sides = self._queries, asking, self._items, stored
-            yield nearest_in(Ranges(starts, stops), self._metric, *sides, k, limit)
+            yield nearest_in(Ranges(starts, stops), self.metric, *sides, k, limit)
 
     def pairs(self, limit: float) -> Links:
         """Return each two rows of one table that are within `limit` of each other, both ways."""
-        is_symmetric = ms.reaches(self._metric.pruning_geometry, "symmetric")
+        is_symmetric = ms.reaches(self.metric.pruning_geometry, "symmetric")
         parts, count = [], 0
         for links in self._within(limit, is_symmetric):
             parts.append(links)
@@ -137,7 +155,7 @@ class Finder:
 
     def matches_itself(self, rows: np.ndarray, limit: float) -> np.ndarray:
         """Return the `rows` that are within `limit` of a copy; one with blanks may not be."""
-        return paired(self._metric, self._queries, rows, self._items, rows, limit).left
+        return paired(self.metric, self._queries, rows, self._items, rows, limit).left
 
 
 def _fitted(metric: ms.Metric, given: Any) -> ms.Metric:

@@ -46,14 +46,8 @@ def short_of_strangers(
     ours, theirs = left.only(names).texts(some.left), right.only(names).texts(some.right)
     is_far = (some.distances > cutoffs.PLAINLY_NEAR).tolist()
     differences = list(map(_difference, ours, theirs, is_far))
-    if not any(differences):
-        return cutoff
     gains = np.array(_GAINS_IF_FEW if is_few else _GAINS)[differences].cumsum()
-    # A cutoff keeps all the pairs at one distance, or none.
-    gains = np.append(0, gains[np.searchsorted(some.distances, some.distances, "right") - 1])
-    if (best := int(gains.argmax())) and some.distances[best - 1] == some.distances[-1]:
-        return cutoff
-    return cutoffs.just_above(some.distances[best - 1], links.distances[order]) if best else 0.0
+    return cutoffs.at_most_gain(cutoff, some.distances, gains)
 
 
 def _names_things(column: ms.Column) -> bool:

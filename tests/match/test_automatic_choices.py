@@ -220,3 +220,31 @@ def test_neither_copies_nor_a_sample_mislead_the_cutoff(monkeypatch):
     left, right = names[:300], [f"{name}s" for name in names[150:]] * 12
     found = find_matches({"name": left}, {"name": right}, "name", max_distance="auto")
     assert f1(pairs(found), {(row + 150, row) for row in range(150)}) > 0.97
+
+
+@pytest.mark.parametrize("shared", [0, 30])
+@pytest.mark.parametrize("one_to_one", [False, True])
+def test_rows_that_share_only_a_town_do_not_match(shared, one_to_one):
+    rng = np.random.default_rng(0)
+    towns = [word(rng) for _ in range(300)]
+    rows = [
+        {"name": f"{word(rng)} {word(rng)}", "town": str(rng.choice(towns))} for _ in range(600)
+    ]
+    copies = [row | {"name": row["name"][1:]} for row in rows[:shared]]
+    right, on = copies + rows[300 + shared :], ["name", "town"]
+    found = find_matches(rows[:300], right, on, max_distance="auto", one_to_one=one_to_one)
+    assert len(pairs(found) ^ {(row, row) for row in range(shared)}) <= 3
+    table = {name: [row[name] for row in rows[:300] + copies] for name in on}
+    assert find_groups(table, on).labels.tolist() == [*range(300), *range(shared)]
+
+
+@pytest.mark.parametrize("lands", [["uk"], ["uk", "fr", "de"]])
+def test_a_column_that_most_rows_share_hides_no_duplicate(lands):
+    rng = np.random.default_rng(0)
+    names, sources = two_word_names(rng, 100), rng.integers(100, size=200).tolist()
+    table = {
+        "name": [names[source] + "s" * rng.integers(3) for source in sources],
+        "land": [lands[source % len(lands)] for source in sources],
+    }
+    found = find_groups(table, list(table))
+    assert np.mean(found.labels == [sources.index(source) for source in sources]) > 0.97
