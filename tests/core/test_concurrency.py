@@ -147,3 +147,35 @@ def test_writers_take_turns_and_do_not_block_readers():
         assert index.nearest(50, k=9).items == [2, 1]
         release.set()
     assert sorted(future.result()[0] for future in [first, *others]) == [2, 3, 4, 5, 6]
+
+
+def test_helper_threads_serve_the_next_job_and_end_by_themselves_or_at_a_fork(python):
+    script = """
+        import os, threading, time
+        import metricspace as ms
+        from metricspace.core.runtime import helpers
+
+        def distance(a, b):
+            seen.add(threading.current_thread())
+            time.sleep(0.001)
+            return abs(a - b)
+
+        seen, helpers._IDLE_SECONDS = set(), 60
+        index = ms.Index(range(5), distance, "full", workers=2, cache=False)
+        for _ in range(3):
+            index.nearest_batch(range(30))
+        print(len(seen), flush=True)
+        if not os.fork():
+            seen.clear()
+            index.nearest_batch(range(30))
+            print(len(seen), flush=True)
+            os._exit(0)
+        os.wait()
+        print(threading.active_count())
+        helpers._IDLE_SECONDS = 0.01
+        index.nearest_batch(range(30))
+        for thread in seen - {threading.current_thread()}:
+            thread.join(30)
+        print(threading.active_count())
+    """
+    assert python(script).split() == ["2", "2", "1", "1"]

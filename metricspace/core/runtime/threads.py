@@ -1,23 +1,20 @@
 """Spreads a range of work over threads, in chunks short enough for Ctrl-C and progress bars.
 
-Threads are started for the job and end with it, and the caller works too. With no pool to wait
-for, a search can run inside another's metric, or after a fork.
+The caller works too, and the job ends only when every thread has left it.
 """
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import math
-import os
-import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from metricspace.core.runtime.helpers import Task
+
 _CHUNK_SECONDS = 0.1
-_WORTH_A_THREAD_SECONDS = 3e-4
+_WORTH_A_THREAD_SECONDS = 2e-4
 # A quicker chunk is mostly the cost of starting it, and says little of the work that is left.
 TELLING_SECONDS = 5e-5
 _NEVER_CANCELLED = threading.Event()
@@ -27,18 +24,6 @@ Worker = Callable[[int, int], None]
 
 class Cancelled(Exception):
     """Ends a thread's work because another's has failed."""
-
-
-_current_core = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else lambda: -1
-
-
-def _leave_core(core: int) -> None:
-    """Linux may start a thread on its parent's core, and leave both there for a whole short job."""
-    if core >= 0 and _current_core() == core:
-        with contextlib.suppress(OSError):
-            allowed = os.sched_getaffinity(0)
-            os.sched_setaffinity(0, allowed - {core})
-            os.sched_setaffinity(0, allowed)
 
 
 class _Chunks:
@@ -82,11 +67,13 @@ def spread(
     *,
     first: int = 1,
     fixed: bool = False,
+    seconds: float = 0.0,
 ) -> None:
     """Cover ``range(total)`` with calls to ``worker(start, stop)``; raise the first failure.
 
     Each thread enters its own ``open_worker(cancel)``. Chunks have `first` units to begin with,
-    and always if `fixed`; then each is taken to be worth a thread.
+    and always if `fixed`; then each is taken to be worth a thread. Otherwise the first are timed
+    before any thread helps, unless the whole is forecast to take many `seconds`.
     """
     if 0 < total <= first:
         with open_worker(_NEVER_CANCELLED) as work:
@@ -94,11 +81,10 @@ def spread(
         return advance(total)
     chunks = _Chunks(total, workers, first, fixed)
     failures: list[BaseException] = []
-    helpers: list[threading.Thread] = []
+    helpers: list[Task] = []
 
-    def help_out(busy_core: int) -> None:
+    def help_out() -> None:
         try:
-            _leave_core(busy_core)
             with open_worker(chunks.cancel) as work:
                 while chunks.run_one(work, advance):
                     pass
@@ -112,30 +98,28 @@ def spread(
         left = total - chunks.next
         if fixed:
             return left > first
-        return chunks.knows_pace and left * chunks.pace > 2 * _WORTH_A_THREAD_SECONDS
+        if not chunks.knows_pace:
+            return seconds > 4 * _WORTH_A_THREAD_SECONDS
+        return left * chunks.pace > 2 * _WORTH_A_THREAD_SECONDS
 
     try:
         with open_worker(chunks.cancel) as work:
             while True:
                 if not helpers and workers > 1 and worth_threads():
                     for _ in range(min(workers - 1, total - chunks.next)):
-                        helpers.append(
-                            threading.Thread(target=help_out, args=(_current_core(),), daemon=True)
-                        )
-                        helpers[-1].start()
+                        helpers.append(Task(help_out))
                 if not chunks.run_one(work, advance):
                     break
-        _join(helpers)
+        _close(helpers)
     except Cancelled:
         pass
     finally:
         chunks.cancel.set()
-        _join(helpers)
+        _close(helpers)
     if failures:
         raise failures.pop(0)
 
 
-def _join(threads: list[threading.Thread]) -> None:
-    for thread in threads:
-        if thread.is_alive():
-            thread.join()
+def _close(helpers: list[Task]) -> None:
+    for helper in helpers:
+        helper.close()

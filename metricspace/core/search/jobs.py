@@ -26,8 +26,9 @@ from metricspace.core.search.snapshot import Snapshot
 # Once a batch holds this many neighbors, its size is forecast from a trial of its other queries.
 _WORTH_A_FORECAST = 1 << 19
 _TRIAL_QUERIES, _LEAST_TRIAL_QUERIES = 64, 2
-# Scans are forecast a call at a time, and in blocks they are several times as quick.
-_SHORT_SCAN_SECONDS, _LEAST_CHUNK = 1.5e-3, 16
+_SHORT_SCAN_SECONDS, _LEAST_CHUNK = 4e-4, 16
+# So many more neighbors take about as long as finding the first.
+_NEIGHBORS_A_SEARCH = 8
 
 
 class TooMany(Exception):
@@ -73,13 +74,19 @@ class Job:
         search = snapshot.plan.algorithm.search
         compiled = snapshot.compiled and (search is None or is_compiled(search))
         block = snapshot.segments[0].sift_block if snapshot.segments else 0
-        first, workers = block or (_first_chunk(snapshot) if compiled else 1), 1
+        first, workers, pace = block or 1, 1, 0.0
+        if compiled and not block:
+            pace = _forecast_pace(snapshot, self._request)
+            first = _first_chunk(snapshot, pace)
         if count > first:
             asks_python = snapshot.preparer.metric.calls_python or (where and where.predicate)
             workers = snapshot.settings.threads(compiled and not asks_python)
         if not self._request.max_calls:
             self._bar.announce(count * snapshot.plan.query_seconds / workers)
-        spread(count, self._worker, workers, self._bar.advance, first=first, fixed=bool(block))
+        # What a radius holds cannot be forecast, and may be too much for every thread to hold.
+        seconds = count * pace if self._request.k < snapshot.items.size else 0.0
+        advance, fixed = self._bar.advance, bool(block)
+        spread(count, self._worker, workers, advance, first=first, fixed=fixed, seconds=seconds)
 
     @contextlib.contextmanager
     def _worker(self, cancel: threading.Event) -> Iterator[Worker]:
@@ -158,13 +165,19 @@ class Job:
                 require_room(found / tried * queries.size, answers.held, tried / len(trials))
 
 
-def _first_chunk(snapshot: Snapshot) -> int:
-    """Return how many queries to time before any thread is started. A tiny job takes one chunk."""
+def _forecast_pace(snapshot: Snapshot, request: Request) -> float:
+    """Return roughly the seconds for a query; a plan's are for one neighbor. 0 means unknown."""
     plan = snapshot.plan
-    if not plan.call_seconds or not plan.query_seconds:
+    ranks = request.k < snapshot.items.size and plan.algorithm.search is not None
+    return plan.query_seconds * (1 + (request.k - 1) / _NEIGHBORS_A_SEARCH if ranks else 1)
+
+
+def _first_chunk(snapshot: Snapshot, pace: float) -> int:
+    """Return how many queries are enough to be timed. A tiny job takes one chunk."""
+    scan_seconds = snapshot.items.size * snapshot.plan.call_seconds
+    if not scan_seconds or not pace:
         return _LEAST_CHUNK
-    scans = _SHORT_SCAN_SECONDS / (snapshot.items.size * plan.call_seconds)
-    return int(max(scans, 1.5 * TELLING_SECONDS / plan.query_seconds, _LEAST_CHUNK))
+    return int(max(_SHORT_SCAN_SECONDS / scan_seconds, 1.5 * TELLING_SECONDS / pace, _LEAST_CHUNK))
 
 
 def _known_width(snapshot: Snapshot, request: Request) -> int:

@@ -16,7 +16,8 @@ from metricspace.core.search.snapshot import Snapshot
 
 # A filtered search passes over about size / kept items for each that it can use, so scanning
 # wins once kept² is below this many times size · k.
-_SCAN_FACTOR = 16
+# A search as quick as a KD-tree's passes over them for less.
+_SCAN_FACTOR, _QUICK_SCAN_FACTOR, _QUICK_SECONDS = 16, 3, 1e-6
 # So many entries of a mask show whether it may keep few enough items for a scan.
 _GLIMPSE = 512
 # About how many items a search asks a predicate about.
@@ -104,7 +105,9 @@ def _make_filter(where: Any, snapshot: Snapshot, queries: int, k: int) -> Filter
         mask = np.zeros(snapshot.next_id, bool)
         mask[snapshot.ids_of(slots)] = [bool(where(originals[slot])) for slot in slots.tolist()]
 
-    few = min(math.sqrt(_SCAN_FACTOR * size * (k if k < size else 1)), size / 8)
+    is_quick = snapshot.compiled and 0 < snapshot.plan.query_seconds < _QUICK_SECONDS
+    factor = _QUICK_SCAN_FACTOR if is_quick else _SCAN_FACTOR
+    few = min(math.sqrt(factor * size * (k if k < size else 1)), size / 8)
     glimpse = mask[:: len(mask) // _GLIMPSE + 1]
     if not size or np.count_nonzero(glimpse) * size > 3 * few * len(glimpse):
         return Filter(mask)
