@@ -5,9 +5,13 @@ k-nearest and radius searches, ties, filters and updates. Each function can be c
 code and from plain Python.
 """
 
+from typing import Any
+
+import numpy as np
+
 from metricspace.core.native.host import Probe
-from metricspace.core.native.jit import compiled
-from metricspace.core.native.measure import pulse
+from metricspace.core.native.jit import compiled, view
+from metricspace.core.native.measure import locate_query, pulse
 from metricspace.core.native.probe import (
     calls_left,
     confirm,
@@ -48,6 +52,8 @@ __all__ = [
     "hint_row",
     "in_bulk",
     "is_guessing",
+    "keeps_ties",
+    "later_query_row",
     "lower_bound",
     "measure_copy",
     "most_ineligible",
@@ -79,3 +85,17 @@ def most_ineligible(probe: Probe) -> int:
 def query_number(probe: Probe) -> int:
     """Return the query's place in its batch, from 0."""
     return probe.number
+
+
+@compiled(inline=True)
+def later_query_row(probe: Probe, ahead: int, dtype: Any) -> np.ndarray:
+    """Return the `query_row` so many places on in a batch, to fetch for it; or an empty row."""
+    is_there = probe.number + ahead <= probe.last_number
+    address, length = locate_query(probe, probe.number + ahead * is_there)
+    return view(address, length * is_there, dtype)
+
+
+@compiled(inline=True)
+def keeps_ties(probe: Probe) -> bool:
+    """Tell whether items that tie with the k-th are wanted too. If not, the lowest ids win."""
+    return probe.ties != 0

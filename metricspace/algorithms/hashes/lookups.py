@@ -12,10 +12,11 @@ import numpy as np
 from metricspace import costs
 from metricspace.algorithms.hashes.tables import Tables, value_of
 from metricspace.kernels import compiled, prefetch, stack, trailing_zeros
-from metricspace.probe import Probe, excludes, expect, offer
+from metricspace.probe import Probe, excludes, expect, later_query_row, offer
 
 _AT_ONCE = 32
 """How many look-ups wait for memory together."""
+_QUERIES_A_FETCH = 2
 _WORDS_A_LOOKUP = costs.JUMP / (8 * costs.BYTE)
 
 
@@ -78,12 +79,20 @@ def take_step(tables: Tables, probe: Probe, query: np.ndarray, step: int, budget
 
 @compiled(inline=True, allocates=False)
 def fetch_first_steps(tables: Tables, probe: Probe, query: np.ndarray, last: int) -> None:
-    """Start fetching what the steps that flip no bit will read, so that their waits overlap."""
+    """Start fetching what the steps that flip no bit will read, so that their waits overlap.
+
+    Each of the three reads needs the one before, so in a batch they are made for three queries.
+    """
+    far = later_query_row(probe, 3 * _QUERIES_A_FETCH, np.int64)
+    middle = later_query_row(probe, 2 * _QUERIES_A_FETCH, np.int64) if len(far) else query
+    near = later_query_row(probe, _QUERIES_A_FETCH, np.int64) if len(far) else query
     fields = tables.fields[: last + 1]
     for field, (word, shift, bits) in enumerate(fields):
-        start = tables.starts[field, value_of(query[word], shift, bits)]
+        if len(far):
+            prefetch(tables.starts[field].ctypes.data + 4 * value_of(far[word], shift, bits))
+        start = tables.starts[field, value_of(middle[word], shift, bits)]
         prefetch(tables.ids[field].ctypes.data + 4 * np.int64(start))
     for field, (word, shift, bits) in enumerate(fields):
-        value, starts = value_of(query[word], shift, bits), tables.starts[field]
+        value, starts = value_of(near[word], shift, bits), tables.starts[field]
         for id in tables.ids[field, starts[value] : starts[value + 1]][:_AT_ONCE]:
             expect(probe, id)

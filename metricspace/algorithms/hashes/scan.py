@@ -17,27 +17,42 @@ import numpy as np
 from metricspace import lanes
 from metricspace.algorithms.hashes.lookups import scan_cost, steps_cost
 from metricspace.algorithms.hashes.tables import BLOCK, Tables, most_bits, value_of
-from metricspace.kernels import compiled, popcount, prefetch, stack, trailing_zeros, wide_vectors
+from metricspace.kernels import (
+    compiled,
+    merge_runs,
+    popcount,
+    prefetch,
+    sorted_lanes,
+    stack,
+    trailing_zeros,
+    view,
+    wide_vectors,
+)
 from metricspace.probe import (
     Probe,
     confirm,
     eligible,
     excludes,
     first_eligible,
+    keeps_ties,
+    most_ineligible,
     radius,
-    ranks,
     tally,
     wanted,
 )
 
 _TILE_WORDS = 2048
-_BYTES_AHEAD = 4096
+_BYTES_AHEAD, _CACHED_WORDS = 4096, 1 << 17
 _ID_BITS = 32
 _ID_MASK = (1 << _ID_BITS) - 1
 _NOT_SIFTED = -1
 _ITEMS_TO_TRY = 64
 _LONGEST_LIST = 1024
-_LIST_ROOM = _LONGEST_LIST + BLOCK
+_RUN = 16
+_LIST_ROOM = _LONGEST_LIST + BLOCK + _RUN
+_FAR = np.int64(1 << 62)
+# To be sorted, a key is cut to 32 bits, with its place in the list for its id.
+_PLACE_BITS, _MOST_SORTED_BITS = 11, (1 << 20) - 1
 
 
 @compiled(inline=True, allocates=False)
@@ -50,38 +65,56 @@ def _differing(blocks: np.ndarray, block: int, query: np.ndarray) -> Any:
 
 
 @compiled(inline=True, allocates=False)
-def _count_below(keys: np.ndarray, limit: int) -> int:
-    count = 0
-    for place in range(len(keys)):
-        count += keys[place] < limit
+def _next_near(blocks: np.ndarray, block: int, query: np.ndarray, reach: int) -> tuple[int, Any]:
+    """Return the first block from this on with an item within `reach`, or else the last."""
+    last, is_large = len(blocks) - 1, blocks.size > _CACHED_WORDS
+    while True:
+        for line in range(0, 8 * BLOCK * len(query) * is_large, 64):
+            prefetch(blocks.ctypes.data + block * blocks.strides[0] + _BYTES_AHEAD + line)
+        apart = _differing(blocks, block, query)
+        if lanes.bits(apart <= reach) or block == last:
+            return block, apart
+        block += 1
+
+
+@compiled(inline=True, allocates=False)
+def _count_below(keys: np.ndarray, bits: int) -> int:
+    count, far = 0, lanes.splat(_FAR, _RUN)
+    for place in range(0, len(keys), _RUN):
+        count += popcount(lanes.bits(lanes.load_within(keys, place, far) < bits << _ID_BITS))
     return count
 
 
 @compiled(inline=True, allocates=False)
-def _shorten(probe: Probe, keys: np.ndarray, size: int, most: int) -> tuple[int, int]:
-    """Keep the eligible keys as near as the k-th; return their number, and the bits that allows."""
-    count = 0
-    for key in keys:
-        keys[np.uint64(count)] = key
-        count += key & _ID_MASK < size and eligible(probe, key & _ID_MASK)
-    keys, fewest = keys[:count], 0
-    while fewest < most and count >= wanted(probe):
+def _shorten(probe: Probe, keys: np.ndarray, most: int) -> tuple[int, int]:
+    """Keep about the k best of some keys, if there are so many; return how many, and their bits."""
+    fewest, k = 0, wanted(probe)
+    while fewest < most:
         middle = (fewest + most) >> 1
-        is_enough = _count_below(keys, (middle + 1) << _ID_BITS) >= wanted(probe)
+        is_enough = _count_below(keys, middle + 1) >= k
         fewest, most = (fewest, middle) if is_enough else (middle + 1, most)
-    count = 0
-    for key in keys:
-        keys[np.uint64(count)] = key
-        count += key >> _ID_BITS <= most
+    room = view(keys.ctypes.data, len(keys) + _RUN, np.int64)
+    # Ids rise, so once there are enough ties the later ones lose.
+    count, far = 0, lanes.splat(_FAR, _RUN)
+    ties_left = len(keys) if keeps_ties(probe) else k - _count_below(keys, most)
+    for place in range(0, len(keys), _RUN):
+        some = lanes.load_within(keys, place, far)
+        bits = some >> _ID_BITS
+        count += lanes.store_where(room, count, some, bits < most + (ties_left > 0))
+        ties_left -= popcount(lanes.bits(bits == most))
     return count, most
 
 
 @compiled(inline=True, allocates=False)
 def _confirm_in_order(probe: Probe, keys: np.ndarray, divisor: float) -> None:
-    ordered = stack(_LIST_ROOM, np.int64)
-    for place, key in enumerate(keys):
-        ordered[np.uint64(_count_below(keys, key) if ranks(probe) else place)] = key
-    for key in ordered[: len(keys)]:
+    order, far = stack(_LIST_ROOM, np.int32), lanes.splat(_FAR, _RUN)
+    for place in range(0, len(keys), _RUN):
+        bits = lanes.lesser(lanes.load_within(keys, place, far) >> _ID_BITS, _MOST_SORTED_BITS)
+        some = lanes.convert(bits, np.int32) << _PLACE_BITS | lanes.places(_RUN, np.int32) + place
+        lanes.store(order, place, sorted_lanes(some))
+    merge_runs(order, (len(keys) + _RUN - 1) // _RUN * _RUN)
+    for place in range(len(keys)):
+        key = keys[np.uint64(order[place] & (1 << _PLACE_BITS) - 1)]
         if not excludes(probe, (key >> _ID_BITS) / divisor, key & _ID_MASK):
             confirm(probe, key & _ID_MASK)
 
@@ -92,26 +125,38 @@ def scan(tables: Tables, probe: Probe, query: np.ndarray) -> None:
     wide_vectors()
     blocks, size, divisor = tables.blocks, tables.ids.shape[1], tables.divisor[0]
     keys, count, first = stack(_LIST_ROOM, np.int64), 0, first_eligible(probe) // BLOCK
-    most, full = most_bits(tables, radius(probe)), min(3 * wanted(probe) + 4, _LONGEST_LIST)
+    k, is_filtered = wanted(probe), most_ineligible(probe) > 0
+    # The list holds keys of up to `most` bits, and takes new ones of up to `reach`.
+    reach = most = most_bits(tables, radius(probe))
+    full = min(2 * k + _RUN, _LONGEST_LIST)
     tally(probe, size - first * BLOCK)
-    for block in range(first, len(blocks)):
-        for line in range(0, 8 * BLOCK * len(query), 64):
-            prefetch(blocks.ctypes.data + block * blocks.strides[0] + _BYTES_AHEAD + line)
-        apart = _differing(blocks, block, query)
-        near, is_last = apart <= most, block == len(blocks) - 1
-        if lanes.bits(near) or is_last:
-            ids = lanes.places(BLOCK, np.int64) + block * BLOCK
-            count += lanes.store_where(keys, count, apart << _ID_BITS | ids, near)
-            if count >= full or is_last:
-                count, most = _shorten(probe, keys[:count], size, most)
-                # Ties keep the list long, and only the probe knows whether later ones lose.
-                if 3 * count > 2 * full or is_last:
-                    _confirm_in_order(probe, keys[:count], divisor)
-                    count, most = 0, min(most, most_bits(tables, radius(probe)))
-                    most -= excludes(probe, most / divisor, (block + 1) * BLOCK)
-                    if most < 0:  # It has found enough copies of the query.
-                        tally(probe, min((block + 1) * BLOCK - size, 0))
-                        return
+    block = first - 1
+    while block + 1 < len(blocks):
+        if len(query) == 1:  # The commonest width gets code of its own, with no inner loops.
+            block, apart = _next_near(
+                blocks, block + 1, view(query.ctypes.data, 1, np.int64), reach
+            )
+        else:
+            block, apart = _next_near(blocks, block + 1, query, reach)
+        near, is_last = apart <= reach, block == len(blocks) - 1
+        ids, before = lanes.places(BLOCK, np.int64) + block * BLOCK, count
+        count += lanes.store_where(keys, count, apart << _ID_BITS | ids, near & (ids < size))
+        if is_filtered:
+            count, new = before, keys[before:count]
+            for key in new:
+                keys[np.uint64(count)] = key
+                count += eligible(probe, key & _ID_MASK)
+        if count >= full or is_last:
+            if count >= k:
+                count, most = _shorten(probe, keys[:count], most)
+                reach = min(reach, most - (not keeps_ties(probe)))
+            if 4 * count > 3 * full or is_last or reach < 0:
+                _confirm_in_order(probe, keys[:count], divisor)
+                count, most = 0, min(most, most_bits(tables, radius(probe)))
+                reach = min(reach, most - excludes(probe, most / divisor, (block + 1) * BLOCK))
+            if reach < 0:  # It has found enough copies of the query.
+                tally(probe, min((block + 1) * BLOCK - size, 0))
+                return
 
 
 @compiled(inline=True, allocates=False)

@@ -62,7 +62,7 @@ def _fields(rows: np.ndarray) -> np.ndarray:
         low = max((varying & -varying).bit_length() - 1, 0)
         span = max(varying.bit_length() - low, 1)
         count = max(round(span / wanted), 1)
-        bits = min(span // count, wanted)
+        bits = min(span // count, wanted + 1)
         fields += [(word, low + bits * number, bits) for number in range(count)]
     widest = sorted(fields, key=lambda field: -field[2])[:MOST_FIELDS]
     return np.array([field for field in widest if 2 * field[2] >= widest[0][2]])

@@ -66,7 +66,7 @@ STOPPED = Group("stopped").start
 CALL_LIMIT = Group("call_limit").start
 Group("watching answered final_limit:d final_slot")
 OWN = Group("own").start
-Group("base segment_size segment position floor filtered")
+Group("base segment_size segment position last_number floor filtered")
 Group("limit:d radius:d last_slot found ranked")
 # For a plugin that uses ``njit(cache=True)``: numba's cache misses a change to the probe's
 # operations, but it notices a change to an argument's type, such as this field's name.

@@ -163,6 +163,7 @@ def _answer_each(
     used, place, size, has_gaps = 0, len(table), probe.size, False
     limit = np.inf if probe.max_distances else probe.max_distance
     address = np.int64(table.ctypes.data)
+    probe.last_number = first + order[-1] if len(order) else 0
     for done in range(len(order)):
         probe.position = order[done]
         number, before = first + probe.position, probe.calls
