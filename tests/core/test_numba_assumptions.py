@@ -12,7 +12,7 @@ import pytest
 from numba.core import intrinsics, types
 from numba.core.registry import cpu_target
 
-from metricspace.core.native import jit, layout, linker, signatures
+from metricspace.core.native import jit, layout, linker, objects
 from metricspace.core.native.jit import array_words, call_for_float, call_with_words, compiled
 
 CONTEXT = cpu_target.target_context
@@ -104,12 +104,12 @@ def test_an_exception_unwinds_a_call_by_address_to_numbas_own_code():
 def test_the_hash_reads_the_right_places_in_an_array():
     array = np.zeros((2, 3, 4), np.float32)
     words = (ctypes.c_int64 * 16).from_address(id(array))
-    assert words[signatures._CLASS] == id(np.ndarray)
-    assert words[signatures._DTYPE] == id(array.dtype)
-    assert words[signatures._DIMENSIONS] & 0xFFFF_FFFF == 3
-    assert words[signatures._FLAGS] & 0xFFFF == array.flags.num & 0xFFFF
+    assert words[objects.CLASS] == id(np.ndarray)
+    assert words[objects.DTYPE] == id(array.dtype)
+    assert words[objects.DIMENSIONS] & 0xFFFF_FFFF == 3
+    assert words[objects.FLAGS] & 0xFFFF == array.flags.num & 0xFFFF
     in_dtype = (ctypes.c_int64 * 8).from_address(id(array.dtype))
-    assert in_dtype[signatures._ITEM_SIZE] == 4
+    assert in_dtype[objects.ITEM_SIZE] == 4
 
 
 def test_the_linker_offers_the_same_mathematics_as_numba():

@@ -23,7 +23,7 @@ def proteins(count):
 @pytest.mark.parametrize("algorithm", ["auto", "vptree", "pivots", "aesa", "orchard", "refine"])
 def test_rehearsed_calls_are_near_those_of_new_queries(algorithm):
     items = proteins(560)
-    index = ms.Index(items[60:], "levenshtein", algorithm)
+    index = ms.Index(items[60:], "levenshtein", algorithm, expected_queries=100_000)
     assert 0.5 < rehearsed(index) / index.nearest_batch(items[:60]).calls.mean() < 2
 
 

@@ -56,7 +56,7 @@ class Tables(NamedTuple):
     key_starts: np.ndarray
     holders: np.ndarray
     holder_weights: np.ndarray
-    """For bags, end to end: the `terms`, `starts`, `ids` and `weights` of the tables of ``terms``."""
+    """For bags, end to end: the `terms`, `starts`, `ids` and `weights` that ``terms`` builds."""
     lead: np.ndarray
     """The field of terms by which a near match is looked up, if there is one."""
     lead_scale: np.ndarray

@@ -1,4 +1,4 @@
-"""More intrinsics for `metricspace.lanes`: the ends of arrays, exchanges, division and roots."""
+"""Intrinsics for `metricspace.lanes` that load and store lanes which may pass an array's end."""
 
 from __future__ import annotations
 
@@ -64,27 +64,3 @@ def store_within(typing: Any, array: Any, start: Any, values: Any) -> Any:
 
     usable = array.mutable and array.layout == "C" and array.dtype == values.element
     return (types.none(array, types.int64, values), build) if usable else None
-
-
-@intrinsic(prefer_literal=True)
-def exchanged(typing: Any, values: Any, flips: Any) -> Any:
-    if not isinstance(flips, types.IntegerLiteral):
-        return None
-    places = [place ^ flips.literal_value for place in range(values.count)]
-    picks = ir.VectorType(_INDEX, values.count)(places)
-    return values(values, flips), lambda _, b, __, args: b.shuffle_vector(args[0], args[0], picks)
-
-
-@intrinsic
-def quotients(typing: Any, first: Any, second: Any) -> Any:
-    if first != second or not first.is_float:
-        return None
-    return first(first, second), lambda _, builder, __, args: builder.fdiv(*args)
-
-
-@intrinsic
-def square_roots(typing: Any, values: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return call_builtin(builder, f"sqrt.{values.suffix}", values.llvm, *args)
-
-    return (values(values), build) if values.is_float else None

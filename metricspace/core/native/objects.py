@@ -7,11 +7,12 @@ import numpy as np
 from metricspace.core.errors import PluginError
 from metricspace.core.native.jit import call_c, compiled, stack, view
 
-# Places, in words, in the C structures of any object, of a float and of an array.
+# Places, in words, in the C structures of any object, of a float, of an array and of a dtype.
 _HEAD = object.__basicsize__ // 8
-_CLASS, _FLOAT_VALUE = _HEAD - 1, _HEAD
-_DATA, _DIMENSIONS, _SHAPE, _FLAGS = _HEAD, _HEAD + 1, _HEAD + 2, _HEAD + 6
-_C_ORDER = 0x1
+CLASS, _FLOAT_VALUE = _HEAD - 1, _HEAD
+_DATA, DIMENSIONS, _SHAPE, DTYPE, FLAGS = _HEAD, _HEAD + 1, _HEAD + 2, _HEAD + 5, _HEAD + 6
+ITEM_SIZE = _HEAD + 3
+C_ORDER, F_ORDER, WRITEABLE = 0x1, 0x2, 0x400
 # Two arguments, and a flag that lets the callee write to the word before them.
 _TWO_ARGUMENTS = np.int64(2 - 2**63)
 _NULL = np.int64(0)
@@ -21,25 +22,25 @@ NUMBER_CLASSES = np.array([id(float), id(np.float64), id(int)], np.int64)
 
 
 @compiled(inline=True, allocates=False)
-def _word(address: int, place: int) -> int:
+def word_at(address: int, place: int) -> int:
     return view(address, place + 1, np.int64)[place]
 
 
 @compiled(inline=True, allocates=False)
 def locate_row(array: int) -> tuple[int, int]:
     """Return where a row's values start, and how many they are."""
-    if np.int32(_word(array, _DIMENSIONS)) != 1 or not _word(array, _FLAGS) & _C_ORDER:
+    if np.int32(word_at(array, DIMENSIONS)) != 1 or not word_at(array, FLAGS) & C_ORDER:
         raise PluginError("a packed row must be a contiguous 1-D array")
-    return _word(array, _DATA), _word(_word(array, _SHAPE), 0)
+    return word_at(array, _DATA), word_at(word_at(array, _SHAPE), 0)
 
 
 @compiled(inline=True, allocates=False)
 def _as_float(value: int, classes: int) -> float:
     """Return an object of one of the `NUMBER_CLASSES` as a float, and anything else as NaN."""
-    kind = _word(value, _CLASS)
-    if kind == _word(classes, 0) or kind == _word(classes, 1):
+    kind = word_at(value, CLASS)
+    if kind == word_at(classes, 0) or kind == word_at(classes, 1):
         return view(value, _FLOAT_VALUE + 1, np.float64)[_FLOAT_VALUE]
-    if kind != _word(classes, 2):
+    if kind != word_at(classes, 2):
         return np.nan
     overflows = stack(1, np.int32)
     whole = call_c("PyLong_AsLongLongAndOverflow", (value, np.int64(overflows.ctypes.data)))

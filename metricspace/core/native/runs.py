@@ -8,7 +8,7 @@ from metricspace.core.native.collector import collect_next, is_within
 from metricspace.core.native.host import Probe
 from metricspace.core.native.jit import compiled, erased, try_for_float
 from metricspace.core.native.measure import checked, measure, pulse
-from metricspace.core.native.probe import _admitted, _slot, confirm
+from metricspace.core.native.probe import _admitted, _slot, confirm_row
 
 
 @compiled(inline=True)
@@ -20,8 +20,9 @@ def confirm_rows(probe: Probe, ids: np.ndarray, rows: np.ndarray) -> None:
     width, step = probe.item_width, rows.itemsize
     is_alike = step == probe.item_step and len(rows) == len(ids) * width and not probe.item_offsets
     if not is_alike or probe.on_measure | probe.known | probe.watching | probe.max_calls:
-        for id in ids:
-            confirm(probe, id)
+        width = len(rows) // max(len(ids), 1)
+        for place, id in enumerate(ids):
+            confirm_row(probe, id, rows[place * width : (place + 1) * width])
         return
     pulse(probe)
     kernel, address = probe.kernel, np.int64(rows.ctypes.data)

@@ -12,6 +12,17 @@ import numpy as np
 
 from metricspace.core.native import layout
 from metricspace.core.native.jit import call_c, compiled, view
+from metricspace.core.native.objects import (
+    C_ORDER,
+    CLASS,
+    DIMENSIONS,
+    DTYPE,
+    F_ORDER,
+    FLAGS,
+    ITEM_SIZE,
+    WRITEABLE,
+    word_at,
+)
 
 _PYTHON_NUMBERS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 _ARRAY_TYPES = (np.ndarray, np.memmap)
@@ -75,19 +86,7 @@ def classes_in(value: Any) -> set[type]:
     return {value if type(value) is type else type(value)}.union(*map(classes_in, parts))
 
 
-# Places, in words, in the C structures of any object, of an array and of a dtype.
-_HEAD = object.__basicsize__ // 8
-_CLASS = _HEAD - 1
-_DIMENSIONS, _DTYPE, _FLAGS = _HEAD + 1, _HEAD + 5, _HEAD + 6
-_ITEM_SIZE = _HEAD + 3
-_C_ORDER, _F_ORDER, _WRITEABLE = 0x1, 0x2, 0x400
-
 CLASSES = np.array([id(np.ndarray), id(tuple), id(np.dtype), id(type)], np.int64)
-
-
-@compiled(inline=True, allocates=False)
-def _word(address: int, place: int) -> int:
-    return view(address, place + 1, np.int64)[place]
 
 
 @compiled(inline=True, allocates=False)
@@ -105,7 +104,7 @@ def _mix(hashed: int, word: int) -> np.int64:
 @compiled(inline=True, allocates=False)
 def _mix_dtype(hashed: int, dtype: int) -> np.int64:
     # NumPy keeps a dtype's hash, which covers all but the padding at the end of a record.
-    return _mix(_mix(hashed, call_c("PyObject_Hash", (dtype,))), _word(dtype, _ITEM_SIZE))
+    return _mix(_mix(hashed, call_c("PyObject_Hash", (dtype,))), word_at(dtype, ITEM_SIZE))
 
 
 @compiled(allocates=False, nogil=False)
@@ -115,12 +114,12 @@ def hash_types(classes: int, values: int) -> int:
     hashed = 1
     for place in range(call_c("PyTuple_Size", (values,))):
         value = call_c("PyTuple_GetItem", (values, place))
-        kind = _word(value, _CLASS)
+        kind = word_at(value, CLASS)
         hashed = _mix(hashed, kind)
         if _is_subclass(kind, array_class):
-            flags = _word(value, _FLAGS) & (_C_ORDER | _F_ORDER | _WRITEABLE)
-            hashed = _mix(hashed, _word(value, _DIMENSIONS) << 32 | flags)
-            hashed = _mix_dtype(hashed, _word(value, _DTYPE))
+            flags = word_at(value, FLAGS) & (C_ORDER | F_ORDER | WRITEABLE)
+            hashed = _mix(hashed, word_at(value, DIMENSIONS) << 32 | flags)
+            hashed = _mix_dtype(hashed, word_at(value, DTYPE))
         elif _is_subclass(kind, tuple_class):
             hashed = _mix(hashed, hash_types(classes, value))
         elif _is_subclass(kind, dtype_class):

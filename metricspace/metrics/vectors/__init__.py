@@ -36,11 +36,6 @@ def _chord_of_angle(angle: float) -> float:
     return 2.0 * math.sin(0.5 * min(angle, math.pi))
 
 
-def by_chord(radius: float) -> ms.Monotone:
-    """Declare that arcs on a sphere of this radius grow with the chords of the unit sphere."""
-    return ms.Monotone("hilbert", _chord_of_angle, unit=radius)
-
-
 def _norm(p: float, weights: np.ndarray | None, summary: str) -> ms.Metric:
     if weights is None and p in _PLAIN_NORMS:
         recipe = Recipe(_PLAIN_NORMS[p], norm=p)
@@ -198,7 +193,7 @@ def _fixed_metrics() -> dict[tuple[str, ...], ms.Metric]:
         ("angular",): vector_metric(
             between(distances.angle, of_cosine=products.arc, factor=1.0),
             geometry="metric",
-            monotone=by_chord(1.0),
+            monotone=ms.Monotone("hilbert", _chord_of_angle),
             summary="Angle between vectors, in radians",
         ),
         ("inner_product",): vector_metric(
