@@ -63,7 +63,7 @@ class Quantized(ms.Algorithm):
         (size, width), view = space.rows.shape, Vectors.of(space)
         blurred = crowding(space).blurred if len(sample.ids) and not view.products else 0.0
         # A block of queries shares each byte, and some hundreds of items lead the way for a while.
-        scan = size * (32 + width / 2) * costs.BYTE + min(size, 500) * costs.JUMP
+        scan = size * (18 + width / 3) * costs.BYTE + min(size, 500) * costs.STEP
         return ms.Estimate(
             build_seconds=200 * costs.PYTHON + costs.sorting(size) + 4 * size * width * costs.STEP,
             query_calls=min(size, 2 + 3 * size * blurred),

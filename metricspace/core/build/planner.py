@@ -28,8 +28,9 @@ _SAMPLE_SHARES = SHARE_OF_A_SCAN, 0.1
 # Asking every algorithm for its estimate, and the smallest of builds.
 _PLANNING_SECONDS = 5e-4
 # Taking a sample and asking again costs about a millisecond, apart from the calls.
-_LEAST_SCAN_SECONDS, _LEAST_JOB_SECONDS = 2e-3, 2e-2
+_LEAST_OPEN_SECONDS, _LEAST_JOB_SECONDS = 2.5e-3, 2e-2
 _SHORT_SCAN_SECONDS = 4e-3
+_CLOSE = 1.5
 
 
 def named_plan(algorithm: Algorithm, space: Space) -> Plan:
@@ -68,7 +69,7 @@ def automatic_plan(space: Space, seed: int) -> Plan:
     if seconds:
         # There is nothing to time or to audit, so a sample must repay itself by a better choice.
         plans, passed_over = _rank(candidates, space, sample, None)
-    if not plans or _is_worth_a_sample(plans[0], space, count):
+    if not plans or _is_worth_a_sample(plans, space, count):
         rng = np.random.default_rng([seed, 1])
         sample, doubt = take_sample(space, count, rng)
         plans, passed_over = _rank(candidates, space, sample, doubt)
@@ -86,11 +87,13 @@ def _scan() -> Algorithm:
     return next(each for each in algorithms if each.needs == Needs() and not each.approximate)
 
 
-def _is_worth_a_sample(plan: Plan, space: Space, count: int) -> bool:
-    # A scan wins for want of evidence, so it has the most to gain.
-    least = _LEAST_SCAN_SECONDS if _scans(plan, space) else _LEAST_JOB_SECONDS
+def _is_worth_a_sample(plans: list[Plan], space: Space, count: int) -> bool:
+    best, total = plans[0], _total_seconds(plans[0], space)
+    # A scan wins for want of evidence, and a close rival may lose for want of it.
+    has_rival = any(_total_seconds(plan, space) < _CLOSE * total for plan in plans[1:2])
+    least = _LEAST_OPEN_SECONDS if has_rival or _scans(best, space) else _LEAST_JOB_SECONDS
     calls = math.comb(count, 2)
-    return calls > 0 and least + 2 * calls * plan.call_seconds < _total_seconds(plan, space)
+    return calls > 0 and least + 2 * calls * best.call_seconds < total
 
 
 def _scans(plan: Plan, space: Space) -> bool:
