@@ -42,9 +42,12 @@ def joined(
     own = _free_names(ms.column_names(right) or (), [*names, "distance"])
     left = _taken(left, left_rows)
     if library == "pandas":
-        right = right.set_axis(own, axis=1).set_axis(left.index)
+        # Both are our own copies, and `set_axis` or `assign` would copy every column again.
+        right.columns, right.index = own, left.index
         both = ms.require("pandas", "pandas").concat([left, right], axis=1)
-    elif library == "polars":
+        both["distance"] = distances
+        return both
+    if library == "polars":
         both = left.hstack(right.rename(dict(zip(right.columns, own, strict=True))))
     else:
         both = _arrow().table([*left.columns, *right.columns], names=[*names, *own])

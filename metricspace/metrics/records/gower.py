@@ -10,11 +10,11 @@ from typing import Any
 
 import metricspace as ms
 from metricspace.metrics.records.fields import plain, require_known, sum_of, weights_of
-from metricspace.metrics.records.parts import IGNORE, Part
+from metricspace.metrics.records.parts import IGNORE, Part, present, which_missing
 from metricspace.metrics.records.quantities import (
     NUMBER,
     Line,
-    is_plain_number,
+    are_plain_numbers,
     is_quantity,
     iso_time,
     quantity,
@@ -49,7 +49,7 @@ def _part(column: Hashable, share: float, line: Line | None, ignore: bool) -> Pa
         return Part(column, ms.get_metric("discrete"), share, share, IGNORE if ignore else 1.0)
     # The middle of the range, plus half of it, is the distance to the farther end.
     penalty, stand_in = (IGNORE, None) if ignore else (line.length / 2, line.middle)
-    return Part(column, line.metric, share / line.length, share, penalty, stand_in, line.place)
+    return Part(column, line.metric, share / line.length, share, penalty, stand_in, line)
 
 
 def _mapping(given: Any, what: str, to: str) -> dict[Hashable, Any]:
@@ -170,26 +170,36 @@ def _fit(
 
 def _learned_range(name: Hashable, values: list[Any]) -> dict[Hashable, tuple[Any, Any]]:
     """Return a column's least and greatest values by its name; nothing if it holds labels."""
-    present = {place: value for place, value in enumerate(values) if not ms.is_missing(value)}
-    are_times = present and all(map(iso_time, present.values()))
-    if not are_times and not any(map(is_quantity, present.values())):
+    missing = which_missing(values)
+    known = present(values, missing)
+    are_times = known and all(map(iso_time, known))
+    if not are_times and not any(map(is_quantity, known)):
         return {}
-    are_plain = all(map(is_plain_number, present.values()))
-    amounts, first = (present, NUMBER) if are_plain else ({}, None)
-    for position, value in () if are_plain else present.items():
-        try:
-            sort, amounts[position] = quantity(value)
-            if sort != (first := first or sort):
-                raise TypeError(f"is {sort}, where the first is {first}")
-        except TypeError as error:
-            problem = f"has a field {name!r} that {error}"
-            raise ms.BadItem(position, problem, ms.InvalidTypeError) from None
+    sort, amounts = NUMBER, known
+    if not are_plain_numbers(known):
+        sort, amounts = _amounts(name, present(enumerate(values), missing))
     if len(values) == 1:
         raise ms.InvalidValueError(
             f"gower cannot learn the range of the column {name!r} from one item; start with "
             "more, or give ranges="
         )
-    low, high = (end(amounts, key=amounts.__getitem__) for end in (min, max))
-    if not amounts[high] - amounts[low] > _SHORTEST:
+    low, high = min(amounts), max(amounts)
+    if not high - low > _SHORTEST:
         return {}
-    return {name: (amounts[low], amounts[high]) if first == NUMBER else (values[low], values[high])}
+    ends = amounts if sort == NUMBER else known
+    return {name: (ends[amounts.index(low)], ends[amounts.index(high)])}
+
+
+def _amounts(name: Hashable, placed: list[tuple[int, Any]]) -> tuple[str, list[Any]]:
+    """Return the one sort of some values, given after their positions, and their amounts."""
+    first, amounts = "", []
+    for position, value in placed:
+        try:
+            sort, amount = quantity(value)
+            if sort != (first := first or sort):
+                raise TypeError(f"is {sort}, where the first is {first}")
+        except TypeError as error:
+            problem = f"has a field {name!r} that {error}"
+            raise ms.BadItem(position, problem, ms.InvalidTypeError) from None
+        amounts.append(amount)
+    return first, amounts

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Mapping
+import operator
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
 
 import metricspace as ms
 from metricspace.kernels import compiled
+from metricspace.metrics.records.quantities import Line
 
 IGNORE = -1.0
 """In place of a penalty: leave the field out of any pair in which it is missing."""
@@ -23,10 +25,14 @@ def columns_in(field: Hashable) -> tuple[Hashable, ...]:
     return field if isinstance(field, tuple) else (field,)
 
 
-def _missing(values: list[Any]) -> list[bool]:
+def which_missing(values: list[Any]) -> list[bool]:
     if _PLAIN.issuperset(map(type, values)):
         return [value is None or value != value for value in values]
     return list(map(ms.is_missing, values))
+
+
+def present(values: Iterable[Any], missing: list[bool]) -> list[Any]:
+    return list(itertools.compress(values, map(operator.not_, missing)))
 
 
 class Value(NamedTuple):
@@ -57,8 +63,8 @@ class Part:
         Two missing values are at `penalty` too.
     key
         The user's function of each present value. What it returns may be missing.
-    convert
-        Applied to each present value; raises TypeError with the rest of a sentence.
+    line
+        Turns each present value into a number.
     """
 
     field: Hashable
@@ -67,7 +73,7 @@ class Part:
     share: float
     penalty: float | None = None
     stand_in: Any = None
-    convert: Callable[[Any], Any] | None = None
+    line: Line | None = None
     key: Callable[[Any], Any] | None = None
     most: float = math.inf
     blanks_differ: bool = False
@@ -82,26 +88,28 @@ class Part:
         """Return the field of each record, with the stand-in if it is missing, and which are."""
         columns = [table[column] for column in columns_in(self.field)]
         values: list[Any] = list(columns[0])
-        missing = _missing(values)
+        missing = which_missing(values)
         if isinstance(self.field, tuple):
             values = list(zip(*columns, strict=True))
             # A metric on records deals with some missing values itself.
             rule = all if self.metric.kind == "record" else any
-            missing = list(map(rule, zip(*map(_missing, columns), strict=True)))
+            missing = list(map(rule, zip(*map(which_missing, columns), strict=True)))
         if self.key is not None:
             pairs = zip(values, missing, strict=True)
             values = [None if is_absent else self.key(value) for value, is_absent in pairs]
-            missing = _missing(values)
+            missing = which_missing(values)
         if self.penalty is None and any(missing):
             problem = f"has no value for {self.field!r}; say what that costs with missing="
             raise ms.BadItem(missing.index(True), problem)
-        every = range(len(values))
-        for position in every if self.convert else itertools.compress(every, missing):
+        every, line = range(len(values)), self.line
+        if line is not None and line.holds_as_they_are(present(values, missing)):
+            line = None
+        for position in every if line else itertools.compress(every, missing):
             try:
                 if missing[position]:
                     values[position] = self.stand_in
-                elif self.convert is not None:
-                    values[position] = self.convert(values[position])
+                elif line is not None:
+                    values[position] = line.place(values[position])
             except TypeError as error:
                 raise self.blame(ms.BadItem(0, str(error), ms.InvalidTypeError), position) from None
         return values, missing

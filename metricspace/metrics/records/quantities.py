@@ -33,9 +33,11 @@ class Quantity(NamedTuple):
     """Whole numbers are exact, and times and durations are in nanoseconds."""
 
 
-def is_plain_number(value: Any) -> bool:
-    """Tell whether a value is its own amount."""
-    return type(value) in (float, int) and abs(value) < _LARGEST
+def are_plain_numbers(values: list[Any]) -> bool:
+    """Tell whether values, none of them missing, are their own amounts."""
+    return {float, int}.issuperset(map(type, values)) and max(
+        map(abs, values), default=0
+    ) < _LARGEST
 
 
 def is_quantity(value: Any) -> bool:
@@ -159,10 +161,12 @@ class Line:
     def metric(self) -> ms.Metric:
         return _WIDE_GAP if self._is_wide else ms.get_metric("manhattan")
 
+    def holds_as_they_are(self, values: list[Any]) -> bool:
+        """Tell whether `place` would change none of these values, and refuse none."""
+        return self.ranks is None and self.sort == NUMBER and are_plain_numbers(values)
+
     def place(self, value: Any) -> int | float:
         """Return what `metric` measures for a value, or raise TypeError."""
-        if self.ranks is None and self.sort == NUMBER and is_plain_number(value):
-            return value
         if self.ranks is not None:
             if not isinstance(value, Hashable) or value not in self.ranks:
                 raise TypeError(f"is not one of the levels {list(self.ranks)}")
