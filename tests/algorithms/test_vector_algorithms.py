@@ -192,7 +192,7 @@ def clustered(width):
         ("euclidean", normal(11), "projection"),
         ("euclidean", fading(36), "projection"),
         ("cosine", normal(384), "quantized"),
-        ("cosine", fading(300), "projection"),
+        ("euclidean", normal(24), "quantized"),
         ("manhattan", normal(20), "projection"),
         ("cosine", sparse_rows(small_integers, 1), "postings"),
     ],
@@ -201,9 +201,15 @@ def test_auto_picks_the_index_for_the_shape(metric, draw, name):
     assert ms.Index(draw(np.random.default_rng(0), 5000), metric).algorithm.name == name
 
 
+@pytest.mark.parametrize(("queries", "name"), [(500, "quantized"), (20_000, "projection")])
+def test_auto_turns_wide_rows_only_for_enough_queries_to_repay_it(queries, name):
+    rows = fading(300)(np.random.default_rng(0), 5000)
+    assert ms.Index(rows, "cosine", expected_queries=queries).algorithm.name == name
+
+
 def test_auto_avoids_codes_that_cannot_tell_a_clusters_items_apart():
     rng = np.random.default_rng(0)
-    points = rng.normal(size=(20_000, 24))
+    points = fading(24)(rng, 20_000)
     assert ms.Index(points, "euclidean").algorithm.name == "projection"
     points += 1e4 * np.eye(24)[rng.integers(3, size=len(points))]
-    assert ms.Index(points, "euclidean").algorithm.name != "projection"
+    assert ms.Index(points, "euclidean").algorithm.name not in ("projection", "quantized")
