@@ -1,8 +1,9 @@
-"""Lowers an automatic cutoff for several columns to where rows seldom come as near by chance.
+"""Lowers an automatic cutoff to where rows seldom come as near by chance.
 
-Weights that are learned without labels favor whatever some rows happen to share, such as a date of
-birth, and those rows then look like matches. A *decoy* takes each of its values from another row,
-so it is nobody's match: it comes near a row just as often as chance allows.
+Some strangers look like matches: two villages that happen to be close, or rows that share a date of
+birth, which weights that are learned without labels then favor. A *decoy* is nobody's match, so it
+comes near a row just as often as chance allows. For several columns, it takes each of its values
+from another row. Under a metric with no unit, it is a point dropped among a row's neighbors.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from metricspace.match.ranges import paired
 from metricspace.match.sides import Side
 
 _DECOYS_A_ROW, _MOST_DECOYS = 5, 2500
+_DROPPED_POINTS = 20_000
 _SPARE_NEIGHBORS = 3
 _LIKE_AS_TEXT, _LIKE_IN_OTHER_COLUMNS = 0.45, 0.7
 """Duplicates are this near in all, and this near apart from the one column that they may share."""
@@ -37,22 +39,42 @@ def short_of_chance(
     """Return `cutoff`, or a lower one if decoys do about as well as the `chosen` of the nearest."""
     matched, rows = np.sort(chosen.distances), np.unique(nearest.left)
     kept = matched[matched <= cutoff]
-    if len(finder.left.on) < 2 or not kept.any() or not cutoffs.runs_to_1(finder.metric):
+    if not kept.any():
         return cutoff
-    count = min(_DECOYS_A_ROW * len(rows), _MOST_DECOYS)
-    near = _near_decoys(finder, rows[np.arange(count) * len(rows) // count], cutoff)
-    if is_sole:  # A right row that is taken by then can make no false match.
-        taken_at = np.full(finder.right.size, np.inf)
-        taken_at[chosen.right] = chosen.distances
-        near = near.where(near.distances < taken_at[near.right])
-    by_chance = near.distances[near.ranks() == 0]
+    if not cutoffs.runs_to_1(finder.metric):
+        count, by_chance = _DROPPED_POINTS, _nearest_of_dropped_points(nearest)
+    elif len(finder.left.on) > 1:
+        count = min(_DECOYS_A_ROW * len(rows), _MOST_DECOYS)
+        near = _near_decoys(finder, rows[np.arange(count) * len(rows) // count], cutoff)
+        if is_sole:  # A right row that is taken by then can make no false match.
+            taken_at = np.full(finder.right.size, np.inf)
+            taken_at[chosen.right] = chosen.distances
+            near = near.where(near.distances < taken_at[near.right])
+        by_chance = near.distances[near.ranks() == 0]
+    else:
+        return cutoff
     found, hits = (np.searchsorted(each, kept, "right") for each in (kept, np.sort(by_chance)))
     # Each row that is left unmatched stands for as many false matches as the odds of one.
     false = (len(rows) - found + 1) * hits / (count - hits + 1)
     # The higher the odds are, the less sure is that estimate.
     cost = _COST_IN_ONE_TABLE if finder.left is finder.right else _COST_IN_A_JOIN
     costs = false * (cost + 2 * hits / count) + _CAUTION * np.sqrt(false)
-    return cutoffs.at_most_gain(cutoff, kept, found - costs)
+    # Where most decoys would match too, few rows are left unmatched to show it.
+    return cutoffs.at_most_gain(cutoff, kept, np.where(2 * hits > count, -np.inf, found - costs))
+
+
+def _nearest_of_dropped_points(nearest: Links) -> np.ndarray:
+    """Draw how near a stranger would be, if rows lay at random within each row's last neighbor."""
+    lasts = np.flatnonzero(nearest.ranks() == cutoffs.NEIGHBORS - 1)
+    lasts = lasts[nearest.distances[lasts - cutoffs.NEIGHBORS // 2] > 0]
+    outer, inner = nearest.distances[lasts], nearest.distances[lasts - cutoffs.NEIGHBORS // 2]
+    if not len(lasts):
+        return outer
+    # Half the neighbors fill half the volume, which shows how a radius grows with its volume.
+    power = np.log2(np.median(outer / inner))
+    rng = np.random.default_rng(0)
+    volumes = rng.beta(1, cutoffs.NEIGHBORS - 1, _DROPPED_POINTS)
+    return rng.choice(outer, _DROPPED_POINTS) * volumes**power
 
 
 def _near_decoys(finder: Finder, rows: np.ndarray, limit: float) -> Links:

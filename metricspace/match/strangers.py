@@ -34,11 +34,9 @@ def short_of_strangers(
 ) -> float:
     """Return `cutoff`, or a lower one if the `links` that it keeps are too often strangers'."""
     names = tuple(name for name, column in left.on.items() if _names_things(column))
-    reads_them = cutoffs.runs_to_1(metric) or metric.kind == "string" or metric.name == "manhattan"
-    # With enough rows, the weights of several columns have learned what tells rows apart.
-    if not (names and reads_them) or (
-        len(left.on) > 1 and not (is_few and cutoffs.runs_to_1(metric))
-    ):
+    is_lone = len(left.on) == 1
+    reads_a_lone_column = metric.kind == "string" or metric.name == "manhattan"
+    if not names or not (cutoffs.runs_to_1(metric) or (is_lone and reads_a_lone_column)):
         return cutoff
     links = links.where((links.distances > 0) & (links.distances <= cutoff))
     order = np.argsort(links.distances, kind="stable")
@@ -46,6 +44,12 @@ def short_of_strangers(
     ours, theirs = left.only(names).texts(some.left), right.only(names).texts(some.right)
     is_far = (some.distances > cutoffs.PLAINLY_NEAR).tolist()
     differences = list(map(_difference, ours, theirs, is_far))
+    if not (is_lone or is_few):
+        # Their weights have learned what tells rows apart, but cannot see a number inside a text.
+        is_number = np.equal(differences, _OTHER_NUMBER)
+        differences = np.where(
+            is_number & _differ_in_wording_alone(some, left, right), _OTHER_NUMBER, _ALIKE
+        ).tolist()
     gains = np.array(_GAINS_IF_FEW if is_few else _GAINS)[differences].cumsum()
     return cutoffs.at_most_gain(cutoff, some.distances, gains)
 
@@ -55,6 +59,16 @@ def _names_things(column: ms.Column) -> bool:
     if family(column) == "numbers":
         return all(value is None or value % 1 == 0 for value in column.tolist()[:_MOST_PAIRS])
     return family(column) == "text"
+
+
+def _differ_in_wording_alone(links: Links, left: Side, right: Side) -> np.ndarray:
+    """Tell which pairs differ only in cells that have letters, and so in no bare code or date."""
+    alone = np.ones(len(links.left), bool)
+    for name in left.on:
+        ours, theirs = left.only((name,)).texts(links.left), right.only((name,)).texts(links.right)
+        for place, (first, second) in enumerate(zip(ours, theirs, strict=True)):
+            alone[place] &= first == second or any(map(str.isalpha, first))
+    return alone
 
 
 def _difference(first: str, second: str, is_far: bool) -> int:

@@ -248,3 +248,39 @@ def test_a_column_that_most_rows_share_hides_no_duplicate(lands):
     }
     found = find_groups(table, list(table))
     assert np.mean(found.labels == [sources.index(source) for source in sources]) > 0.97
+
+
+@pytest.mark.parametrize("on", [["x"], ["lat", "lon"]])
+@pytest.mark.parametrize("count", [30, 1000])
+@pytest.mark.parametrize("copied", [0, 5])
+def test_points_that_are_close_by_chance_seldom_match(on, count, copied):
+    rng = np.random.default_rng(0)
+    points, others = rng.uniform(40, 50, (2, count, len(on)))
+    copies = points[:copied] + 1e-7
+
+    def table(*parts):
+        return dict(zip(on, np.concatenate(parts).T, strict=True))
+
+    labels = find_groups(table(points, copies), on).labels
+    assert labels[count:].tolist() == list(range(copied))
+    assert len(set(labels[:count])) >= count - 1
+    found = find_matches(table(points), table(copies, others), on, max_distance="auto")
+    assert pairs(found) == {(row, row) for row in range(copied)}
+
+
+def test_places_with_noise_still_match():
+    rng = np.random.default_rng(0)
+    places = rng.uniform(40, 50, (1000, 2))
+    moved = places[:500] + rng.normal(scale=0.01, size=(500, 2))
+    left, right = ({"lat": each[:, 0], "lon": each[:, 1]} for each in (moved, places))
+    found = find_matches(left, right, ["lat", "lon"], max_distance="auto")
+    assert f1(pairs(found), {(row, row) for row in range(500)}) > 0.95
+
+
+@pytest.mark.parametrize("towns", [["Leeds"], ["Leeds", "York", "Hull"]])
+def test_flats_of_one_house_differ_beside_another_column(towns):
+    table = {
+        "address": [f"{row // 2} High St Flat {row % 2}" for row in range(60)],
+        "town": [towns[row // 2 % len(towns)] for row in range(60)],
+    }
+    assert find_groups(table, list(table)).labels.tolist() == list(range(60))
