@@ -129,7 +129,10 @@ def for_known(language: Language, word: str) -> Alternatives | None:
     errors = {
         meant: error
         for meant, error in errors.items()
-        if error < _DEAREST_CONFUSION and not same_word(word, meant) and _may_become(word, meant)
+        if error < _DEAREST_CONFUSION
+        and _may_become(word, meant)
+        and not same_word(word, meant)
+        and meant != unaccented(word)  # Nobody types an accent by a slip.
     }
     confused = often_confused().get(word, []) if language.model.english else []
     errors |= {meant: 0.0 for meant in confused if meant in dictionary.ids}

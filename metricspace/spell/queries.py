@@ -12,7 +12,7 @@ import numpy as np
 from metricspace.spell.alternatives import error_of
 from metricspace.spell.language import UNLISTED, Language
 from metricspace.spell.lattice import AS_TYPED, Costs, read
-from metricspace.spell.letters import fold
+from metricspace.spell.letters import fold, unaccented
 from metricspace.spell.phrases import adds_to
 from metricspace.spell.prose import has_inner_capitals, is_made_of, letters_pattern
 from metricspace.spell.search import candidates
@@ -145,7 +145,9 @@ class _Stretch:
             word = self._typed[at] if is_run else typed[first:last]
             if is_run and at in self._in_phrases:
                 word = self._in_phrases[at]
-            elif id != AS_TYPED and dictionary.words[int(id)] != folded[first:last]:
-                word = dictionary.written(dictionary.words[int(id)], word)
+            elif id != AS_TYPED and (meant := dictionary.words[int(id)]) != folded[first:last]:
+                only_drops_accents = meant == unaccented(folded[first:last])
+                if not (only_drops_accents and dictionary.knows(word)):
+                    word = dictionary.written(meant, word)
             pieces += [gaps[at - 1] if at and edges[at] == first else " ", word]
         return "".join(pieces[1:])

@@ -92,3 +92,8 @@ def test_completions_follow_changes_capitals_and_accents():
     assert (
         speller.complete("zzz") == speller.complete("new" * 999) == Speller([]).complete("a") == []
     )
+
+
+@pytest.mark.parametrize("text", ["We met at the café with her fiancé.", "internet café near me"])
+def test_a_right_accent_stays_though_the_plain_word_is_commoner(english, text):
+    assert english.correct_text(text) == english.correct_query(text) == text
