@@ -162,6 +162,12 @@ def numeric_columns(rows: Rows, names: Sequence[str], in_text: bool = False) -> 
     return numeric
 
 
+def has_fractions(rows: Rows, name: str) -> bool:
+    """Tell whether any of a column's first cells is a number with a decimal mark."""
+    texts = map(as_text, _first_values(rows, name))
+    return any(re.fullmatch(r"[-+]?\d*[.,]\d+", text) for text in texts)
+
+
 def date_columns(rows: Rows, names: Sequence[str]) -> list[str]:
     """Return the columns whose first cells are mostly dates, however they are written."""
     cells = {name: list(map(as_text, _first_values(rows, name))) for name in names}

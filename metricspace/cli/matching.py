@@ -147,14 +147,18 @@ def _typed_alike(
     def holding(
         kind: str, guess: Callable[[Rows, list[str]], list[str]], at: int
     ) -> Iterator[bool]:
-        """Tell of each file whether all of a column is of this kind."""
+        """Tell of each file whether a column is of this kind.
+
+        A cell of another kind is a bad row. But beside other columns, whole numbers and dates may
+        be mistyped codes, which are best compared as text.
+        """
         recipe = Recipe("record", [_LINE], **{kind: [_LINE]})  # type: ignore[arg-type]
         for rows, own, layout in zip(tables, names, layouts, strict=True):
             try:
                 name = [own[at]]
                 yield bool(guess(rows, name) and recipe.table(rows, name, spelling_of(layout)))
             except BadRows:
-                yield False
+                yield len(own) == 1 or forms.has_fractions(rows, own[at])
 
     kinds = forms.field_kinds(metric) if metric else {}
     # A field keeps the spelling that the metric knows it by.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,7 +20,7 @@ from metricspace.cli.options import Options, layout_of
 from metricspace.cli.output import Fields
 from metricspace.cli.reading import read_blocks
 from metricspace.cli.rows import WHOLE, Rows, listed, name_key, objects
-from metricspace.cli.terminal import counted, progress_bar
+from metricspace.cli.terminal import counted, progress_bar, require_decoded
 
 _FIRST_BATCH = 16
 _RESULTS_AT_ONCE = 50_000
@@ -34,10 +33,7 @@ class Queries:
     def __init__(self, typed: Sequence[str], options: Options) -> None:
         if options["queries"] == "-" == options["items"]:
             raise click.UsageError("standard input cannot hold both the items and the queries")
-        for argument in typed:
-            if re.search("[\udc80-\udcff]", argument):
-                encoding = sys.getfilesystemencoding()
-                raise ms.InvalidValueError(f"the query {argument!r} is not {encoding} text")
+        require_decoded(typed, "query")
         self._typed = typed
         self._layout = None if options["queries"] is None else layout_of(options, "queries")
         self._quiet, self._skips = options["quiet"], options["skip_bad_rows"]

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from metricspace import MetricSpaceError
-from metricspace.cli.terminal import counted, printable, say, stdin_is_terminal
+from metricspace.cli.terminal import counted, printable, require_decoded, say, stdin_is_terminal
 from metricspace.spell import Finding, Speller
 from metricspace.spell.wordlist import read_counts
 
@@ -113,6 +113,7 @@ def spell(
 def _check_words(words: tuple[str, ...], has_file_options: bool) -> None:
     if has_file_options:
         raise click.UsageError("give either words or --file with its options, not both")
+    require_decoded(words, "word")
     for word in words:
         if _FILE_NAME.fullmatch(word) or (os.path.exists(word) and not word.isalpha()):
             raise click.UsageError(f"{word} is not a word; to check a file, give --file {word}")

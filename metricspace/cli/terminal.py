@@ -1,19 +1,39 @@
-"""Text on its way to a terminal."""
+"""Text on its way to or from a terminal."""
 
 from __future__ import annotations
 
 import contextlib
+import re
 import sys
+from collections.abc import Iterable
 from typing import Any
+
+import click
 
 from metricspace.writing import printable
 
-__all__ = ["calls_saved", "counted", "printable", "progress_bar", "say", "stdin_is_terminal"]
+__all__ = [
+    "calls_saved",
+    "counted",
+    "printable",
+    "progress_bar",
+    "require_decoded",
+    "say",
+    "stdin_is_terminal",
+]
 
 
 def stdin_is_terminal() -> bool:
     """Tell whether standard input, which may be closed, is a terminal."""
     return sys.stdin is not None and sys.stdin.isatty()
+
+
+def require_decoded(arguments: Iterable[str], noun: str) -> None:
+    """Refuse an argument whose bytes were not text in the system's encoding."""
+    for argument in arguments:
+        if re.search("[\udc80-\udcff]", argument):
+            encoding = sys.getfilesystemencoding()
+            raise click.UsageError(f"the {noun} {argument!r} is not {encoding} text")
 
 
 def say(message: str) -> None:

@@ -381,6 +381,7 @@ def test_plugins_lists_needs_and_packages(cli):
         ("search shops.csv --queries q.txt -m levenshtein --columns name", "--queries-encoding"),
         ("search shops.csv --queries q.csv -m euclidean --columns lat", "q.csv, line 3, column"),
         ("search shops.csv caf\udce9 -m levenshtein --columns name", "is not"),
+        ("spell caf\udce9", "is not"),
         ("search - --queries - -m levenshtein", "cannot hold both"),
         ("search shops.csv a -m levenshtein -k 0", "-k"),
         ("search shops.csv a -m levenshtein --columns name -r -1", "0 or more"),

@@ -106,6 +106,31 @@ def test_dates_in_two_forms_are_not_compared_as_text(cli, write):
     assert cli(*join, "--right-date-format", "%d/%m/%Y").column("day_right") == ["01/02/2024"]
 
 
+@pytest.mark.parametrize(
+    ("on", "left", "right"),
+    [
+        ("p", "100", ["1000", "99", "251"]),
+        ("name,p", "10.5", ["110.5", "9.9", "251.0"]),
+        ("p", "2024-02-01", ["2023-02-01", "2024-01-31", "2024-12-01"]),
+    ],
+)
+def test_one_bad_cell_does_not_make_quantities_text(cli, write, on, left, right):
+    write("a.csv", f"name,p\nAnn,{left}\n")
+    write("b.csv", "name,p\n" + "".join(f"Ann,{cell}\n" for cell in [*right, "#DIV/0!"]))
+    assert "#DIV/0!" in cli("join", "a.csv", "b.csv", "--on", on).mistake
+    assert "#DIV/0!" in cli("dedupe", "b.csv", "--on", on).mistake
+    done = cli("join", "a.csv", "b.csv", "--on", on, "--skip-bad-rows")
+    assert list(map(str, done.column("p_right"))) == [right[1]]
+
+
+def test_codes_beside_other_columns_may_be_mistyped(cli, write):
+    write("a.csv", "name,code\nAnn,4O215\nBob,77301\nCy,10115\n")
+    write("b.csv", "name,code\nAnn,98765\nAnn,40215\n")
+    assert (
+        str(cli("join", "a.csv", "b.csv", "--on", "name,code").column("code_right")[0]) == "40215"
+    )
+
+
 def test_bad_rows_of_either_file_can_be_skipped(cli, write):
     write("a.csv", "name,lat,lon\nAnn,1,1\nBob,north,2\nCy,3,3\n")
     write("b.csv", "name,lat,lon\nAnn,95,1\nCy\nCy,3,3\nAnne,1,1\n")
