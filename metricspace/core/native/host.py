@@ -13,6 +13,7 @@ import numpy as np
 
 from metricspace.core.native.jit import call_python, compiled
 from metricspace.core.native.layout import FAILED
+from metricspace.core.native.objects import keep_exception
 
 Probe = Any
 """The record that `layout` describes. Algorithms treat it as opaque."""
@@ -32,8 +33,9 @@ def stop(probe: Probe, reason: int) -> None:
 def ask_host(probe: Probe, function: int, number: int, value: float) -> float:
     """Call one of the host's methods. If it raises, keep the exception and stop the search."""
     if probe.stopped != FAILED:
-        result, succeeded = call_python(function, probe.host, number, value, probe.failures)
+        result, succeeded = call_python(function, probe.host, number, value)
         if succeeded:
             return result
+        keep_exception(probe.failures)
         stop(probe, FAILED)
     return np.inf

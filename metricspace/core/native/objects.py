@@ -48,9 +48,9 @@ def _as_float(value: int, classes: int) -> float:
 
 
 @compiled(allocates=False)
-def _keep_exception(kept: int) -> None:
+def keep_exception(kept: int) -> None:
     """Move the exception that is being raised, with its traceback, to the end of a list."""
-    parts = stack(3, np.int64)
+    lock, parts = call_c("PyGILState_Ensure", (_NULL,)), stack(3, np.int64)
     first = np.int64(parts.ctypes.data)
     call_c("PyErr_Fetch", (first, first + 8, first + 16))
     call_c("PyErr_NormalizeException", (first, first + 8, first + 16))
@@ -59,6 +59,7 @@ def _keep_exception(kept: int) -> None:
     call_c("PyList_Append", (kept, parts[1]))
     for place in range(3):
         call_c("Py_DecRef", (parts[place],))
+    call_c("PyGILState_Release", (lock,))
 
 
 @compiled(allocates=False, nogil=False)
@@ -75,12 +76,12 @@ def call_on_each(
     for place in range(count):
         # A function in C leaves Ctrl-C to its caller.
         if place % _CALLS_A_SIGNAL_CHECK == 1 and np.int32(call_c("PyErr_CheckSignals", (_NULL,))):
-            _keep_exception(kept)
+            keep_exception(kept)
             return place
         words[1], words[2] = query, call_c("PyList_GetItem", (items, place))
         result = call_c("PyObject_Vectorcall", (function, arguments, _TWO_ARGUMENTS, _NULL))
         if not result:
-            _keep_exception(kept)
+            keep_exception(kept)
             return place
         distances[place] = _as_float(result, classes)
         if not distances[place] >= least:

@@ -188,49 +188,31 @@ def call_with_words(typing: Any, address: Any, words: Any, count: Any) -> Any:
 
 
 @intrinsic
-def call_python(
-    typing: Any, function: Any, host: Any, number: Any, value: Any, failures: Any
-) -> Any:
-    """``call_python(id(function), id(host), int, float, id(list))``: call Python for a float.
+def call_python(typing: Any, function: Any, host: Any, number: Any, value: Any) -> Any:
+    """``call_python(id(function), id(host), int, float)``: call Python for a float.
 
     Returns the float, and whether the call succeeded. Any exception, KeyboardInterrupt included, is
-    appended to the list. A ctypes callback would swallow it and return 0.0, a perfect match.
+    left for `keep_exception`. A ctypes callback would swallow it and return 0.0, a perfect match.
     """
     returns = types.Tuple([types.float64, types.boolean])
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         python = context.get_python_api(builder)
         gil = python.gil_ensure()
-        callee, owner, kept = (builder.inttoptr(args[place], python.pyobj) for place in (0, 1, 4))
+        callee, owner = (builder.inttoptr(address, python.pyobj) for address in args[:2])
         boxed = [python.long_from_longlong(args[2]), python.float_from_double(args[3])]
         returned = python.call_function_objargs(callee, [owner, *boxed])
         for each in boxed:
             python.decref(each)
         result = cgutils.alloca_once_value(builder, args[3])
         succeeded = cgutils.is_not_null(builder, returned)
-        with builder.if_else(succeeded, likely=True) as (on_success, on_failure):
-            with on_success:
-                builder.store(python.float_as_double(returned), result)
-                python.decref(returned)
-            with on_failure:
-                _keep_exception(builder, python, kept)
+        with builder.if_then(succeeded, likely=True):
+            builder.store(python.float_as_double(returned), result)
+            python.decref(returned)
         python.gil_release(gil)
         return context.make_tuple(builder, returns, [builder.load(result), succeeded])
 
-    return returns(types.int64, types.int64, types.int64, types.float64, types.int64), build
-
-
-def _keep_exception(builder: Any, python: Any, kept: Any) -> None:
-    """Move the exception that is being raised, with its traceback, to the end of a list."""
-    places = [cgutils.alloca_once(builder, python.pyobj) for _ in range(3)]
-    python.err_fetch(*places)
-    _external(builder, "PyErr_NormalizeException", ir.VoidType(), *places)
-    kind, error, traceback = map(builder.load, places)
-    with builder.if_then(cgutils.is_not_null(builder, traceback)):
-        _external(builder, "PyException_SetTraceback", ir.IntType(32), error, traceback)
-    python.list_append(kept, error)
-    for each in (kind, error, traceback):
-        python.decref(each)
+    return returns(types.int64, types.int64, types.int64, types.float64), build
 
 
 @intrinsic
