@@ -220,11 +220,11 @@ def _frame(values: np.ndarray, columns: tuple[Any, ...]) -> Frame:
 
 
 def _flat_sets(members: list[Any], sizes: np.ndarray) -> FlatSets:
-    rest = iter(members)
-    sets = FlatSets.of(set(itertools.islice(rest, size)) for size in sizes.tolist())
-    if not len(sets.members) == len(members) == sizes.sum():
+    if len(members) != sizes.sum():
         raise ValueError("its sets do not have the members that it lists")
-    return sets
+    # A set may come back smaller, because all the NaNs of a file are read as one object.
+    rest = iter(members)
+    return FlatSets.of(set(itertools.islice(rest, size)) for size in sizes.tolist())
 
 
 _SPARSE = {name: _sparse(name) for name in ("csr_array", "csr_matrix")}
