@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import functools
 import itertools
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -25,6 +26,7 @@ _FAMILIES = {
     "duration": "durations",
     "boolean": "booleans",
 }
+_WRITTEN_ONE_WAY = frozenset({type(None), str, int, datetime.date})
 _LABEL = re.compile(r"^(item \d+|query \d+|the query)")
 
 
@@ -83,11 +85,11 @@ class Side:
     @functools.cached_property
     def firsts(self) -> np.ndarray:
         """For each row, the first that has the same values."""
-        columns = [*self.on.values(), *self.by.values()]
-        # Among mixed types, True would pass for 1. Sets and vectors are left to the metric.
-        if all(family(column) or column.missing.all() for column in columns):
-            return _first_places([column.tolist() for column in columns])
-        return np.arange(self.size)
+        compared = [keys for column in self.on.values() for keys in _as_written(column)]
+        try:
+            return _first_places([*compared, *(column.tolist() for column in self.by.values())])
+        except TypeError:  # Sets and vectors are left to the metric.
+            return np.arange(self.size)
 
     def only(self, names: Names) -> Side:
         return Side(self.name, self.size, {name: self.on[name] for name in names}, {})
@@ -121,7 +123,17 @@ def block_numbers(left: Side, right: Side) -> tuple[np.ndarray, np.ndarray]:
     return numbers[: left.size], numbers[-right.size :]
 
 
-def _first_places(columns: list[list[Any]]) -> np.ndarray:
+def _as_written(column: ms.Column) -> list[Iterable[Any]]:
+    """Return keys that also part equal values which a metric can tell apart, as 1.0 and 1.00."""
+    values, held = column.tolist(), column.values
+    if held.dtype.kind == "f":
+        is_plain = not np.signbit(held[held == 0]).any()
+    else:
+        is_plain = held.dtype.kind in "biu" or _WRITTEN_ONE_WAY.issuperset(map(type, values))
+    return [values] if is_plain else [values, map(repr, values)]
+
+
+def _first_places(columns: Sequence[Iterable[Any]]) -> np.ndarray:
     keys = zip(*columns, strict=True) if columns[1:] else columns[0]
     return np.fromiter(map(dict[Any, int]().setdefault, keys, itertools.count()), np.int64)
 

@@ -96,3 +96,10 @@ def test_large_and_small_blocks_are_each_linked_completely(metric):
         expected[rows] = rows[[clusters.index(cluster) for cluster in clusters]]
     found = find_groups({"x": points, "b": blocks}, "x", metric=metric, max_distance=0.08, by="b")
     assert found.labels.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("values", [["A1", 17], [b"ab", b"cd"], [("a", "b"), ("c",)]])
+def test_many_copies_of_mixed_or_unusual_values_are_not_paired_up(values):
+    table = pd.DataFrame({"name": "x", "code": values * 3500})
+    found = find_groups(table, ["name", "code"], metric="levenshtein", max_distance=0)
+    assert found.labels.tolist() == [0, 1] * 3500

@@ -1,4 +1,5 @@
 import datetime
+import decimal
 import itertools
 import logging
 import math
@@ -220,3 +221,20 @@ def test_each_distinct_pair_of_a_block_is_measured_once():
     table = {"x": [1, 2, 3, 4] * 500, "shelf": [0, 0, 1, 1] * 500}
     find_matches(table, table, "x", metric=lambda *pair: asked.append(pair) or 1, by="shelf")
     assert sorted(asked) == [(a, b) for a in range(1, 5) for b in range(1, 5) if (a < 3) == (b < 3)]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [decimal.Decimal("1.0"), decimal.Decimal("1.00")],
+        [1, 1.0],
+        [1, True],
+        [0.0, -0.0],
+        [datetime.datetime.fromisoformat(f"2020-01-01 {at}") for at in ("12:00Z", "13:00+01:00")],
+    ],
+)
+def test_equal_values_that_are_written_differently_are_not_copies(values):
+    table = {"name": ["x", "x"], "value": values}
+    edits = Levenshtein.distance(*map(str, values))
+    found = find_matches(table, table, ["name", "value"], metric="levenshtein", k=2)
+    assert triples(found) == [(0, 0, 0), (0, 1, edits), (1, 1, 0), (1, 0, edits)]
