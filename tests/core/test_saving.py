@@ -348,8 +348,12 @@ def test_parameters_are_saved_as_they_were_when_the_metric_was_made(kind, path):
     assert ms.load(path).nearest([1, 1]).distances.tolist() == [3]
 
 
-def test_a_set_with_several_nans_opens_again(tmp_path):
+def test_a_set_with_several_nans_opens_again(tmp_path, monkeypatch):
     rows = np.array([[1, np.nan, np.nan], [1, 2, 3], [2, 3, 4]]).tolist()
-    ms.Index(list(map(set, rows)), "jaccard").save(tmp_path / "sets.ms")
+    with monkeypatch.context() as as_in_the_first_release:
+        as_in_the_first_release.setattr(
+            "metricspace.metrics.sets.overlap.holds_nan", lambda _: False
+        )
+        ms.Index(list(map(set, rows)), "jaccard").save(tmp_path / "sets.ms")
     found = ms.load(tmp_path / "sets.ms").nearest({2, 3}, k=3)
     assert (found.ids.tolist(), found.distances.tolist()) == ([1, 2, 0], [1 / 3, 1 / 3, 1])

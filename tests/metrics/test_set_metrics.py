@@ -244,3 +244,15 @@ print(ms.get_metric("jaccard").kernel(sets).pack(sets).values)
         for seed in "12"
     }
     assert len(outputs) == 1
+
+
+@pytest.mark.parametrize("nan", [float("nan"), np.float32("nan")])
+def test_a_nan_is_refused_as_a_member(nan):
+    with pytest.raises(ms.InvalidValueError, match=r"item 1\b.* has a NaN"):
+        ms.Index([{1.5}, {"a", nan}], "jaccard")
+    index = ms.Index([{1, 2}], "jaccard")
+    for _ in range(2):
+        with pytest.raises(ms.InvalidValueError, match="has a NaN"):
+            index.add([{1}, {nan}])
+    index.add([{2, 3}])
+    assert index.nearest({3, nan}, 5).distances.tolist() == [2 / 3, 1]

@@ -118,3 +118,9 @@ def test_items_that_one_metric_cannot_take(metric, items, problem):
 def test_bad_parameters(name, params, problem):
     with pytest.raises(ms.MetricSpaceError, match=problem):
         ms.get_metric(name, **params)
+
+
+def test_durations_are_no_coordinates_of_a_table():
+    index = ms.Index(pd.DataFrame({"a": [1.0, 2], "b": [3.0, 4]}), "euclidean")
+    with pytest.raises(ms.InvalidTypeError, match="numbers"):
+        index.nearest(np.array([1, 2], "timedelta64[s]"))

@@ -69,8 +69,8 @@ class Kernel(abc.ABC):
     query_dtype
         The dtype of `pack_queries`, if stored rows can have another.
     doubt
-        A `BadItem`, if the first items can be measured but hardly as their owner meant. A new
-        index raises it. A saved one still opens.
+        A `BadItem`, if some items can be measured but hardly as their owner meant. A new
+        index raises it, and so does `add` if `pack` has just set it. A saved index still opens.
     """
 
     distance: Callable[..., float]

@@ -110,7 +110,10 @@ class ItemPreparer:
             prepared.values = self._keyed(matched)
             if self.holds_text:
                 mistakes.refuse_words(prepared.values, "item")
+            earlier_doubt = self.kernel and self.kernel.doubt
             self._make_ready(prepared)
+            if self.kernel and self.kernel.doubt and self.kernel.doubt is not earlier_doubt:
+                raise self.kernel.doubt
         return prepared
 
     def queries(self, originals: Any, in_blocks: bool = False) -> PreparedItems:

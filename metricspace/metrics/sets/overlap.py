@@ -14,7 +14,7 @@ import metricspace as ms
 from metricspace import costs, lanes
 from metricspace.kernels import compiled, popcount
 from metricspace.metrics.sets import tables
-from metricspace.metrics.sets.vocabulary import Vocabulary
+from metricspace.metrics.sets.vocabulary import Vocabulary, holds_nan
 from metricspace.metrics.tiles import LANES, column_of, in_tiles, seconds_in_tiles
 from metricspace.views import Overlap, declare
 from metricspace.views.bounds import overlap_distance
@@ -121,7 +121,13 @@ class Members(OverlapKernel):
     def pack(self, items: Any) -> ms.Ragged:
         if not isinstance(items, ms.FlatSets):
             items = ms.FlatSets.of(_as_sets(items, stored=True))
-        return sorted_rows(self._vocabulary.learn_sets(items), np.diff(items.offsets))
+        numbers = self._vocabulary.learn_sets(items)
+        if self._vocabulary.has_nan:
+            # Python tells NaNs apart by their identity, which no file or pickle keeps.
+            places = (place for place, members in enumerate(items) if holds_nan(members))
+            if (place := next(places, None)) is not None:
+                self.doubt = ms.BadItem(place, "has a NaN among its members; leave it out")
+        return sorted_rows(numbers, np.diff(items.offsets))
 
     def pack_queries(self, queries: Any) -> ms.Ragged:
         sets = _as_sets(queries, stored=False)

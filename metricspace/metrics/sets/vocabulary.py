@@ -6,7 +6,7 @@ import array
 import collections
 import contextlib
 import itertools
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from operator import countOf
 from typing import Any
 
@@ -48,6 +48,11 @@ def _as_integers(values: list[Any]) -> np.ndarray | None:
     return None
 
 
+def holds_nan(values: Collection[Any]) -> bool:
+    floats = tuple(kind for kind in set(map(type, values)) if issubclass(kind, float | np.floating))
+    return bool(floats) and any(isinstance(value, floats) and value != value for value in values)
+
+
 class Vocabulary:
     """Numbers values from 0 as they first appear. Equal values, like 1 and 1.0, share a number.
 
@@ -57,6 +62,7 @@ class Vocabulary:
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
         self._range = 0
+        self.has_nan = False
 
     def learn(self, values: Iterable[Hashable]) -> None:
         """Number the new ones among `values`, in their order."""
@@ -79,6 +85,7 @@ class Vocabulary:
         numbers = self.numbers(distinct, len(distinct))
         places = np.flatnonzero(numbers == UNKNOWN)
         new = distinct if len(places) == len(distinct) else [distinct[i] for i in places.tolist()]
+        self.has_nan = self.has_nan or holds_nan(new)
         first_seen = np.maximum.accumulate(drafted).searchsorted(places.astype(np.int32))
         first_sets = sets.offsets.searchsorted(first_seen, "right")
         order = np.lexsort([_sort_keys(new), first_sets])

@@ -197,7 +197,7 @@ def _row(item: Any, position: int) -> np.ndarray:
 def _number(value: Any, position: int) -> float:
     if ms.is_missing(value):
         return math.nan
-    if not isinstance(value, _NUMBERS):
+    if not isinstance(value, _NUMBERS) or isinstance(value, np.timedelta64):
         raise _not_numbers(position)
     try:
         return float(value)
