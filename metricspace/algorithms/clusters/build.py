@@ -47,7 +47,7 @@ def build(space: ms.Space, rng: np.random.Generator) -> Tables:
     view, (rows, copies) = Vectors.of(space), codes.distinct_rows(space, rng)
     (size, width), count = rows.shape, cluster_count(len(rows))
     if count == 1:
-        return _in_one_cluster(space, codes.exact_tables(space, rows, copies, rng))
+        return _in_one_cluster(space, rows, copies, rng)
     grid = codes.plan_grid(view, rows, rng)
     held, others = np.split(rng.permutation(size), [min(REHEARSED_QUERIES, size // 8)])
     centers = _k_means(_points(view, grid, rows[others[: TRAINING_ITEMS * count]]), count)
@@ -64,7 +64,7 @@ def build(space: ms.Space, rng: np.random.Generator) -> Tables:
     centers, (ids, scores) = centers[used], nearest.result()
     reach = nearest.reach(centers, homes[ids])
     if reach > _MOST_REACH:
-        return _in_one_cluster(space, codes.exact_tables(space, rows, copies, rng))
+        return _in_one_cluster(space, rows, copies, rng)
 
     assert space.recall is not None
     deviations = -statistics.NormalDist().inv_cdf((1 - space.recall) * _CODES_SHARE_OF_MISSES)
@@ -242,7 +242,10 @@ def _encode(
     return _with_centers(space, tables, starts, centers, radii, least_gap)
 
 
-def _in_one_cluster(space: ms.Space, items: codes.Tables) -> Tables:
+def _in_one_cluster(
+    space: ms.Space, rows: np.ndarray, copies: np.ndarray, rng: np.random.Generator
+) -> Tables:
+    items = codes.exact_tables(space, rows, copies, rng)
     starts, center = np.array([0, len(items.panels)]), np.zeros((1, len(items.center)))
     return _with_centers(space, items, starts, center, np.ones(1), np.inf)
 

@@ -141,18 +141,14 @@ def _by_cosine(tables: Tables, query: Query, field: int, out: np.ndarray) -> Non
     )
     count = len(members) if is_set else len(terms) - HEADER
     square = count if is_set else terms[0]
-    unit, keys = (
-        1.0 / np.sqrt(max(square, 1)) / LEVELS,
-        tables.keys[facts[FIRST_KEY] : facts[STOP_KEY]],
-    )
+    unit = 1.0 / np.sqrt(max(square, 1)) / LEVELS
+    keys = tables.keys[facts[FIRST_KEY] : facts[STOP_KEY]]
     # Each subtraction rounds. Two empty sets are equal, and so are not bounded here.
     out[:] = 1.0 - _PRODUCT_ROUNDING * (count + 2)
     for place in range(count):
         term = np.int64(members[place]) + 1 << WEIGHT_BITS | 1 if is_set else terms[HEADER + place]
-        weight, at = (
-            np.float32(unit * (term & HEAVIEST)),
-            facts[FIRST_KEY] + np.int64(slot_of(keys, term)),
-        )
+        weight = np.float32(unit * (term & HEAVIEST))
+        at = facts[FIRST_KEY] + np.int64(slot_of(keys, term))
         for entry in range(np.uint64(tables.key_starts[at]), np.uint64(tables.key_starts[at + 1])):
             out[tables.holders[entry]] -= weight * np.float32(tables.holder_weights[entry])
 

@@ -95,11 +95,8 @@ def scan(
     """Compare some queries with `panels`: the first, the end, and the one that will follow."""
     wide_vectors()
     products, scores = stack(TILE_PRODUCTS, np.int32), stack(PANEL, np.float32)
-    facts, bits, step = (
-        lists.rows.view(np.float64),
-        int(tables.facts[BITS]),
-        tables.panels.strides[0],
-    )
+    facts = lists.rows.view(np.float64)
+    bits, step = int(tables.facts[BITS]), tables.panels.strides[0]
     (start, stop, following), tiles = panels, -(-len(queries) // TILE)
     # Each tile fetches its share of the next panel. A lone query that reads them all needs no help.
     is_scattered = stop - start < len(tables.panels)

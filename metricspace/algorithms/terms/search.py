@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metricspace import lanes
+from metricspace.algorithms.heaps import heapify, pop
 from metricspace.algorithms.terms.tables import BUCKETS, LEVELS, Tables, bucket_of, share_of
 from metricspace.kernels import compiled, prefetch, stack, trailing_zeros, wide_vectors
 from metricspace.probe import (
@@ -56,28 +57,14 @@ def lists_of(tables: Tables, query: np.ndarray) -> Lists:
         worth = np.float32(length / max(term & HEAVIEST, 1) ** 2)
         order[count] = np.int64(worth.view(np.int32)) << 32 | at
         count += length > 0
-    _sort(order[:count])
+    heapify(order[:count])
     cursors, ends = np.empty(count, np.int64), np.empty(count, np.int64)
     lists = Lists(cursors, ends, np.empty(count), np.empty(count, np.int64))
     for rank in range(count):
-        at = order[rank] & 0xFFFFFFFF
+        at = pop(order[:count], rank)
         cursors[rank], ends[rank] = tables.starts[slots[at]], tables.starts[slots[at] + 1]
         lists.shares[rank], lists.buckets[rank] = share_of(query, terms[at]), bucket_of(terms[at])
     return lists
-
-
-@compiled(allocates=False)
-def _sort(keys: np.ndarray) -> None:
-    """Shell's sort, which is quick for a name's few terms, and for a long text's thousands."""
-    step = len(keys)
-    while step > 1:
-        step = step // 5 | 1
-        for start in range(step, len(keys)):
-            at, key = start, keys[start]
-            while at >= step and keys[np.uint64(at - step)] > key:
-                keys[np.uint64(at)] = keys[np.uint64(at - step)]
-                at -= step
-            keys[np.uint64(at)] = key
 
 
 @compiled(allocates=False)

@@ -17,7 +17,8 @@ from metricspace.core.native.jit import (
     wide_vectors,
 )
 from metricspace.core.native.layout import FAILED, NOT_LOOKED_UP
-from metricspace.core.native.measure import aim, measure, pulse, release, word_at
+from metricspace.core.native.measure import aim, measure, pulse, release
+from metricspace.core.native.objects import word_at
 
 _PIECE, _LANES = 1024, 16
 _MINUS_ZERO = np.iinfo(np.int64).min

@@ -12,7 +12,8 @@ from metricspace.core.native import lanes
 from metricspace.core.native.host import Probe, ask_host
 from metricspace.core.native.jit import compiled, stack, view, wide_vectors
 from metricspace.core.native.layout import UNLIMITED
-from metricspace.core.native.measure import to_metric, word_at
+from metricspace.core.native.measure import to_metric
+from metricspace.core.native.objects import word_at
 from metricspace.core.native.sorting import LANES, merge_runs, sorted_lanes
 
 MAX_RANKED = 128

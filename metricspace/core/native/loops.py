@@ -18,8 +18,8 @@ from metricspace.core.native.layout import (
     WORD_COUNT,
     WORDS,
 )
-from metricspace.core.native.measure import aim, locate_query, release, word_at
-from metricspace.core.native.objects import locate_row
+from metricspace.core.native.measure import aim, locate_query, release
+from metricspace.core.native.objects import locate_row, word_at
 from metricspace.core.native.probe import confirm_gaps, offer, offer_all
 
 _AHEAD = 6

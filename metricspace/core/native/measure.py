@@ -18,6 +18,7 @@ from metricspace.core.native.jit import (
     view,
 )
 from metricspace.core.native.layout import OUT_OF_CALLS, RUNNING, UNLIMITED
+from metricspace.core.native.objects import word_at
 from metricspace.core.native.triangles import fetch_row, is_breach
 
 # A *pulse* is a look at the clock between calls, to see whether Python should be let run. In each
@@ -26,11 +27,6 @@ from metricspace.core.native.triangles import fetch_row, is_breach
 _CALLS_A_PULSE = 16
 _ANSWERED_PULSES, _PROMPT_PULSES = 8, 64
 _AHEAD = 8
-
-
-@compiled(inline=True)
-def word_at(address: int, index: int) -> int:
-    return view(address, index + 1, np.int64)[np.uint64(index)]
 
 
 @compiled(inline=True)

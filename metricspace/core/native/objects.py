@@ -23,7 +23,7 @@ NUMBER_CLASSES = np.array([id(float), id(np.float64), id(int)], np.int64)
 
 @compiled(inline=True, allocates=False)
 def word_at(address: int, place: int) -> int:
-    return view(address, place + 1, np.int64)[place]
+    return view(address, place + 1, np.int64)[np.uint64(place)]
 
 
 @compiled(inline=True, allocates=False)

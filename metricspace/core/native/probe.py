@@ -24,8 +24,8 @@ from metricspace.core.native.measure import (
     measure,
     pulse,
     to_metric,
-    word_at,
 )
+from metricspace.core.native.objects import word_at
 
 _NO_COPY = np.int64(0)
 # The smallest floats are rounded by more than any share of their size.

@@ -35,9 +35,8 @@ class Quantity(NamedTuple):
 
 def are_plain_numbers(values: list[Any]) -> bool:
     """Tell whether values, none of them missing, are their own amounts."""
-    return {float, int}.issuperset(map(type, values)) and max(
-        map(abs, values), default=0
-    ) < _LARGEST
+    are_numbers = {float, int}.issuperset(map(type, values))
+    return are_numbers and max(map(abs, values), default=0) < _LARGEST
 
 
 def is_quantity(value: Any) -> bool:
